@@ -1,0 +1,1 @@
+"""Learn gene regulatory dynamics from a time course and a prior network."""

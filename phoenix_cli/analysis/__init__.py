@@ -1,0 +1,1 @@
+"""What a fitted model says: networks, forecasts, rankings and tests."""

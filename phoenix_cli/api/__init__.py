@@ -1,0 +1,1 @@
+"""One function per command: read the inputs, compute, return the result."""

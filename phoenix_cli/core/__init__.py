@@ -1,0 +1,1 @@
+"""The vector field, its solvers and its training: tensors in, tensors out."""

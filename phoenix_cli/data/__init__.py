@@ -1,0 +1,1 @@
+"""Time courses, priors and their preparation. NumPy only."""

@@ -1,0 +1,1 @@
+"""Files to and from the objects in `data` and `model`."""
