@@ -1,22 +1,112 @@
 """The vector field dx/dt = rate * (production(x) - x). States are genes x batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag, softsign
+
+from phoenix_cli.core.tensors import map_tensors
+
+CENTRE = 0.5
+# Caps a product far outside the training range, where it would otherwise overflow.
+LARGEST_EXPONENT = 4.0
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """The paper's sum and product units, which every gene feeds and reads."""
+
+    sum_weight: Tensor  # units x genes
+    sum_bias: Tensor
+    product_weight: Tensor  # units x genes
+    product_bias: Tensor
+    output_weight: Tensor  # genes x (2 * units)
+
+    def production(self, activity: Tensor, log_activity: Tensor) -> Tensor:
+        sums = torch.addmm(self.sum_bias[:, None], self.sum_weight, activity)
+        exponents = torch.addmm(self.product_bias[:, None], self.product_weight, log_activity)
+        return self.output_weight @ torch.cat([sums, exponents.clamp(max=LARGEST_EXPONENT).exp()])
+
+    def input_slopes(self) -> Tensor:
+        """Return each unit's derivative by each gene at the centre, (2 * units) x genes."""
+        products = self.product_bias.clamp(max=LARGEST_EXPONENT).exp()
+        return torch.cat([self.sum_weight, products[:, None] * self.product_weight])
+
+
+@dataclass(frozen=True)
+class Direct:
+    """One sum and one product per gene over its own regulators, as edges sorted by target."""
+
+    sources: Tensor  # per edge, int64
+    offsets: Tensor  # genes + 1: where each target's edges start
+    sum_weight: Tensor  # per edge
+    product_weight: Tensor  # per edge
+    product_gain: Tensor  # per gene
+
+    def targets(self) -> Tensor:
+        return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.sources))
+
+    def production(self, activity: Tensor, log_activity: Tensor) -> Tensor:
+        exponents = self._gather(self.product_weight, log_activity)
+        products = exponents.clamp(max=LARGEST_EXPONENT).exp()
+        sums = self._gather(self.sum_weight, activity)
+        return torch.addcmul(sums, self.product_gain[:, None], products)
+
+    def slopes(self) -> Tensor:
+        """Return each edge's derivative at the centre."""
+        return self.sum_weight + self.product_gain[self.targets()] * self.product_weight
+
+    def _gather(self, weights: Tensor, rows: Tensor) -> Tensor:
+        return embedding_bag(
+            self.sources,
+            rows,
+            self.offsets,
+            mode="sum",
+            per_sample_weights=weights,
+            include_last_offset=True,
+        )
 
 
 @dataclass(frozen=True)
 class Field:
     rate: Tensor  # per gene, at least 0
-    baseline: Tensor  # per gene
+    baseline: Tensor  # per gene: the production's constant part
+    hidden: Hidden | None
+    direct: Direct | None
 
     def production(self, states: Tensor) -> Tensor:
-        return self.baseline[:, None].expand_as(states)
+        total = self.baseline[:, None].expand_as(states)
+        activity = softsign(states - CENTRE)
+        log_activity = activity.log1p()
+        for term in (self.hidden, self.direct):
+            if term is not None:
+                total = total + term.production(activity, log_activity)
+        return total
 
     def derivative(self, states: Tensor) -> Tensor:
         return self.rate[:, None] * (self.production(states) - states)
 
     def effects(self, sources: Tensor) -> Tensor:
-        """Return d(dx_target/dt)/dx_source at the centre, as sources x genes, without the decay."""
-        return torch.zeros(len(sources), len(self.rate))
+        """Return d(dx_target/dt)/dx_source at the centre, sources x genes, without the decay.
+
+        `sources` are distinct gene positions.
+        """
+        slopes = self.rate.new_zeros(len(sources), len(self.rate))
+        if self.hidden is not None:
+            slopes.addmm_(self.hidden.input_slopes()[:, sources].T, self.hidden.output_weight.T)
+        if self.direct is not None:
+            row_of_gene = sources.new_full(self.rate.shape, -1)
+            row_of_gene[sources] = torch.arange(len(sources), device=sources.device)
+            rows = row_of_gene[self.direct.sources]
+            asked = rows >= 0
+            slopes[rows[asked], self.direct.targets()[asked]] += self.direct.slopes()[asked]
+        return slopes.mul_(self.rate)
+
+    def holding(self, genes: Tensor) -> Self:
+        """Return the field in which these genes keep their starting values."""
+        return replace(self, rate=self.rate.index_fill(0, genes, 0.0))
+
+    def to(self, device: torch.device) -> Self:
+        return map_tensors(self, lambda tensor: tensor.to(device))
