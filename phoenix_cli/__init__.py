@@ -1,1 +1,27 @@
 """Learn gene regulatory dynamics from a time course and a prior network."""
+
+from importlib import import_module
+from typing import Any
+
+from phoenix_cli.errors import InputError, PhoenixError
+from phoenix_cli.version import __version__
+
+# Loaded on first use, so that `phoenix --help` imports neither torch nor pandas.
+_MODULE_OF = {
+    "Model": "model",
+    "load_model": "io.model_file",
+    "save_model": "io.model_file",
+}
+
+__all__ = ["InputError", "PhoenixError", "__version__"]
+__all__ += list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

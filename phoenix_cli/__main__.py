@@ -1,0 +1,3 @@
+from phoenix_cli.cli.main import run
+
+run()
