@@ -1,1 +1,1 @@
-"""Time courses, priors and their preparation. NumPy only."""
+"""Time courses, priors and their preparation. No files and no torch."""
