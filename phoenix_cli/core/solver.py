@@ -11,23 +11,39 @@ from phoenix_cli.errors import PhoenixError
 
 ADAPTIVE_TIME_LIMIT = 200.0
 ADAPTIVE_STEP_LIMIT = 20_000
-DISTANT_STEP = 0.1
-DISTANT_STEP_LIMIT = 1_000
+DISTANT_STEP = 0.25
+DISTANT_STEP_LIMIT = 500
 
 
 def advance(field: Field, states: Tensor, durations: Tensor | float, steps: int) -> Tensor:
-    """Move each column on by its own duration, in `steps` equal second-order steps.
+    """Move each column on by its own duration, in `steps` equal fourth-order steps.
 
-    The decay is integrated exactly (Cox and Matthews' ETD2RK), so any rate is stable.
+    This is Krogstad's exponential Runge-Kutta method: the decay is integrated exactly, so any rate
+    is stable. At equal cost, second-order steps lose the phase of a cycle of fast genes.
     """
-    exposure = (field.rate[:, None] * (durations / steps)).clamp(min=1e-12)
-    relaxed = -torch.expm1(-exposure)
-    correction = 1 - relaxed / exposure
+    exposure = field.rate[:, None] * (durations / steps)
+    half_relaxed, half_linear, _ = _step_weights(exposure / 2)
+    relaxed, linear, quadratic = _step_weights(exposure)
+    middle_weight, end_weight = 2 * linear - 4 * quadratic, 4 * quadratic - linear
     for _ in range(steps):
-        production = field.production(states)
-        predicted = torch.lerp(states, production, relaxed)
-        states = torch.addcmul(predicted, correction, field.production(predicted) - production)
+        start = field.production(states)
+        halfway = torch.lerp(states, start, half_relaxed)
+        whole_way = torch.lerp(states, start, relaxed)
+        first = field.production(halfway) - start
+        second = field.production(torch.addcmul(halfway, half_linear, first, value=2)) - start
+        end = field.production(torch.addcmul(whole_way, linear, second, value=2)) - start
+        states = whole_way.addcmul(middle_weight, first + second).addcmul(end_weight, end)
     return states
+
+
+def _step_weights(exposure: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return z * phi_k(-z) for k = 1, 2, 3: the response to 1, t and t^2 / 2 over one step."""
+    # The recurrence cancels badly near 0. Doubles push that below what float32 can show.
+    z = exposure.double() + 1e-30
+    relaxed = -torch.expm1(-z)
+    linear = 1 - relaxed / z
+    quadratic = torch.where(z > 1e-4, 0.5 - linear / z.clamp(min=1e-4), z / 6)
+    return relaxed.to(exposure.dtype), linear.to(exposure.dtype), quadratic.to(exposure.dtype)
 
 
 @torch.no_grad()
