@@ -20,6 +20,10 @@ def check_table_outputs(
     check_outputs([*tables, plot], inputs)
     for table in tables:
         table_format(table)
+    check_plot(plot)
+
+
+def check_plot(plot: Path | None) -> None:
     if plot is not None:
         from phoenix_cli.report.figures import FORMATS
 
