@@ -1,0 +1,15 @@
+"""Statistics that several analyses share."""
+
+import numpy as np
+
+
+def false_discovery_rates(p_values: np.ndarray) -> np.ndarray:
+    """Return Benjamini and Hochberg's adjusted p-values. NaN marks a test that was not made.
+
+    SciPy has this too, but importing `scipy.stats` takes longer than testing every pathway.
+    """
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
+    rates = np.full(len(p_values), np.nan)
+    rates[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return rates
