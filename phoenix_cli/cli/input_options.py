@@ -30,7 +30,9 @@ Samples = Annotated[
 ]
 Condition = Annotated[
     str | None,
-    _option(INPUTS, "NAME", "The condition or lineage to use, if there are several.", "--condition"),
+    _option(
+        INPUTS, "NAME", "The condition or lineage to use, if there are several.", "--condition"
+    ),
 ]
 Regulators = Annotated[
     str | None,

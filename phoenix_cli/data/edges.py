@@ -1,0 +1,133 @@
+"""Edges by name, and how they become a prior over the measured genes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.data.names import NameIndex, check_overlap, date_like, mismatch_hint
+from phoenix_cli.data.prior import Prior
+from phoenix_cli.data.wording import count, examples, tally
+from phoenix_cli.errors import InputError
+
+
+@dataclass(frozen=True)
+class Edges:
+    """A network's rows as they were written.
+
+    `table` has `source` and `target` (categorical), `weight` (signed), `sign` (0 where unknown)
+    and then the file's other columns.
+    """
+
+    label: str
+    table: pd.DataFrame
+    direction_settled: bool  # by the user or by a matrix's shape, so not to be doubted
+    checksum: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def names(self, side: str) -> list[str]:
+        return list(self.table[side].cat.categories)
+
+
+def match_edges(edges: Edges, index: NameIndex, what: str) -> tuple[Prior, list[str]]:
+    """The distinct edges between the index's genes, and notes on all that was left out."""
+    source_names, target_names = edges.names("source"), edges.names("target")
+    source_match, target_match = index.match(source_names), index.match(target_names)
+    _check_sides(edges, source_match.positions, target_match.positions, index)
+    sources = source_match.positions[edges.table["source"].cat.codes.to_numpy()]
+    targets = target_match.positions[edges.table["target"].cat.codes.to_numpy()]
+    weights, signs = edges.table["weight"].to_numpy(), edges.table["sign"].to_numpy()
+    if not (signs < 0).any():
+        signs = np.zeros_like(signs)
+
+    present = weights != 0
+    measured = present & (sources >= 0) & (targets >= 0)
+    kept = measured & (sources != targets)
+    if not kept.any():
+        raise InputError(
+            f"{edges.label} has no edge between two measured genes: of its "
+            f"{count(len(kept), 'row')}, {np.sum(~present):,} have weight 0, "
+            f"{np.sum(present & ~measured):,} name a gene that was not measured, and "
+            f"{measured.sum():,} join a gene to itself. Its sources are {examples(source_names)}; "
+            f"the data has {examples(index.genes)}."
+        )
+    prior, conflicts = _merged(sources[kept], targets[kept], weights[kept], signs[kept])
+    if not edges.direction_settled:
+        _check_direction(edges, prior, index)
+
+    counts = {
+        "rows with weight 0, which are no edge": np.sum(~present),
+        "rows left out as a gene was not measured": np.sum(present & ~measured),
+        "self-edges left out": np.sum(measured & ~kept),
+        "repeated rows merged, keeping the largest weight": kept.sum() - len(prior.sources),
+        "edges listed with both signs, whose sign is taken as unknown": conflicts,
+    }
+    notes = [
+        f"{what}: {np.sum(source_match.positions >= 0):,} of {count(len(source_names), 'source')} "
+        f"and {np.sum(target_match.positions >= 0):,} of {count(len(target_names), 'target')} "
+        "are measured",
+        *edges.notes,
+        *source_match.notes(f"{what}: sources"),
+        *target_match.notes(f"{what}: targets"),
+        *tally(f"{what}: sources not measured", np.array(source_names)[source_match.positions < 0]),
+        *(f"{what}: {reason}: {number:,}" for reason, number in counts.items() if number),
+        *(f"{what}: {note}" for note in date_like(sorted({*source_names, *target_names}))),
+    ]
+    return prior, notes
+
+
+def restrict(prior: Prior, kept: np.ndarray) -> Prior:
+    """The edges among the genes that the mask keeps, renumbered."""
+    positions = np.cumsum(kept) - 1
+    rows = kept[prior.sources] & kept[prior.targets]
+    sources, targets = positions[prior.sources[rows]], positions[prior.targets[rows]]
+    return Prior(sources, targets, prior.weights[rows], prior.signs[rows])
+
+
+def _merged(
+    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, signs: np.ndarray
+) -> tuple[Prior, int]:
+    pairs = sources << 32 | targets
+    order = np.argsort(pairs, kind="stable")
+    starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    activates = np.maximum.reduceat(signs[order], starts) > 0
+    represses = np.minimum.reduceat(signs[order], starts) < 0
+    limits = np.finfo(np.float32)
+    largest = np.maximum.reduceat(np.abs(weights[order]), starts).clip(limits.tiny, limits.max)
+    first = order[starts]
+    merged_signs = activates.astype(np.int8) - represses.astype(np.int8)
+    prior = Prior(sources[first], targets[first], largest.astype(np.float32), merged_signs)
+    return prior, int(np.sum(activates & represses))
+
+
+def _check_sides(edges: Edges, sources: np.ndarray, targets: np.ndarray, index: NameIndex) -> None:
+    names = sorted({*edges.names("source"), *edges.names("target")})
+    found = {"source": np.unique(sources[sources >= 0]), "target": np.unique(targets[targets >= 0])}
+    check_overlap(edges.label, names, len(np.union1d(*found.values())), index.genes)
+    for side, other in (("source", "target"), ("target", "source")):
+        if not found[side].size:
+            raise InputError(
+                f"{edges.label} has {count(found[other].size, other)} among the measured genes, but "
+                f"none of its {count(len(edges.names(side)), side)} ({examples(edges.names(side))})"
+                f" is. The data has {examples(index.genes)}. The {side}s may be motifs or "
+                "complexes, or may have been filtered out of the expression table. "
+                + mismatch_hint(edges.names(side), index.genes)
+            )
+
+
+def _check_direction(edges: Edges, prior: Prior, index: NameIndex) -> None:
+    """Networks have few regulators with many targets each; a swapped one shows the reverse."""
+    sources, outgoing = np.unique(prior.sources, return_counts=True)
+    targets, incoming = np.unique(prior.targets, return_counts=True)
+    lopsided = len(sources) >= max(1.4 * len(targets), len(targets) + 5)
+    # A panel of mostly regulators can be lopsided too, but then the file as a whole is not.
+    whole_file = len(edges.names("source")) > len(edges.names("target"))
+    if lopsided and whole_file and incoming.max() > outgoing.max():
+        raise InputError(
+            f"{edges.label} seems to have source and target swapped: it has "
+            f"{count(len(sources), 'measured source')} "
+            f"({examples(index.genes[gene] for gene in sources)}) and only "
+            f"{count(len(targets), 'target')} ({examples(index.genes[gene] for gene in targets)}). "
+            "Put the regulators first or pass --prior-direction reverse; if it is right as it is, "
+            "pass --prior-direction forward."
+        )

@@ -1,0 +1,145 @@
+"""Read a sample sheet out of names such as 2.5, rep1_15min and ko_2h_r3."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.data.names import file_stem
+from phoenix_cli.data.times import PREFIX, UNIT
+from phoenix_cli.data.wording import examples
+from phoenix_cli.errors import InputError
+
+_NUMBER = r"(?:(?<![^\s_t])-)?\d+(?:[.p]\d+)?"
+_START, _END = r"(?<![a-z\d])(?<!\d\.)", r"(?![a-z\d])"
+_PATTERNS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"^[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?$",
+        rf"{_START}(t_?)?(\d+h\d+m(in)?|{_NUMBER}[ _]?({UNIT}))(?={_END}|r(ep)?\d)",
+        rf"{_START}({PREFIX})[ _=]?{_NUMBER}(?={_END}|r(ep)?\d)",
+        rf"(?<=[a-z]){_NUMBER}(min|hr?s?|days?){_END}",
+        rf"{_START}{_NUMBER}{_END}",
+    )
+]
+_BARE = len(_PATTERNS) - 1
+_REPLICATE_WORD = (
+    "r|rep|repl|replicate|br|biorep|s|series|traj|trajectory|run|batch|exp|culture|donor|d|"
+    "patient|p|subject|mouse|m|animal"
+)
+_REPLICATE = re.compile(rf"(?i:{_REPLICATE_WORD})?\d+|(?i:rep|donor|patient|mouse)[A-Z]")
+_ID = re.compile(r"(?i)(gsm|[sed]r[rx]|sample|lib)\d+")
+DRAFT_ROWS = 40
+
+
+@dataclass(frozen=True)
+class _Parts:
+    time: str
+    before: list[str]
+    after: list[str]
+    bare: bool  # the time is a number that nothing marks as one
+
+
+class _Unclear(Exception):
+    """Why the names cannot be read."""
+
+
+def name_holds_time(name: str) -> bool:
+    """Whether a name has a time that is marked as one."""
+    return any(pattern.search(name) for pattern in _PATTERNS[1:3])
+
+
+def sheet_from_names(label: str, samples: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
+    """Columns `time` and `condition`, and `trajectory` or `replicate`, a row for each name.
+
+    A label before the time (rep1_15min) is a trajectory. One after it (15min_rep1) may only number
+    that time's replicates, so it is left to the data to show whether they are paired.
+    """
+    try:
+        parts = [_split(name) for name in names]
+        sheet = _labels(parts)
+        _check_bare_numbers(parts, names, sheet)
+    except _Unclear as reason:
+        raise InputError(
+            f"{label} needs a sample sheet, because {reason}. The order of the columns is never "
+            "taken as time. Fill in this draft and pass it with --samples; trajectory (the culture "
+            f"or patient followed through time) and condition may be removed.\n\n{_draft(samples)}"
+        ) from None
+    return sheet
+
+
+def _split(name: str) -> _Parts:
+    text = re.sub(r"^X(?=\d)", "", file_stem(name))  # R puts an X before a leading digit
+    text = re.sub(r"(?i)(?<![a-z])(rep|replicate|donor|patient)[ _.-](?=\d)", r"\1", text)
+    for rank, pattern in enumerate(_PATTERNS):
+        matches = list(pattern.finditer(text))
+        if len(matches) > 1:
+            options = " or ".join(match.group() for match in matches)
+            raise _Unclear(f"the time of the sample {name} could be {options}")
+        if matches:
+            start, end = matches[0].span()
+            before, after = (
+                re.findall(r"[^\s_.:/()-]+", part) for part in (text[:start], text[end:])
+            )
+            return _Parts(matches[0].group(), before, after, rank == _BARE)
+    raise _Unclear(f"the name of the sample '{name}' holds no time")
+
+
+def _labels(parts: list[_Parts]) -> pd.DataFrame:
+    columns: dict[str, list[str]] = defaultdict(list)
+    for part in parts:
+        words = [word for word in part.before + part.after if not _ID.fullmatch(word)]
+        early = [word for word in part.before if _REPLICATE.fullmatch(word)]
+        late = [w for w in part.after if _REPLICATE.fullmatch(w) or re.fullmatch("[A-Za-z]", w)]
+        columns["time"].append(part.time)
+        columns["trajectory"].append("_".join(early))
+        columns["replicate"].append("_".join(late))
+        columns["condition"].append("_".join(word for word in words if word not in early + late))
+    sheet = pd.DataFrame(columns)
+    if sheet["condition"].nunique() > 1 and sheet["condition"].str.len().max() == 1:
+        letters = examples(sheet["condition"].unique())
+        raise _Unclear(f"{letters} in the samples' names may be conditions or replicates")
+    varies = sheet.nunique() > 1
+    varies["replicate"] &= not varies["trajectory"]
+    return sheet[[name for name in sheet if name == "time" or varies[name]]]
+
+
+def _check_bare_numbers(parts: list[_Parts], names: Sequence[str], sheet: pd.DataFrame) -> None:
+    if _renamed_repeats([part.time for part in parts]):
+        raise _Unclear(
+            f"the names {examples(names)} may be times, or repeats of one time that R or pandas "
+            "has numbered"
+        )
+    bare = [part for part in parts if part.bare]
+    if not bare:
+        return
+    numbers = np.unique([float(part.time.lower().replace("p", ".")) for part in bare])
+    counts_samples = sheet["time"].is_unique or numbers[0] == 1
+    generic = any(re.match(r"(?i)sample|cell|col|lib", word) for word in bare[0].before)
+    evenly = (np.diff(numbers) == 1).all()
+    if (numbers[0] != 0 and (evenly or counts_samples)) or generic:
+        raise _Unclear(f"the numbers in {examples(names)} may count samples and not time")
+
+
+def _renamed_repeats(times: list[str]) -> bool:
+    """Whether these are 0, 0.1, 0.2, 5, 5.1, 5.2: a header 0, 0, 0, 5, 5, 5 made unique."""
+    suffixes = defaultdict(list)
+    for time in dict.fromkeys(times):
+        if not (match := re.fullmatch(r"(\d+)(?:\.([1-8]))?", time)):
+            return False
+        suffixes[match[1]].append(int(match[2] or 0))
+    counted = all(sorted(found) == list(range(len(found))) for found in suffixes.values())
+    return counted and sum(len(found) > 1 for found in suffixes.values()) > 1
+
+
+def _draft(samples: Sequence[str]) -> str:
+    rows = ["sample,time,trajectory,condition"]
+    for name in samples[:DRAFT_ROWS]:
+        quoted = '"' + name.replace('"', '""') + '"' if re.search('[,"]', name) else name
+        rows.append(f"{quoted},,,")
+    if len(samples) > DRAFT_ROWS:
+        rows.append(f"(and {len(samples) - DRAFT_ROWS:,} more)")
+    return "\n".join(rows)

@@ -1,0 +1,222 @@
+"""Expression tables in the layouts that counting tools, archives and spreadsheets write."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from phoenix_cli.data.columns import annotation_columns, time_columns
+from phoenix_cli.data.expression import GENE_COLUMNS, SUMMARY_ROW, SYMBOL_COLUMNS, Expression
+from phoenix_cli.data.limits import check_limit
+from phoenix_cli.data.names import column_key, match_samples
+from phoenix_cli.data.options import InputOptions, Source
+from phoenix_cli.data.sample_names import name_holds_time
+from phoenix_cli.data.wording import examples, tally
+from phoenix_cli.errors import InputError
+from phoenix_cli.io import anndata_reader
+from phoenix_cli.io.delimited import NUMBER, split_line
+from phoenix_cli.io.numbers import to_numbers
+from phoenix_cli.io.tables import Table, read_table
+
+ROLE = "expression file"
+SAMPLE_CORNERS = ("sample", "samples", "sampleid", "samplename", "cell", "cellid", "barcode")
+GENE_CORNERS = {column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS, "name")}
+ABOUT_GENES = re.compile(
+    r"(gene|effective|transcript|exon)?length|chr|chrom|chromosome|strand|description|"
+    r"entrez(gene)?(id)?|gc(content)?|gweight|totals?"
+)
+VALUES_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Clues:
+    """Names from the other inputs, which tell a table's rows from its columns."""
+
+    samples: Sequence[str] = ()
+    genes: Sequence[str] = ()
+
+
+@contextmanager
+def open_expression(source: Source, options: InputOptions, clues: Clues) -> Iterator[Expression]:
+    """An h5ad file's matrix stays on disk, and can be read until the context ends."""
+    if anndata_reader.is_anndata(source, ROLE):
+        with anndata_reader.open_anndata(source, ROLE, options.layer) as expression:
+            yield expression
+        return
+    if isinstance(source, pd.DataFrame) and _index_holds_names(source):
+        source = source.rename_axis(source.index.name or "")
+    # No name holds the table, so that its text is freed before the caller's work starts.
+    yield _from_table(read_table(source, ROLE, ragged=False), options, clues)
+
+
+def _index_holds_names(frame: pd.DataFrame) -> bool:
+    """Numeric IDs in the index are names, unless a column names the rows."""
+    first = column_key(str(frame.columns[0])) if frame.shape[1] else ""
+    named = first in GENE_CORNERS or first in SAMPLE_CORNERS or time_columns([first])
+    return not named and all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+
+
+def _from_table(table: Table, options: InputOptions, clues: Clues) -> Expression:
+    if options.layer not in (None, "X"):
+        raise InputError(f"{table.label} is a table, and --layer applies only to h5ad files.")
+    _check_is_expression(table, clues)
+    axis = options.genes_in or ("columns" if _genes_in_columns(table, options, clues) else "rows")
+    expression = _by_columns(table, options) if axis == "columns" else _by_rows(table)
+    return replace(expression, notes=table.notes + expression.notes)
+
+
+def _check_is_expression(table: Table, clues: Clues) -> None:
+    if not len(table):
+        geo = any(line.startswith("!Series") for line in table.preamble)
+        raise InputError(
+            f"{table.label} has a header and no rows of values."
+            + " GEO leaves this table empty for sequencing studies: take the counts from the "
+            "series' supplementary files." * geo
+        )
+    if len(table.header) < 2:
+        raise InputError(
+            f"{table.label} has one column ({examples(table.header)}). It needs gene names and a "
+            "column for each sample, separated by tabs, commas or semicolons."
+        )
+    corner, names = column_key(table.header[0]), table.header[1:]
+    if not table.separator or not all(map(NUMBER.fullmatch, names)):
+        return
+    numbers = np.array([float(name.replace(",", ".")) for name in names])
+    like_times = len(names) > 1 and numbers[0] == 0 and (np.diff(numbers) >= 0).all()
+    known_corner = corner in ("", *GENE_CORNERS, *SAMPLE_CORNERS) or time_columns([corner])
+    if not (known_corner or (like_times and numbers[-1]) or set(names) <= set(clues.samples)):
+        raise InputError(
+            f"{table.label} has no header: its first row is {examples(table.header)}. Add a row "
+            "that starts with 'gene' and names each sample or gives its time."
+        )
+
+
+def _genes_in_columns(table: Table, options: InputOptions, clues: Clues) -> bool:
+    rows, columns = list(table.text(0)), table.header[1:]
+    genes = {gene.casefold() for gene in clues.genes}
+    tests: list[Callable[[list[str]], float]] = [
+        lambda names: np.sum(match_samples(clues.samples, names) >= 0),
+        lambda names: -len(genes.intersection(map(str.casefold, names))),
+    ]
+    for like_samples in tests:
+        if difference := like_samples(rows) - like_samples(columns):
+            return bool(difference > 0)
+    corner = column_key(table.header[0])
+    if corner in GENE_CORNERS - {"id", "name"}:
+        return False
+    timed = time_columns(table.header) or table.find([options.time_column or "time"]) is not None
+    if timed or corner in SAMPLE_CORNERS:
+        return not all(map(name_holds_time, columns[:50]))
+    return all(map(name_holds_time, rows[:50])) and not any(map(name_holds_time, columns[:50]))
+
+
+def _by_rows(table: Table) -> Expression:
+    keys = [column_key(name) for name in table.header]
+    located = "strand" in keys or any(key.startswith("chr") for key in keys)
+    ids = table.find(GENE_COLUMNS) if keys[0] not in GENE_CORNERS | {""} else None
+    ids = ids or 0
+    extra = [
+        column
+        for column, key in enumerate(keys)
+        if column != ids
+        and (
+            key in GENE_CORNERS
+            or ABOUT_GENES.fullmatch(key)
+            or (located and key in ("start", "end"))
+            or not table.is_numeric(column)
+        )
+    ]
+    columns = sorted(set(range(len(keys))) - {ids, *extra})
+    genes, samples = table.text(ids), np.array([table.header[c] for c in columns], dtype=object)
+    matrix = _matrix(table, columns, genes, samples, "gene {row}, sample {column}")
+    is_gene = np.array([bool(gene) and not SUMMARY_ROW.fullmatch(gene) for gene in genes])
+    annotations = _geo_annotations(table, len(samples))
+    for row in time_columns(list(genes[:3])):
+        annotations[genes[row]], is_gene[row] = matrix[:, row], False
+    names = [table.text(column) for column in extra if keys[column] in GENE_CORNERS]
+    return Expression(
+        table.label,
+        genes[is_gene],
+        samples,
+        matrix if is_gene.all() else matrix[:, is_gene],
+        table.checksum,
+        annotations,
+        [pair for other in names for pair in zip(genes, other, strict=True) if pair[1] != "NA"],
+        tally("Columns that are not samples", (table.header[column] for column in extra))
+        + tally("Rows that are not genes", (gene or "no name" for gene in genes[~is_gene])),
+    )
+
+
+def _by_columns(table: Table, options: InputOptions) -> Expression:
+    about = annotation_columns(table.header, options)
+    names = table.find([options.sample_column or "sample", *SAMPLE_CORNERS])
+    if names is None and 0 not in about:
+        names = 0
+    about += [c for c in range(len(table.header)) if c not in about and not table.is_numeric(c)]
+    columns = sorted(set(range(len(table.header))) - {names, *about})
+    genes = np.array([table.header[column] for column in columns], dtype=object)
+    numbered = np.array([f"row {row + 1}" for row in range(len(table))], dtype=object)
+    samples = numbered if names is None else table.text(names)
+    matrix = _matrix(table, columns, samples, genes, "gene {column}, sample {row}").T
+    annotations = table.select([column for column in about if column != names]).frame()
+    if names is None:
+        _mark_series(table, annotations)
+    notes = ["The table has its genes in columns"]
+    notes += tally("Columns that are not genes", annotations.columns)
+    return Expression(table.label, genes, samples, matrix, table.checksum, annotations, [], notes)
+
+
+def _mark_series(table: Table, annotations: pd.DataFrame) -> None:
+    """DREAM's layout has only a Time column, which starts again with each series."""
+    if annotations.shape[1] != 1 or not time_columns(table.header[:1]) or not table.is_numeric(0):
+        return
+    times = table.numbers(0)
+    series = np.cumsum(np.diff(times, prepend=np.inf) <= 0)
+    if np.bincount(series)[1:].min() > 1 and len(np.unique(times)) < len(times):
+        annotations["trajectory"] = [f"series {number}" for number in series]
+
+
+def _matrix(
+    table: Table, columns: list[int], rows: np.ndarray, names: np.ndarray, cell: str
+) -> np.ndarray:
+    """The columns' numbers, one column to a row."""
+    if not columns:
+        raise InputError(
+            f"{table.label} has no column of expression values. Its columns are "
+            f"{examples(table.header, 8)}. Check that the files are given in the right order."
+        )
+    sizes = (len(rows), len(names)) if cell.startswith("gene {row}") else (len(names), len(rows))
+    check_limit(table.label, sizes[0], "genes")
+    check_limit(table.label, sizes[1], "samples or cells")
+    matrix = np.empty((len(columns), len(rows)), dtype=np.float32)
+    step = max(1, VALUES_AT_ONCE // len(rows)) if table.separator else 1
+    for start in range(0, len(columns), step):
+        part = [table.columns[column] for column in columns[start : start + step]]
+
+        def place(index: int, start: int = start) -> str:
+            column, row = divmod(index, len(rows))
+            return f"{table.label}, {cell.format(row=rows[row], column=names[start + column])},"
+
+        cells = pa.chunked_array([chunk for column in part for chunk in column.chunks])
+        with np.errstate(over="ignore"):  # becomes inf, which is refused by name
+            values = to_numbers(cells, table.separator, place).astype(np.float32)
+        matrix[start : start + step] = values.reshape(len(part), len(rows))
+    return matrix
+
+
+def _geo_annotations(table: Table, samples: int) -> pd.DataFrame:
+    """A series matrix describes its samples above the table, as titles and `key: value` cells."""
+    described = {}
+    for line in table.preamble:
+        name, *cells = split_line(line, table.separator)
+        if len(cells) == samples and name == "!Sample_title":
+            described["title"] = cells
+        elif len(cells) == samples and name.startswith("!Sample_characteristics"):
+            keys, _, values = zip(*(cell.partition(":") for cell in cells), strict=True)
+            if len(set(keys)) == 1:
+                described[keys[0]] = [value.strip() for value in values]
+    return pd.DataFrame(described, index=range(samples))

@@ -1,0 +1,152 @@
+"""Lists, sets, maps and scores of genes."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.data.expression import GENE_COLUMNS, SYMBOL_COLUMNS
+from phoenix_cli.data.names import add_aliases, column_key
+from phoenix_cli.data.options import GeneList, Source
+from phoenix_cli.data.wording import examples, tally
+from phoenix_cli.errors import InputError
+from phoenix_cli.io.delimited import NUMBER, split_line
+from phoenix_cli.io.source import Content, as_utf8, is_path, read_content
+from phoenix_cli.io.tables import Table, read_table, table_of_content
+
+LIST_HEADERS = {
+    column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS, "regulator", "source")
+}
+SCORE_COLUMNS = ("influence", "log2_fold_change", "score", "logFC")
+
+
+@dataclass(frozen=True)
+class Scores:
+    genes: tuple[str, ...]  # distinct and sorted
+    values: np.ndarray  # float64, finite
+    column: str
+    aliases: dict[str, list[str]]
+    notes: list[str]
+
+
+def read_gene_list(genes: GeneList, role: str) -> list[str]:
+    """Distinct names, from text with commas, a file's first column, or a sequence."""
+    if not is_path(genes):
+        names = [str(name) for name in genes]  # type: ignore[union-attr]
+    elif isinstance(genes, str) and not _names_a_file(genes):
+        names = genes.split(",")
+    else:
+        lines = _lines(read_content(genes, role))
+        rows = [re.split(r"[\t,;]", line.replace('"', "")) for line in lines]
+        names = rows[0] if len(rows) == 1 else [row[0] for row in rows]
+        if len(rows) > 1 and column_key(names[0]) in LIST_HEADERS:
+            del names[0]
+    distinct = list(dict.fromkeys(name.strip() for name in names if name.strip()))
+    if not distinct:
+        raise InputError(f"The {role} names no gene.")
+    return distinct
+
+
+def _names_a_file(text: str) -> bool:
+    # os.path, because a long list of names is too long a path for pathlib.
+    exists = os.path.exists(text) and not os.path.isdir(text)  # noqa: PTH110, PTH112
+    return exists or bool(re.search(r"(?i)\.(txt|tsv|csv|gz|list)$", text))
+
+
+def read_gene_sets(source: Source) -> dict[str, list[str]]:
+    """A GMT file, each row a name, a description and genes; or a mapping of the same."""
+    if isinstance(source, Mapping):
+        return {str(name): [str(gene) for gene in genes] for name, genes in source.items()}
+    content = read_content(source, "gene set file")
+    lines = _lines(content)
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
+    sets: dict[str, list[str]] = {}
+    for line in lines:
+        name, *rest = split_line(line, separator)
+        if name and (genes := list(filter(None, rest[1:]))):
+            sets.setdefault(name, []).extend(genes)
+    if not sets:
+        raise InputError(
+            f"{content.label} holds no gene set. Each row of a GMT file has a name, a description "
+            "and then the genes, separated by tabs."
+        )
+    return sets
+
+
+def read_gene_map(source: Source) -> tuple[list[tuple[str, str]], str]:
+    """Pairs of names for one gene, and the file's checksum."""
+    if is_path(source):
+        content = read_content(source, "gene map")
+        if pairs := _gtf_pairs(content.data):
+            return pairs, content.checksum
+        table = table_of_content(content, ragged=True)
+    else:
+        table = read_table(source, "gene map")
+    if len(table.header) < 2:
+        raise InputError(f"{table.label} has one column. Give two, such as Ensembl ID and symbol.")
+    first, second = table.find(GENE_COLUMNS), table.find(SYMBOL_COLUMNS)
+    if first is None or second is None:
+        first, second = 0, 1
+        table = table.headerless() if table.separator else table
+    rows = zip(table.text(first), table.text(second), strict=True)
+    return [row for row in rows if all(row)], table.checksum
+
+
+def _gtf_pairs(data: bytes) -> list[tuple[str, str]]:
+    found = set(re.findall(rb'gene_id "([^"]+)"[^\n]*?gene_name "([^"]+)"', data))
+    return sorted((gene.decode("latin-1"), name.decode("latin-1")) for gene, name in found)
+
+
+def read_scores(source: Source, column: str | None) -> Scores:
+    if isinstance(source, pd.Series):
+        source = source.rename(source.name or "score").to_frame()
+    table = read_table(source, "score table")
+    if len(table.header) == 2 and NUMBER.fullmatch(table.header[1]) and table.separator:
+        table = table.headerless()
+    names = table.find(GENE_COLUMNS) or 0
+    chosen = _score_column(table, names, column)
+    genes, values = table.text(names), table.numbers(chosen)
+    if np.isinf(values).any():
+        raise InputError(
+            f"{table.label} has an infinite score for {examples(genes[np.isinf(values)])}. "
+            "Give a finite score, or leave the cell blank."
+        )
+    scored = ~np.isnan(values) & (genes != "")
+    if not scored.any():
+        raise InputError(f"{table.label} has no score in the column {table.header[chosen]}.")
+    grouped = pd.Series(values[scored]).groupby(genes[scored])
+    means, rows = grouped.mean(), grouped.size()
+    symbols = table.find(SYMBOL_COLUMNS)
+    pairs = [] if symbols is None else zip(genes, table.text(symbols), strict=True)
+    notes = [
+        *table.notes,
+        *tally("Genes without a score, left out", genes[~scored]),
+        *tally("Genes on several rows, whose scores were averaged", rows.index[rows > 1]),
+    ]
+    distinct = tuple(means.index)
+    aliases = add_aliases(distinct, None, pairs)
+    return Scores(distinct, means.to_numpy(), table.header[chosen] or "score", aliases, notes)
+
+
+def _score_column(table: Table, names: int, wanted: str | None) -> int:
+    numeric = [c for c in range(len(table.header)) if c != names and table.is_numeric(c)]
+    choices = examples((table.header[column] for column in numeric), 12)
+    chosen = table.find(SCORE_COLUMNS if wanted is None else [wanted])
+    if chosen is not None:
+        return chosen
+    if wanted is not None:
+        raise InputError(f"{table.label} has no column '{wanted}'. It has numbers in: {choices}.")
+    if len(numeric) != 1:
+        raise InputError(
+            f"{table.label} needs a column of genes and one of scores. It has numbers in: "
+            f"{choices}. Choose with --score-column."
+        )
+    return numeric[0]
+
+
+def _lines(content: Content) -> list[str]:
+    lines = as_utf8(content).decode().splitlines()
+    return [line for line in lines if line.strip() and not line.startswith("#")]

@@ -1,0 +1,222 @@
+"""Any table, from text, xlsx, Parquet or a DataFrame, as a header and columns."""
+
+import csv
+import hashlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from phoenix_cli.data.names import column_key
+from phoenix_cli.data.options import Source
+from phoenix_cli.data.wording import examples, tally
+from phoenix_cli.errors import InputError
+from phoenix_cli.io.delimited import COMMENT, Cells, split_cells
+from phoenix_cli.io.numbers import holds_numbers, to_numbers
+from phoenix_cli.io.source import Content, as_utf8, is_path, label_of, read_content
+
+
+@dataclass(frozen=True)
+class Table:
+    """A text file's cells stay text, so that names such as NA and 007 survive."""
+
+    label: str
+    header: list[str]  # a text file's first row, whether or not it is a header
+    columns: list[pa.ChunkedArray]
+    checksum: str
+    separator: str = ""  # empty unless the table was text
+    preamble: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def find(self, names: Sequence[str]) -> int | None:
+        """The column with the earliest of these names, in any case and punctuation."""
+        keys = [column_key(name) for name in self.header]
+        return next((keys.index(key) for key in map(column_key, names) if key in keys), None)
+
+    def cells(self, column: int) -> pa.ChunkedArray:
+        """A column as trimmed text."""
+        return pc.utf8_trim_whitespace(pc.cast(self.columns[column], pa.string())).fill_null("")
+
+    def text(self, column: int) -> np.ndarray:
+        return self.cells(column).to_numpy()
+
+    def is_numeric(self, column: int) -> bool:
+        return holds_numbers(self.columns[column])
+
+    def numbers(self, column: int) -> np.ndarray:
+        def place(row: int) -> str:
+            name = self.header[column] or column + 1
+            return f"{self.label}, column {name}, row {row + 1} ({self.cells(0)[row].as_py()}),"
+
+        return to_numbers(self.columns[column], self.separator, place)
+
+    def select(self, columns: Sequence[int]) -> "Table":
+        header = [self.header[column] for column in columns]
+        return replace(self, header=header, columns=[self.columns[column] for column in columns])
+
+    def frame(self) -> pd.DataFrame:
+        """All columns as text."""
+        frame = pd.DataFrame({column: self.text(column) for column in range(len(self.header))})
+        return frame.set_axis(self.header, axis="columns")
+
+    def headerless(self) -> "Table":
+        """The same table, with its first row taken as data."""
+        columns = [
+            pa.chunked_array([pa.array([name]), *self.cells(column).chunks])
+            for column, name in enumerate(self.header)
+        ]
+        return replace(self, header=[""] * len(columns), columns=columns)
+
+
+def read_table(source: Source, role: str, *, ragged: bool = True) -> Table:
+    if isinstance(source, pd.DataFrame):
+        return table_of_frame(source, label_of(source, role))
+    if not is_path(source):
+        raise InputError(f"The {role} is a {type(source).__name__}. Give a path or a DataFrame.")
+    return table_of_content(read_content(source, role), ragged=ragged)
+
+
+def read_frame(source: Source, role: str, required: Sequence[str] = ()) -> pd.DataFrame:
+    """A small table as text, under lower-case column names."""
+    table = read_table(source, role)
+    names = [name.lower() for name in table.header]
+    if absent := [name for name in required if name not in names]:
+        raise InputError(
+            f"{table.label} has no column named {examples(absent)}. "
+            f"Its columns are {examples(table.header, 12)}."
+        )
+    return table.frame().set_axis(names, axis="columns")
+
+
+def table_of_content(content: Content, *, ragged: bool) -> Table:
+    if content.data.startswith(b"PAR1"):
+        return replace(table_of_frame(_parquet(content), content.label), checksum=content.checksum)
+    is_workbook = content.data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    data, notes = _workbook_text(content) if is_workbook else (as_utf8(content), [])
+    cells = split_cells(data, content.label, ragged=ragged)
+    header, columns = _aligned(cells, content.label, ragged)
+    notes += tally("Lines skipped as not being rows of the table", cells.skipped)
+    table = Table(
+        content.label, header, columns, content.checksum, cells.separator, cells.preamble, notes
+    )
+    return _without_row_numbers(_without_blank_rows(table))
+
+
+def table_of_frame(frame: pd.DataFrame, label: str) -> Table:
+    if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
+        frame = frame.rename_axis(frame.index.name or "").reset_index(allow_duplicates=True)
+    if frame.empty:
+        raise InputError(f"{label} is empty.")
+    header = [str(name).strip() for name in frame.columns]
+    digest = hashlib.sha256("\t".join(header).encode())
+    columns = []
+    for _, series in frame.items():
+        if pd.api.types.is_numeric_dtype(series):
+            cells = pa.array(series, from_pandas=True)
+        else:
+            cells = pa.array(series.astype("string"), pa.string())
+        columns.append(pa.chunked_array(cells if isinstance(cells, pa.ChunkedArray) else [cells]))
+        digest.update(pd.util.hash_array(columns[-1].to_numpy()).tobytes())
+    return Table(label, header, columns, digest.hexdigest())
+
+
+def _parquet(content: Content) -> pd.DataFrame:
+    import pyarrow.parquet
+
+    try:
+        return pyarrow.parquet.ParquetFile(pa.BufferReader(content.data)).read().to_pandas()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{content.label} is a damaged Parquet file: {error}") from error
+
+
+def _workbook_text(content: Content) -> tuple[bytes, list[str]]:
+    """The first sheet that holds a table, as TSV."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
+        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+    except CalamineError as error:
+        raise InputError(
+            f"{content.label} cannot be read as a workbook ({error}). If it is a zip archive, "
+            "unpack it first."
+        ) from error
+    sheet = next((sheet for sheet in sheets if sheet.width > 1), sheets[0])
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t").writerows(
+        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+        for row in sheet.to_python()
+    )
+    notes = [f"Read the sheet '{sheet.name}' of {len(sheets)} in the workbook"]
+    return text.getvalue().encode(), notes if len(sheets) > 1 else []
+
+
+def _aligned(cells: Cells, label: str, ragged: bool) -> tuple[list[str], list[pa.ChunkedArray]]:
+    """Pair names with columns, though rows may end in a separator and R omits the first name."""
+    header, columns = list(cells.first_row), list(cells.columns)
+    while header and not header[-1]:
+        header.pop()
+    while len(columns) > len(header) and _is_blank(columns[-1]):
+        columns.pop()
+    spare = len(columns) - len(header)
+    if spare == 1 and len(cells.first_row) < len(cells.columns) and _has_row_names(columns, ragged):
+        header.insert(0, "")
+    elif spare and not ragged and len(cells.first_row) != len(cells.columns):
+        raise InputError(
+            f"{label} has {len(header)} names in its header ({examples(header)}) and "
+            f"{len(columns)} cells in its rows. Give each column one name."
+        )
+    blank = pa.chunked_array([pa.repeat("", len(columns[0]))])
+    pairs = zip(header + [""] * spare, columns + [blank] * -spare, strict=False)
+    kept = [(name, column) for name, column in pairs if name or not _is_blank(column)]
+    return [name for name, _ in kept], [column for _, column in kept]
+
+
+def _has_row_names(columns: list[pa.ChunkedArray], ragged: bool) -> bool:
+    """In a table that may be ragged, a short first row can also be just a short row."""
+    if not ragged:
+        return True
+    filled = pc.not_equal(columns[0], "")
+    names = columns[0].filter(filled)
+    full = pc.all(pc.not_equal(columns[-1].filter(filled), "")).as_py()
+    return bool(full and pc.count_distinct(names).as_py() == len(names))
+
+
+def _is_blank(column: pa.ChunkedArray) -> bool:
+    return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(column), "")).as_py()
+
+
+def _without_blank_rows(table: Table) -> Table:
+    """Drop empty rows, comments, and the header where joined files repeat it."""
+    first = table.cells(0)
+    unwanted = pc.match_substring_regex(first, "^" + COMMENT.pattern).to_numpy().copy()
+    for row in ([""] * len(table.header), table.header):
+        same = np.flatnonzero(pc.equal(first, row[0]).to_numpy())
+        for column, name in zip(table.columns[1:], row[1:], strict=True):
+            if not same.size:
+                break
+            same = same[pc.equal(pc.utf8_trim_whitespace(column.take(same)), name).to_numpy()]
+        unwanted[same] = True
+    if not unwanted.any():
+        return table
+    wanted = pa.array(~unwanted)
+    return replace(table, columns=[column.filter(wanted) for column in table.columns])
+
+
+def _without_row_numbers(table: Table) -> Table:
+    """Drop the unnamed 1, 2, 3 that R and pandas write, if a column of names follows it."""
+    if table.header[0] or len(table.header) < 3 or not len(table) or table.is_numeric(1):
+        return table
+    counting = pc.all(pc.match_substring_regex(table.columns[0], r"^\d+$")).as_py()
+    named_symbols = column_key(table.header[1]) in ("symbol", "genename", "genesymbol")
+    starts_low = table.columns[0][0].as_py() in ("0", "1")
+    if counting and (starts_low or not named_symbols):
+        return table.select(range(1, len(table.header)))
+    return table
