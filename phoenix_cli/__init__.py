@@ -9,6 +9,11 @@ from phoenix_cli.version import __version__
 # Loaded on first use, so that `phoenix --help` imports neither torch nor pandas.
 _MODULE_OF = {
     "Model": "model",
+    "build_report": "api.report",
+    "diff_edges": "api.diff_grn",
+    "diff_grn": "api.diff_grn",
+    "influence": "api.influence",
+    "pathways": "api.pathways",
     "load_model": "io.model_file",
     "save_model": "io.model_file",
 }

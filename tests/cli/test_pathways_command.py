@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+GENES = [f"G{number}" for number in range(60)]
+SCORES = np.linspace(3, 0.05, 60)
+
+
+@pytest.fixture
+def sets(tmp_path):
+    rows = {
+        "top genes": [*GENES[:5], "UNSCORED"],
+        "bottom": GENES[-8:],
+        "tiny": GENES[:2],
+        "everything": GENES,
+    }
+    path = tmp_path / "sets.gmt"
+    path.write_text("".join("\t".join([name, "", *genes]) + "\n" for name, genes in rows.items()))
+    return path
+
+
+@pytest.fixture
+def scores(tmp_path):
+    def write(**columns):
+        pd.DataFrame({"gene": GENES, **columns}).to_csv(tmp_path / "scores.csv", index=False)
+        return tmp_path / "scores.csv"
+
+    return write
+
+
+def test_sets_are_tested_against_the_scored_genes(phoenix, scores, sets, tmp_path):
+    path = scores(influence=SCORES, standard_error=0.1)
+    result = phoenix("pathways", path, "--gene-sets", sets, "--plot", tmp_path / "plot.svg")
+    table = result.table()
+    assert list(table.columns[:6]) == ["pathway", "size", "score", "z", "p_value", "fdr"]
+    assert table[["pathway", "size"]].values.tolist() == [["top genes", 5], ["bottom", 8]]
+    assert table.loc[0, "score"] == pytest.approx(SCORES[:5].sum())
+    assert 0 < table.loc[0, "p_value"] < 1e-4
+    assert table.loc[1, "p_value"] == 1
+    assert "Testing 2 of 4" in result.err
+    assert "top genes" in (tmp_path / "plot.svg").read_text()
+
+
+@pytest.mark.parametrize("column", ["log2_fold_change", "p_value"])
+def test_signed_scores_count_by_size_and_p_values_by_smallness(phoenix, scores, sets, column):
+    path = scores(log2_fold_change=SCORES * np.resize([-1, 1], 60), p_value=10**-SCORES)
+    table = phoenix("pathways", path, "--gene-sets", sets, "--score-column", column).table()
+    assert table.loc[0, "score"] == pytest.approx(SCORES[:5].sum())
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        (np.ones(60), [], "same score"),
+        (SCORES, ["--min-size", "20"], "None of the 4 gene sets"),
+        (SCORES, ["--min-size", "9", "--max-size", "8"], "--max-size"),
+    ],
+)
+def test_nothing_to_test_is_refused(phoenix, scores, sets, values, options, message):
+    result = phoenix("pathways", scores(influence=values), "--gene-sets", sets, *options)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+
+
+def test_the_command_loads_no_slow_library(scores, sets):
+    script = (
+        "import sys; from phoenix_cli.cli.main import main; assert main(sys.argv[1:]) == 0;"
+        "assert not {'torch', 'scipy.stats', 'matplotlib'} & set(sys.modules)"
+    )
+    arguments = ["pathways", scores(influence=SCORES), "--gene-sets", sets]
+    subprocess.run([sys.executable, "-c", script, *arguments], check=True, capture_output=True)
