@@ -9,6 +9,14 @@ from phoenix_cli.version import __version__
 # Loaded on first use, so that `phoenix --help` imports neither torch nor pandas.
 _MODULE_OF = {
     "Model": "model",
+    "evaluate_forecast": "api.evaluate_forecast",
+    "evaluate_network": "api.evaluate_network",
+    "extract_grn": "api.extract_grn",
+    "fit": "api.fit",
+    "fit_metrics": "api.metrics",
+    "merge": "api.merge",
+    "predict": "api.predict",
+    "simulate": "api.simulate",
     "build_report": "api.report",
     "diff_edges": "api.diff_grn",
     "diff_grn": "api.diff_grn",

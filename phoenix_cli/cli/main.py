@@ -12,7 +12,17 @@ import typer
 from phoenix_cli.version import __version__
 
 # Each is a module in this package that holds a function of the same name.
-COMMANDS: list[str] = ["influence", "pathways", "diff_grn"]
+COMMANDS = [
+    "simulate",
+    "fit",
+    "predict",
+    "extract_grn",
+    "influence",
+    "pathways",
+    "diff_grn",
+    "evaluate",
+    "merge",
+]
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -31,14 +31,6 @@ def load_model(model: Model | Path | str) -> Model:
     return model if isinstance(model, Model) else load_object(Model, Path(model), "model")
 
 
-def is_safetensors(path: Path) -> bool:
-    """Look for the format's start: a header length of 8 bytes, and then JSON."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(9)[5:] == b"\0\0\0{"
-
-
 def fingerprint(value: Any) -> str:
     """Return a SHA-256 of nested dataclasses, arrays and scalars."""
     arrays: dict[str, np.ndarray] = {}

@@ -1,0 +1,78 @@
+"""Save a fit's state as it runs, so that the same call can take it up again."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.errors import InputError, PhoenixError
+from phoenix_cli.fitting.state import FitState
+from phoenix_cli.io.model_file import fingerprint, load_object, save_object
+from phoenix_cli.model import Settings
+from phoenix_cli.signals import on_stop_signals
+from phoenix_cli.version import __version__
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    origin: dict[str, str]  # a fingerprint of each thing that the state depends on
+    state: FitState
+
+
+def fit_origin(dataset: Dataset, settings: Settings, member: int | None) -> dict[str, str]:
+    return {
+        "version of phoenix": __version__,
+        "time course": fingerprint((dataset.course, dataset.scaling)),
+        "prior or list of regulators": fingerprint((dataset.prior, dataset.regulators)),
+        "model, prior weight, member or seed": fingerprint((settings, member)),
+    }
+
+
+def saved_state(path: Path, origin: dict[str, str]) -> FitState | None:
+    """Return the state to resume from, or None if there is no checkpoint yet."""
+    if not path.exists():
+        return None
+    checkpoint = load_object(Checkpoint, path, "checkpoint")
+    for part, expected in origin.items():
+        if checkpoint.origin.get(part) != expected:
+            raise InputError(
+                f"The checkpoint {path} comes from a different {part}. Run the command that "
+                "wrote it, or delete it to start afresh."
+            )
+    logger.info("Resuming from %s.", path)
+    return checkpoint.state
+
+
+@contextmanager
+def saving(
+    path: Path, origin: dict[str, str], interval: float
+) -> Iterator[Callable[[FitState], None]]:
+    """Yield the function that a fit calls at each point from which it could resume.
+
+    A signal to stop is held back until the next such point is saved, and then takes its course.
+    """
+    received: list[int] = []
+    due = 0.0
+
+    def on_state(state: FitState) -> None:
+        nonlocal due
+        stopping = bool(received)
+        if stopping or time.monotonic() >= due:
+            save_object(Checkpoint(origin, state), path, "checkpoint")
+            due = time.monotonic() + interval
+        if stopping:
+            logger.warning("Saved the checkpoint %s. The same command resumes from it.", path)
+            raise PhoenixError("A signal stopped the fit.")
+
+    try:
+        with on_stop_signals(received.append):
+            yield on_state
+    finally:
+        if received:
+            signal.raise_signal(received[0])

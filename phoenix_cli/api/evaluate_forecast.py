@@ -1,0 +1,40 @@
+"""`evaluate --expression`: a model against a time course."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phoenix_cli.analysis.forecast_accuracy import ForecastAccuracy, score_forecasts
+from phoenix_cli.api.inputs import load_course
+from phoenix_cli.core.device import choose_device
+from phoenix_cli.data.options import InputOptions, Source
+from phoenix_cli.data.wording import count
+from phoenix_cli.io.model_file import load_model
+from phoenix_cli.model import Model
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate_forecast(
+    model: Model | Path | str,
+    expression: Source,
+    samples: Source | None = None,
+    *,
+    device: str = "auto",
+    **options: Any,
+) -> ForecastAccuracy:
+    """Score forecasts of a time course, beside no change and each gene's training mean.
+
+    `options` are fields of `InputOptions`. Samples that the model was fitted on flatter it.
+    """
+    model = load_model(model)
+    course, _ = load_course(expression, samples, model, InputOptions(**options))
+    logger.info(
+        "Scoring %s in %s. Errors are of %s.",
+        count(len(course.samples), "sample"),
+        count(len(np.unique(course.series)), "series", "series"),
+        model.preparation.transform.describe(),
+    )
+    return score_forecasts(model, course, choose_device(device))

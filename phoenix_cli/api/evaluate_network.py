@@ -1,0 +1,171 @@
+"""`evaluate --truth`: a network against known edges."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.analysis.edge_accuracy import ScoredEdges, compare_with_truth
+from phoenix_cli.api.inputs import load_edges, load_known_edges, name_index
+from phoenix_cli.data.edges import Edges, match_edges
+from phoenix_cli.data.names import Aliases, NameIndex, check_overlap
+from phoenix_cli.data.options import Direction, GeneList, Source
+from phoenix_cli.data.prior import Prior
+from phoenix_cli.data.wording import count
+from phoenix_cli.errors import InputError
+from phoenix_cli.io.gene_reader import read_gene_list
+from phoenix_cli.io.signature import is_safetensors
+from phoenix_cli.io.source import is_path
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Network:
+    genes: Sequence[str]
+    aliases: Aliases
+    edges: ScoredEdges
+    prior: ScoredEdges | None
+
+
+def evaluate_network(
+    network: Source,
+    truth: Source,
+    *,
+    prior: Source | None = None,
+    genes: GeneList | None = None,
+    all_pairs: bool = False,
+    gene_map: Source | None = None,
+    prior_direction: Direction | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """Score a model's network, or a table of edges, beside the prior, out-degree and chance.
+
+    Judged are the truth's regulators x all genes, or with `all_pairs` every pair of genes.
+    """
+    known = load_edges(truth, prior_direction)
+    if holds_model(network):
+        if genes is not None:
+            raise InputError("A model knows its genes. --genes is for a table of edges.")
+        found = _from_model(network, device)
+    else:
+        found = _from_table(load_edges(network), known, genes, gene_map)
+    index = name_index(found.genes, found.aliases, gene_map)
+    matched, notes = match_edges(known, index, "Known network")
+    for note in notes:
+        logger.info("%s", note)
+    baseline = found.prior
+    if prior is not None:
+        given = load_known_edges(prior, found.genes, index.aliases, None, prior_direction)
+        baseline = _scored(given)
+    if baseline is None:
+        logger.info("Without --prior, its baselines are empty and every edge counts as new.")
+    sources = len(found.genes) if all_pairs else len(np.unique(matched.sources))
+    logger.info(
+        "Judging %s among %s x %s.",
+        count(len(matched.sources), "known edge"),
+        count(sources, "source"),
+        count(len(found.genes), "gene"),
+    )
+    return compare_with_truth(found.edges, _scored(matched), baseline, len(found.genes), all_pairs)
+
+
+def holds_model(network: Source) -> bool:
+    """Tell a model from a table without importing torch."""
+    return is_safetensors(Path(network)) if is_path(network) else hasattr(network, "members")
+
+
+def _from_model(source: Source, device: str) -> _Network:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from phoenix_cli.analysis.network import edge_tables
+    from phoenix_cli.core.device import choose_device
+    from phoenix_cli.io.model_file import load_model
+
+    model = load_model(source)
+    genes = pa.array(model.genes)
+    batches = [
+        (
+            pc.index_in(table["source"], genes).to_numpy(),
+            pc.index_in(table["target"], genes).to_numpy(),
+            table["score"].to_numpy(),
+            np.sign(table["weight"].to_numpy()).astype(np.int8),
+        )
+        for table in edge_tables(model, None, choose_device(device))
+    ]
+    edges = ScoredEdges(*map(np.concatenate, zip(*batches, strict=True)))
+    prior = _scored(model.prior) if model.prior else None
+    return _Network(model.genes, model.preparation.aliases, edges, prior)
+
+
+def _from_table(
+    listed: Edges, known: Edges, genes: GeneList | None, gene_map: Source | None
+) -> _Network:
+    table = listed.table.assign(score=_scores(listed))
+    table = table.sort_values("score", ascending=False, kind="stable")
+    repeated = table.duplicated(["source", "target"])
+    if repeated.any():
+        logger.info("Repeated pairs, which keep their best score: %d", repeated.sum())
+        table = table[~repeated]
+    aliases = {
+        gene: [name]
+        for end in ("source", "target")
+        if f"{end}_name" in table
+        for gene, name in table[[end, f"{end}_name"]].drop_duplicates().dropna().to_numpy(str)
+    }
+    names = sorted({*listed.names("source"), *listed.names("target")})
+    complete = len(table) >= len(listed.names("source")) * (len(names) - 1)
+    if genes is not None:
+        names = read_gene_list(genes, "list of genes")
+    elif not complete:
+        names += _absent_genes(known, name_index(names, aliases, gene_map))
+    index = name_index(names, aliases, gene_map)
+    sources, targets = (
+        index.match(listed.names(end)).positions[table[end].cat.codes.to_numpy()]
+        for end in ("source", "target")
+    )
+    measured = (sources >= 0) & (targets >= 0)
+    if not measured.any():
+        raise InputError(f"{listed.label} has no edge between two of --genes. Check their names.")
+    if not measured.all():
+        logger.info("Edges left out as a gene is not in --genes: %d", np.sum(~measured))
+    signs = table["sign"].to_numpy() * (table["sign"] < 0).any()
+    edges = ScoredEdges(sources, targets, table["score"].to_numpy(), signs)[measured]
+    in_prior = table["in_prior"].to_numpy()[measured] == 1 if "in_prior" in table else None
+    if in_prior is None or not in_prior.any():
+        return _Network(names, aliases, edges, None)
+    if not complete:
+        logger.info(
+            "`in_prior` marks only the prior's listed edges. --prior gives the whole prior."
+        )
+    ones = np.ones(in_prior.sum())
+    return _Network(names, aliases, edges, replace(edges[in_prior], scores=ones, signs=0 * ones))
+
+
+def _scores(listed: Edges) -> pd.Series:
+    scores = listed.table.get("score", listed.table["weight"].abs())
+    if not pd.api.types.is_numeric_dtype(scores) or scores.isna().any():
+        raise InputError(f"{listed.label} has text or a blank among its scores. Give numbers.")
+    return scores.astype(float)
+
+
+def _absent_genes(known: Edges, index: NameIndex) -> list[str]:
+    """Count the truth's other genes as measured: to leave them out would flatter a top slice."""
+    names = sorted({*known.names("source"), *known.names("target")})
+    absent = [name for name, at in zip(names, index.match(names).positions, strict=True) if at < 0]
+    if len(absent) == len(names):
+        check_overlap(known.label, names, 0, index.genes)
+    logger.warning(
+        "The table does not list every pair, so the measured genes are taken to be its own and "
+        "%s of the truth. For exact figures give --genes, the model, or `extract-grn --all`.",
+        count(len(absent), "more gene"),
+    )
+    return absent
+
+
+def _scored(prior: Prior) -> ScoredEdges:
+    return ScoredEdges(prior.sources, prior.targets, prior.weights, prior.signs)

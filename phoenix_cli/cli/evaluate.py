@@ -1,0 +1,124 @@
+"""`phoenix evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from phoenix_cli.cli import input_options
+from phoenix_cli.cli.options import (
+    Debug,
+    Device,
+    Output,
+    Plot,
+    Quiet,
+    Threads,
+    input_options_among,
+)
+from phoenix_cli.cli.outputs import check_table_outputs, write_plot
+from phoenix_cli.cli.running import running
+from phoenix_cli.errors import InputError
+from phoenix_cli.io.signature import is_safetensors
+
+NETWORK, FORECAST = "A network against known edges", "A model against a time course"
+
+
+def evaluate(
+    subject: Annotated[
+        Path,
+        Argument(metavar="MODEL|NETWORK", help="A model, or with --truth any table of edges."),
+    ],
+    truth: Annotated[
+        Path | None, Option(metavar="EDGES", help="The known edges.", rich_help_panel=NETWORK)
+    ] = None,
+    prior: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="The prior to compare with. Default: the model's, or the table's in_prior.",
+            rich_help_panel=NETWORK,
+        ),
+    ] = None,
+    all_pairs: Annotated[
+        bool,
+        Option(
+            "--all-pairs",
+            help="Judge every pair of genes, as suits a complete truth such as a simulation's. "
+            "Default: the truth's regulators x all genes.",
+            rich_help_panel=NETWORK,
+        ),
+    ] = False,
+    genes: Annotated[
+        str | None,
+        Option(
+            metavar="LIST",
+            help="The measured genes, for a table that does not list every pair.",
+            rich_help_panel=NETWORK,
+        ),
+    ] = None,
+    expression: Annotated[
+        Path | None,
+        Option(metavar="EXPR", help="Samples that the fit did not see.", rich_help_panel=FORECAST),
+    ] = None,
+    per_gene: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write each gene's measures.", rich_help_panel=FORECAST),
+    ] = None,
+    samples: input_options.Samples = None,
+    condition: input_options.Condition = None,
+    gene_map: input_options.GeneMap = None,
+    genes_in: input_options.GenesIn = None,
+    sample_column: input_options.SampleColumn = None,
+    time_column: input_options.TimeColumn = None,
+    trajectory_column: input_options.TrajectoryColumn = None,
+    condition_column: input_options.ConditionColumn = None,
+    prior_direction: input_options.PriorDirection = None,
+    layer: input_options.Layer = None,
+    bins: input_options.Bins = None,
+    output: Output = None,
+    plot: Plot = None,
+    threads: Threads = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Score a network against known edges, or a model against a time course, beside baselines.
+
+    Example: phoenix evaluate model.safetensors --truth chip.tsv
+
+    Example: phoenix evaluate model.safetensors --expression test.tsv --samples test_samples.tsv
+    """
+    reading = input_options_among(locals())
+    device_used = device if is_safetensors(subject) else None
+    with running(threads=threads, quiet=quiet, debug=debug, device=device_used):
+        from phoenix_cli.io.table_writer import write_table
+
+        inputs = [subject, truth, prior, genes, expression, samples, gene_map]
+        check_table_outputs([output, per_gene], plot, inputs)
+        if truth and not (expression or samples or per_gene):
+            from phoenix_cli.api.evaluate_network import evaluate_network
+
+            table = evaluate_network(
+                subject,
+                truth,
+                prior=prior,
+                genes=genes,
+                all_pairs=all_pairs,
+                gene_map=gene_map,
+                prior_direction=prior_direction,
+                device=device,
+            )
+        elif expression and not (truth or prior or all_pairs or genes):
+            from phoenix_cli.api.evaluate_forecast import evaluate_forecast
+
+            accuracy = evaluate_forecast(subject, expression, samples, device=device, **reading)
+            table = accuracy.overall
+            if per_gene:
+                write_table(accuracy.per_gene, per_gene)
+        else:
+            raise InputError(
+                "Give either --truth (with --prior, --all-pairs, --genes) to score a network, or "
+                "--expression (with --samples, --per-gene) to score forecasts."
+            )
+        write_table(table, output)
+        write_plot("evaluation", table, plot)

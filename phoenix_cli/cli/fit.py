@@ -1,0 +1,182 @@
+"""`phoenix fit`."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from phoenix_cli.cli import input_options
+from phoenix_cli.cli.options import (
+    OUTPUT_PANEL,
+    RUNNING_PANEL,
+    Debug,
+    Device,
+    Quiet,
+    Seed,
+    Threads,
+    input_options_among,
+    parse_part,
+)
+from phoenix_cli.cli.running import running
+from phoenix_cli.data.options import InputOptions
+from phoenix_cli.errors import InputError
+from phoenix_cli.io.output import check_outputs, write_bytes
+
+logger = logging.getLogger(__name__)
+
+PANEL = "Model"
+
+
+def fit(
+    expression: Annotated[
+        Path,
+        Argument(metavar="EXPR", help="Expression: a table of genes and samples, or an h5ad file."),
+    ],
+    prior: input_options.Prior = None,
+    samples: input_options.Samples = None,
+    condition: input_options.Condition = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="MODEL",
+            help="The model file. Default: EXPR's stem with .safetensors, in this folder.",
+            rich_help_panel=OUTPUT_PANEL,
+        ),
+    ] = None,
+    metrics: Annotated[
+        Path | None,
+        Option(metavar="JSON", help="Held-out errors and settings.", rich_help_panel=OUTPUT_PANEL),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        Option(metavar="HTML", help="A report that opens offline.", rich_help_panel=OUTPUT_PANEL),
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        Option(
+            "--dry-run",
+            help="Only show how the inputs are read, and the memory that a fit needs.",
+            rich_help_panel=OUTPUT_PANEL,
+        ),
+    ] = False,
+    model: Annotated[
+        Literal["full", "paper"],
+        Option(
+            help="paper is the published model; full adds sparse direct terms.",
+            rich_help_panel=PANEL,
+        ),
+    ] = "full",
+    prior_weight: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            help="Trust in the prior, from 0 to 1. Default: chosen on held-out data.",
+            rich_help_panel=PANEL,
+        ),
+    ] = None,
+    members: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Also fit N members, each without one replicate or group of trajectories. "
+            "They give intervals, edge stability and the p-values of diff-grn.",
+            rich_help_panel=PANEL,
+        ),
+    ] = None,
+    member: Annotated[
+        str | None,
+        Option(
+            metavar="I/N",
+            help="Fit only member I of N, for `phoenix merge` to join.",
+            rich_help_panel=PANEL,
+        ),
+    ] = None,
+    regulators: input_options.Regulators = None,
+    scale: input_options.Scale = None,
+    top_genes: input_options.TopGenes = None,
+    keep_genes: input_options.KeepGenes = None,
+    gene_map: input_options.GeneMap = None,
+    genes_in: input_options.GenesIn = None,
+    sample_column: input_options.SampleColumn = None,
+    time_column: input_options.TimeColumn = None,
+    trajectory_column: input_options.TrajectoryColumn = None,
+    condition_column: input_options.ConditionColumn = None,
+    prior_direction: input_options.PriorDirection = None,
+    layer: input_options.Layer = None,
+    bins: input_options.Bins = None,
+    checkpoint: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Save progress here, and resume from it. It is removed when the fit is done.",
+            rich_help_panel=RUNNING_PANEL,
+        ),
+    ] = None,
+    checkpoint_interval: Annotated[
+        float,
+        Option(min=0, metavar="SECONDS", help="Time between saves.", rich_help_panel=RUNNING_PANEL),
+    ] = 30,
+    seed: Seed = 0,
+    threads: Threads = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Learn a model from a time course and a prior network.
+
+    Example: phoenix fit counts.tsv --samples samples.tsv --prior prior.tsv --report report.html
+    """
+    reading = input_options_among(locals())
+    device_used = None if dry_run else device
+    with running(threads=threads, quiet=quiet, debug=debug, device=device_used) as progress:
+        from phoenix_cli.api.inputs import load_dataset
+
+        output = output or Path(f"{Path(expression.name.removesuffix('.gz')).stem}.safetensors")
+        inputs = [expression, prior, samples, gene_map, regulators, keep_genes]
+        check_outputs([output, metrics, report, checkpoint], inputs)
+        only_member, member_count = _members(member, members)
+        dataset = load_dataset(expression, prior, samples, InputOptions(**reading))
+        if dry_run:
+            from phoenix_cli.api.dry_run import describe_fit
+
+            write_bytes(None, describe_fit(dataset, member_count).encode())
+            return
+
+        from phoenix_cli.api.fit import fit_dataset
+        from phoenix_cli.api.metrics import fit_metrics, log_verdict
+        from phoenix_cli.io.model_file import save_model
+        from phoenix_cli.model import Settings
+
+        fitted = fit_dataset(
+            dataset,
+            Settings(kind=model, prior_weight=prior_weight, members=member_count, seed=seed),
+            member=only_member,
+            checkpoint=checkpoint,
+            checkpoint_interval=checkpoint_interval,
+            device=device,
+            progress=progress,
+        )
+        save_model(fitted, output)
+        if metrics:
+            write_bytes(metrics, f"{json.dumps(fit_metrics(fitted), indent=2)}\n".encode())
+        if report:
+            from phoenix_cli.api.report import build_report
+
+            write_bytes(report, build_report(fitted, dataset, device).encode())
+        if checkpoint:
+            checkpoint.unlink(missing_ok=True)
+        logger.info("Wrote %s.", ", ".join(str(path) for path in (output, metrics, report) if path))
+        log_verdict(fitted)
+
+
+def _members(member: str | None, members: int | None) -> tuple[int | None, int]:
+    """Return the one member to fit, if only one is asked for, and the ensemble's size."""
+    if member is None:
+        return None, members or 0
+    if members is not None:
+        raise InputError("--members fits a whole ensemble, and --member one part. Choose one.")
+    return parse_part("--member", member)
