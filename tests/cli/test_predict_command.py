@@ -1,0 +1,117 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.integrate import solve_ivp
+
+import phoenix_cli
+from phoenix_cli.analysis import forecast
+from phoenix_cli.data.transform import Transform
+
+
+@pytest.fixture(scope="module")
+def starts(data):
+    return pd.read_csv(data / "starts.tsv", sep="\t", index_col=0)
+
+
+@pytest.fixture
+def predict(phoenix, data, model_file):
+    def run(*options, model=model_file):
+        return phoenix("predict", model, "--initial", data / "starts.tsv", *options)
+
+    return run
+
+
+def transformed(model, transform):
+    return replace(model, preparation=replace(model.preparation, transform=transform))
+
+
+def test_the_table_holds_scipy_s_solution_in_any_block_size(predict, model, starts, monkeypatch):
+    monkeypatch.setattr(forecast, "block_length", lambda *_: 2)
+    table = predict("--times", "5,0,1.5").table()
+    assert list(table.columns) == ["sample", "time", "gene", "value"]
+    assert list(table["sample"].unique()) == list(starts.columns)
+
+    def derivative(_, state):
+        change = model.field.derivative(torch.tensor(state[:, None], dtype=torch.float32))
+        return change[:, 0].numpy() / model.scaling.time_unit
+
+    start = model.scaling.to_state(starts[["new4"]].to_numpy())[:, 0]
+    solved = solve_ivp(derivative, (0, 5), start, t_eval=[0, 1.5, 5], rtol=1e-6).y
+    found = table[table["sample"] == "new4"].pivot(index="gene", columns="time", values="value")
+    np.testing.assert_allclose(found, model.scaling.from_state(solved), atol=2e-3)
+
+
+def test_a_knock_out_has_the_simulator_s_effect(predict, data, starts):
+    truth = pd.read_csv(data / "truth.tsv", sep="\t")
+    hub = truth.source[~truth.source.isin(truth.target)].mode()[0]
+    system = {"network": truth, "rules": data / "rules.tsv", "times": [0, 5]}
+    free, silenced = (
+        phoenix_cli.simulate(initial=initial, **system).expression.filter(like="_t5")
+        for initial in (starts, starts.mul(starts.index != hub, axis=0))
+    )
+    table = predict("--times", 5, "--knockout", hub).table()
+    others = (table.gene != hub).to_numpy()
+    effect = (silenced - free).to_numpy().T.ravel()
+    assert (table.value[~others] == 0).all()
+    np.testing.assert_allclose(table.change, table.value - table.unperturbed, atol=1e-6)
+    assert np.corrcoef(table.change[others], effect[others])[0, 1] > 0.8
+
+
+def test_counts_go_in_and_come_out_as_counts(model, starts):
+    counts = transformed(model, Transform("counts", pseudocount=1.0))
+    logged = phoenix_cli.predict(model, starts, [2], hold={"G01": 0.5}, knockout="G02")
+    linear = phoenix_cli.predict(
+        counts, 2**starts - 1, [2], hold={"G01": 2**0.5 - 1}, knockout="G02"
+    )
+    np.testing.assert_allclose(linear.value, np.maximum(2**logged.value - 1, 0), atol=1e-3)
+
+
+def test_without_a_true_zero_a_knock_out_is_the_lowest_value(predict, model):
+    phoenix_cli.save_model(transformed(model, Transform("log", zero=None)), "ratios")
+    result = predict("--times", 1, "--knockout", "G01", model="ratios")
+    assert "lowest observed value" in result.err
+    np.testing.assert_allclose(result.table().query("gene == 'G01'").value, model.scaling.lowest[0])
+
+
+def test_an_ensemble_s_intervals_cover_new_noisy_samples(predict, ensemble_file, data):
+    table = predict("--times", "2,3,7,9", model=ensemble_file).table()
+    clean = pd.read_csv(data / "test_expression.tsv", sep="\t", index_col=0).filter(regex="t[1-9]")
+    noisy = clean.to_numpy().T.ravel() + np.random.default_rng(0).normal(0, 0.03, len(table))
+    assert ((table.lower < noisy) & (noisy < table.upper)).mean() > 0.88
+    assert (table.upper - table.lower).mean() < 0.4
+
+    held = predict(
+        "--times", 2, "--hold", "G01=0.25", "--plot", "f.svg", model=ensemble_file
+    ).table()
+    assert (held.query("gene == 'G01'")[["lower", "value", "upper"]] == 0.25).all(axis=None)
+    assert ((held.change_lower <= held.change) & (held.change <= held.change_upper)).all()
+    assert "<svg" in Path("f.svg").read_text()
+
+
+def test_extrapolation_is_finite_and_noted(predict):
+    assert "extrapolates" not in predict("--times", 9).err
+    result = predict("--times", "1e6", "--hold", "G01=1000")
+    assert np.isfinite(result.table().value).all()
+    assert "beyond the longest training series" in result.err
+    assert "outside the training range for 1 gene (G01)" in result.err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--times=-1"], "negative"),
+        (["--times=1", "--hold", "G01"], "GENE=VALUE"),
+        (["--times=1", "--hold", "G01=nan"], "cannot be held"),
+        (["--times=1", "--hold", "G01=1", "--knockout", "G01"], "twice"),
+        (["--times=1", "--knockout", "G99"], "G99"),
+        (["--times=1", "--plot", "figure.bmp"], ".png"),
+    ],
+)
+def test_bad_options_are_refused(predict, options, message):
+    result = predict(*options, "-o", "out.tsv")
+    assert (result.status, list(Path().iterdir())) == (2, [])
+    assert message in result.err
