@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phoenix_cli.data import names, series
-from phoenix_cli.data.aligning import States, align
+from phoenix_cli.data import lookup, names, series
+from phoenix_cli.data.aligning import States, align, distinct_names
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.describing import describe_dataset
-from phoenix_cli.data.design import Sheet
 from phoenix_cli.data.edges import Edges, match_edges
 from phoenix_cli.data.expression import Expression
 from phoenix_cli.data.measurements import measure, merged_genes
@@ -19,6 +18,7 @@ from phoenix_cli.data.names import Aliases, NameIndex
 from phoenix_cli.data.options import Direction, GeneList, InputOptions, Source
 from phoenix_cli.data.prepare import Inputs, prepare
 from phoenix_cli.data.prior import Prior
+from phoenix_cli.data.sheet import Sheet
 from phoenix_cli.data.timecourse import TimeCourse
 from phoenix_cli.data.times import SECONDS
 from phoenix_cli.data.wording import count, examples
@@ -27,6 +27,7 @@ from phoenix_cli.io.edge_reader import read_edges
 from phoenix_cli.io.expression_reader import Clues, open_expression
 from phoenix_cli.io.gene_reader import (
     Scores,
+    names_a_file,
     read_gene_list,
     read_gene_map,
     read_gene_sets,
@@ -49,6 +50,7 @@ __all__ = [
     "load_known_edges",
     "load_scores",
     "load_states",
+    "name_index",
 ]
 
 logger = logging.getLogger(__name__)
@@ -81,7 +83,9 @@ def load_dataset(
             "gene_map": map_checksum,
         }
         checksums = {role: checksum for role, checksum in found.items() if checksum}
-        inputs = Inputs(read, sheet, edges, regulators, everything, kept, pairs, checksums)
+        inputs = Inputs(
+            read, sheet, edges, regulators, everything, names_a_file(listed), kept, pairs, checksums
+        )
         return prepare(inputs, options)
 
 
@@ -100,7 +104,7 @@ def load_states(source: Source, model: "Model", options: InputOptions = DEFAULTS
     if missing.any():
         logger.warning("Missing values replaced by the gene's mean in training: %d", missing.sum())
     values = np.where(missing, model.scaling.means[:, None], values)
-    return States(tuple(read.samples), values, factors)
+    return States(distinct_names(read.samples), values, factors)
 
 
 def load_course(
@@ -128,7 +132,7 @@ def find_genes(genes: GeneList, model: "Model") -> np.ndarray:
     """The positions in the model of genes that the user names, in the order given."""
     index = NameIndex(model.genes, model.preparation.aliases)
     wanted = read_gene_list(genes, "list of genes")
-    return names.find_genes(wanted, index, "the model", model.preparation.dropped)
+    return lookup.find_genes(wanted, index, "the model", model.preparation.dropped)
 
 
 def load_edges(source: Source, direction: Direction | None = None) -> Edges:
@@ -147,7 +151,7 @@ def load_known_edges(
 ) -> Prior:
     """Read the distinct edges between these genes."""
     edges = read_edges(source, "known network", direction)
-    known, notes = match_edges(edges, _index(genes, aliases, gene_map), "Known network")
+    known, notes = match_edges(edges, name_index(genes, aliases, gene_map), "Known network")
     _tell(notes)
     return known
 
@@ -159,11 +163,11 @@ def load_gene_sets(
     gene_map: Source | None = None,
 ) -> dict[str, np.ndarray]:
     """Read gene sets, each as the ascending positions of its members among these genes."""
-    sets, index = read_gene_sets(source), _index(genes, aliases, gene_map)
+    sets, index = read_gene_sets(source), name_index(genes, aliases, gene_map)
     members = sorted({name for listed in sets.values() for name in listed})
     found = dict(zip(members, index.match_all(members), strict=True))
     covered = len({gene for positions in found.values() for gene in positions})
-    names.check_overlap(label_of(source, "gene set file"), members, covered, genes)
+    lookup.check_overlap(label_of(source, "gene set file"), members, covered, genes)
     logger.info("The gene sets hold %s of %s", f"{covered:,}", count(len(genes), "gene"))
     _tell(index.match([name for name in members if len(found[name]) < 2]).notes("Set members"))
     return {
@@ -177,6 +181,12 @@ def load_scores(source: Source, column: str | None = None) -> Scores:
     scores = read_scores(source, column)
     _tell(scores.notes)
     return scores
+
+
+def name_index(genes: Sequence[str], aliases: Aliases | None, gene_map: Source | None) -> NameIndex:
+    """Finds these genes by their own names, their aliases or the names in a gene map."""
+    pairs = [] if gene_map is None else read_gene_map(gene_map)[0]
+    return NameIndex(genes, names.add_aliases(genes, aliases, pairs) if pairs else aliases)
 
 
 def _read_sheet(source: Source | None) -> Sheet | None:
@@ -198,11 +208,6 @@ def _for_model(options: InputOptions, model: "Model", source: Source) -> InputOp
     return replace(options, layer=options.layer or (model.preparation.layer if is_h5ad else None))
 
 
-def _index(genes: Sequence[str], aliases: Aliases | None, gene_map: Source | None) -> NameIndex:
-    pairs = [] if gene_map is None else read_gene_map(gene_map)[0]
-    return NameIndex(genes, names.add_aliases(genes, aliases, pairs) if pairs else aliases)
-
-
 def _aligned(
     read: Expression,
     genes: list[str],
@@ -211,7 +216,7 @@ def _aligned(
     options: InputOptions,
     notes: list[str],
 ) -> tuple[np.ndarray, np.ndarray]:
-    index = _index(genes, names.add_aliases(genes, None, read.other_names), options.gene_map)
+    index = name_index(genes, names.add_aliases(genes, None, read.other_names), options.gene_map)
     values, factors, more = align(read.label, index, values, model.genes, model.preparation)
     _tell(notes + more)
     return values, factors

@@ -1,12 +1,14 @@
 """New samples, put on the genes and the scale that a model was fitted on."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from phoenix_cli.data.dataset import Preparation
-from phoenix_cli.data.names import Aliases, NameIndex, add_aliases, mismatch_hint
+from phoenix_cli.data.lookup import mismatch_hint
+from phoenix_cli.data.names import Aliases, NameIndex, add_aliases
 from phoenix_cli.data.transform import LOGGED, Transform, recognise_scale
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
@@ -45,6 +47,16 @@ def align(
             np.where(steady[:, None] >= 0, values[steady], np.nan)
         )
     return transform.apply(values[rows], factors), factors, notes
+
+
+def distinct_names(samples: np.ndarray) -> tuple[str, ...]:
+    """Number the repeats of a name, so that each start's rows can be told apart."""
+    seen: Counter[str] = Counter()
+    names = []
+    for name in samples:
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return tuple(names)
 
 
 def _rows_of(

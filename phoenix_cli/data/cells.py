@@ -36,21 +36,22 @@ def why_cells(expression: Expression, design: Design, some_values: np.ndarray) -
     """The evidence that the samples are single cells, or None."""
     rows = design.rows
     sparse = np.mean(some_values == 0) > 0.3
-    tied = float(rows.groupby([*SERIES, "time"]).size().median())
+    ties = rows.groupby([*SERIES, "time"]).size()
+    tied, series = ties.median(), rows.groupby(SERIES)["time"].nunique()
+    if design.pseudotime and len(rows) >= 20 and (sparse or expression.from_anndata or tied > 1):
+        return "they are ordered by pseudotime"
     followed = rows["trajectory"].nunique() > 1
     if tied >= (20 if sparse or followed or expression.from_anndata else 200):
         return f"about {tied:.0f} share each time"
-    series = rows.groupby(SERIES)["time"].nunique()
+    # A designed experiment repeats its times, across trajectories or in equal numbers.
     distinct = rows.drop_duplicates("sample")
-    on_one_grid = distinct["time"].nunique() <= 0.6 * len(distinct) and tied < 2
-    if design.pseudotime and (sparse or expression.from_anndata) and series.max() >= 20:
-        return "they are ordered by pseudotime"
-    if series.max() < LONG_SERIES or on_one_grid:
+    designed = distinct["time"].nunique() <= 0.6 * len(distinct) and np.mean(ties == tied) > 0.8
+    if series.max() < LONG_SERIES or designed:
         return None
     longest = rows[(rows[SERIES] == series.idxmax()).all(axis=1)].sort_values("time")
     if sparse or len(longest) > TOO_LONG_TO_BE_BULK:
         return f"one series has {count(len(longest), 'sample')}" + ", with many zeros" * int(sparse)
-    values = np.nan_to_num(expression.values(longest["sample"].to_numpy()))
+    values = np.nan_to_num(expression.values(longest["sample"].unique()))
     # Along a real path the squared distance grows with the lag; between cells it is all noise.
     near, far = (np.mean((values[:, lag:] - values[:, :-lag]) ** 2) for lag in (1, 2))
     if near > 0.85 * far:
@@ -60,7 +61,7 @@ def why_cells(expression: Expression, design: Design, some_values: np.ndarray) -
 
 def with_donors(design: Design) -> Design:
     """Cells follow their donor where no trajectory is named."""
-    if design.donors is None or design.rows["trajectory"].any():
+    if design.donors is None or (design.rows["trajectory"] != "").any():
         return design
     return design.with_rows(design.rows.assign(trajectory=design.donors[design.rows["sample"]]), [])
 

@@ -5,11 +5,21 @@ import re
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.data.cells import MOST_BINS
 from phoenix_cli.data.design import Design
 from phoenix_cli.data.wording import count, examples, tally
 from phoenix_cli.errors import InputError
 
 CONTROL = re.compile(r"(?i)control|ctrl|untreated|unstim(ulated)?|mock|vehicle|dmso|none|baseline")
+
+
+def without_time_labels(design: Design) -> Design:
+    """A condition column that only renames the times, as for DESeq2, names no conditions."""
+    pairs = design.rows[["condition", "time"]].drop_duplicates()
+    if len(pairs) < 2 or not (pairs["condition"].is_unique and pairs["time"].is_unique):
+        return design
+    note = "The conditions were ignored, as each names one time"
+    return design.with_rows(design.rows.assign(condition=""), [note])
 
 
 def share_start(design: Design, samples: np.ndarray) -> Design:
@@ -53,15 +63,17 @@ def share_trunk(design: Design, samples: np.ndarray) -> Design:
     notes = []
     by_label = rows.groupby("condition")["time"]
     starts, ends = by_label.quantile(0.02), by_label.quantile(0.95)
-    root = starts.idxmin()
+    root = str(starts.idxmin())
     late = starts.index[starts > by_label.get_group(root).quantile(0.1)].drop("", errors="ignore")
     only_trunk = late.size and ends[root] <= by_label.quantile(0.25)[late].min()
     named = starts.index.drop("", errors="ignore").drop(root, errors="ignore")
-    if late.size == named.size > 0 and (design.pseudotime or only_trunk or CONTROL.fullmatch(root)):
+    continuous = design.pseudotime or rows["time"].nunique() > MOST_BINS
+    if late.size == named.size > 0 and (continuous or only_trunk or CONTROL.fullmatch(root)):
         trunk = rows[rows["condition"] == root]
+        fork = by_label.min()[late].min()
         parts = [rows.drop(trunk.index) if only_trunk else rows]
         for name in late:
-            shared = trunk if only_trunk else trunk[trunk["time"] < starts[late].min()]
+            shared = trunk if only_trunk else trunk[trunk["time"] < fork]
             parts.append(shared.assign(condition=name))
             notes.append(f"{name} starts with {count(len(shared), 'cell')} of the trunk ({root})")
         rows = pd.concat(parts).drop_duplicates(["sample", "trajectory", "condition"])
@@ -99,6 +111,6 @@ def trajectories_as_conditions(design: Design, wanted: str | None) -> Design:
     """Let --condition pick a lineage that the sheet calls a trajectory."""
     rows = design.rows
     labels = {label.casefold() for label in rows["trajectory"].unique()}
-    if wanted is None or rows["condition"].any() or wanted.casefold() not in labels:
+    if wanted is None or (rows["condition"] != "").any() or wanted.casefold() not in labels:
         return design
     return design.with_rows(rows.assign(condition=rows["trajectory"], trajectory=""), [])

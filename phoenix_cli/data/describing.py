@@ -13,7 +13,7 @@ def describe_dataset(dataset: Dataset) -> list[str]:
     kind = {
         "trajectories": f"in {count(len(design), 'trajectory', 'trajectories')}",
         "unpaired": "as unpaired replicates",
-        "cells": f"in {count(preparation.bins, 'bin')}",
+        "cells": f"in {count(len(design[0].times), 'bin')}",
     }[course.replication]
     total = (
         sum(sum(series.counts) for series in design) if preparation.bins else len(course.samples)

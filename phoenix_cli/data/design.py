@@ -1,29 +1,20 @@
 """Each sample's time, trajectory and condition, from a sheet, annotations or the names."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from phoenix_cli.data import columns
 from phoenix_cli.data.expression import Expression
-from phoenix_cli.data.names import MISSING, match_samples
+from phoenix_cli.data.names import MISSING
 from phoenix_cli.data.options import InputOptions
 from phoenix_cli.data.sample_names import name_holds_time, sheet_from_names
+from phoenix_cli.data.sheet import Sheet, match_rows
 from phoenix_cli.data.times import read_times
-from phoenix_cli.data.wording import count, examples, tally
+from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
-
-
-@dataclass(frozen=True)
-class Sheet:
-    label: str
-    table: pd.DataFrame
-    checksum: str = ""
-
-    def sample_names(self) -> list[str]:
-        column = columns.choose_column("", list(self.table.columns), None, "", columns.SAMPLE)
-        return list(self.table.iloc[:, column or 0])
 
 
 @dataclass(frozen=True)
@@ -45,12 +36,13 @@ class Design:
 
 
 def read_design(expression: Expression, sheet: Sheet | None, options: InputOptions) -> Design:
+    notes: list[str] = []
     if sheet is None:
-        label, positions, notes = expression.label, np.arange(len(expression.samples)), []
-        table = expression.annotations
+        label, table = expression.label, expression.annotations
+        positions = np.arange(len(expression.samples))
     else:
         label = sheet.label
-        table, positions, notes = _matched_rows(sheet, expression, options)
+        table, positions, notes = match_rows(sheet, expression, options)
     time_columns = columns.choose_time_columns(label, list(table.columns), options.time_column)
     if not time_columns:
         if sheet is not None or _lacks_times(expression):
@@ -62,7 +54,7 @@ def read_design(expression: Expression, sheet: Sheet | None, options: InputOptio
         table, time_columns = _table_from_names(expression), [0]
         notes.append("Times were read from the samples' names; --samples overrides this")
     elif sheet is None or table.columns[time_columns[0]].lower() != "time":
-        notes.append(f"Times were read from {examples(table.columns[time_columns], 12)}")
+        notes.append(_time_note(list(table.columns), time_columns))
     replicates = sheet is None and table is not expression.annotations
     design = _from_columns(label, table, positions, time_columns, options, replicates)
     timed = design.rows["time"].notna()
@@ -73,6 +65,12 @@ def read_design(expression: Expression, sheet: Sheet | None, options: InputOptio
     rows = design.rows[timed].drop_duplicates()
     _check_one_time_each(label, rows, expression)
     return replace(design, rows=rows.reset_index(drop=True), notes=notes + design.notes)
+
+
+def _time_note(header: list[str], chosen: list[int]) -> str:
+    note = f"Times were read from {examples((header[column] for column in chosen), 12)}"
+    others = [name for name in np.delete(header, chosen) if columns.is_pseudotime(name)]
+    return note + f"; --time-column picks another ({examples(others)})" * bool(others)
 
 
 def _lacks_times(expression: Expression) -> bool:
@@ -87,46 +85,8 @@ def _table_from_names(expression: Expression) -> pd.DataFrame:
         expression.label, samples, list(annotations["title"]) if titled else samples
     )
     given = annotations.drop(columns=["title", "replicate"], errors="ignore")
-    stated = {name.lower() for name in given}
+    stated = {name.lower() for name in given.columns}
     return pd.concat([table[[name for name in table if name not in stated]], given], axis=1)
-
-
-def _matched_rows(
-    sheet: Sheet, expression: Expression, options: InputOptions
-) -> tuple[pd.DataFrame, np.ndarray, list[str]]:
-    table, samples = sheet.table, list(expression.samples)
-    if repeated := sorted(set(expression.samples[pd.Index(samples).duplicated()])):
-        raise InputError(
-            f"{expression.label} has several samples called {examples(repeated)}, which a sample "
-            "sheet cannot tell apart. Give each a name of its own."
-        )
-    header = list(table.columns)
-    named = columns.choose_column(
-        sheet.label, header, options.sample_column, "--sample-column", columns.SAMPLE
-    )
-    names = table.iloc[:, named or 0].to_numpy()
-    positions = match_samples(names, samples)
-    if options.sample_column is None and not (positions >= 0).any():
-        found = [match_samples(cells.to_numpy(), samples) for _, cells in table.items()]
-        best = int(np.argmax([len(np.unique(each[each >= 0])) for each in found]))
-        if (found[best] >= 0).any():
-            names, positions = table.iloc[:, best].to_numpy(), found[best]
-    timed = table.iloc[:, columns.time_columns(header) or slice(None)].ne("").any(axis=1)
-    unmeasured = sorted(set(names[(positions < 0) & timed]) - {""})
-    unlisted = sorted(np.delete(expression.samples, positions[positions >= 0]))
-    if (unmeasured and unlisted) or not (positions >= 0).any():
-        raise InputError(
-            f"{sheet.label} does not match the expression data. {count(len(unmeasured), 'name')} "
-            f"only in the sheet: {examples(unmeasured, 10)}. {count(len(unlisted), 'name')} only in "
-            f"the data: {examples(unlisted, 10)}. Correct the names, or remove the sheet's rows "
-            "for samples that were not measured."
-        )
-    notes = tally("Samples in the sheet that were not measured", unmeasured)
-    notes += tally("Samples that the sheet does not list, left out", unlisted)
-    found_rows = positions >= 0
-    respelled = names[found_rows][names[found_rows] != expression.samples[positions[found_rows]]]
-    notes += tally("Samples matched under another spelling", set(respelled))
-    return table[found_rows].reset_index(drop=True), positions[found_rows], notes
 
 
 def _from_columns(
@@ -146,13 +106,14 @@ def _from_columns(
     trajectory = labels(options.trajectory_column, "--trajectory-column", columns.TRAJECTORY)
     condition = labels(options.condition_column, "--condition-column", columns.CONDITION)
     replicate = labels(options.trajectory_column and "none", "", ("replicate",) * replicates)
-    parts, notes, unit = [], [], None
+    parts, unit = [], None
+    notes: list[str] = []
     for column in time_columns:
         name = header[column]
         times, unit = read_times(table.iloc[:, column], label, columns.unit_in_name(name))
         if len(time_columns) > 1:
             lineage = condition + "_" + name if condition.nunique() > 1 else name
-        elif options.condition_column is None and not condition.any():
+        elif options.condition_column is None and (condition == "").all():
             lineage, notes = _implied_condition(table, times)
         else:
             lineage = condition
@@ -185,9 +146,8 @@ def _implied_condition(table: pd.DataFrame, times: np.ndarray) -> tuple[pd.Serie
                 chosen[table.columns[column]] = labels
     if not chosen:
         return pd.Series("", table.index), []
-    first, *others = chosen.values()
     note = f"Conditions were read from {examples(chosen)}; --condition-column overrides this"
-    return first.str.cat(others, sep="_") if others else first, [note]
+    return reduce(lambda first, second: first + "_" + second, chosen.values()), [note]
 
 
 def _one_spelling(rows: pd.DataFrame, name: str) -> pd.Series:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.names import NameIndex, check_overlap, date_like, mismatch_hint
+from phoenix_cli.data.lookup import check_overlap, mismatch_hint
+from phoenix_cli.data.names import Match, NameIndex, date_like
 from phoenix_cli.data.prior import Prior
 from phoenix_cli.data.wording import count, examples, tally
 from phoenix_cli.errors import InputError
@@ -33,10 +34,11 @@ def match_edges(edges: Edges, index: NameIndex, what: str) -> tuple[Prior, list[
     """The distinct edges between the index's genes, and notes on all that was left out."""
     source_names, target_names = edges.names("source"), edges.names("target")
     source_match, target_match = index.match(source_names), index.match(target_names)
-    _check_sides(edges, source_match.positions, target_match.positions, index)
-    sources = source_match.positions[edges.table["source"].cat.codes.to_numpy()]
-    targets = target_match.positions[edges.table["target"].cat.codes.to_numpy()]
-    weights, signs = edges.table["weight"].to_numpy(), edges.table["sign"].to_numpy()
+    _check_sides(edges, {"source": source_match.matched(), "target": target_match.matched()}, index)
+    rows, sources = _genes_of(edges.table["source"].cat.codes.to_numpy(), source_match)
+    repeats, targets = _genes_of(edges.table["target"].cat.codes.to_numpy()[rows], target_match)
+    rows, sources = rows[repeats], sources[repeats]
+    weights, signs = (edges.table[name].to_numpy()[rows] for name in ("weight", "sign"))
     if not (signs < 0).any():
         signs = np.zeros_like(signs)
 
@@ -63,13 +65,13 @@ def match_edges(edges: Edges, index: NameIndex, what: str) -> tuple[Prior, list[
         "edges listed with both signs, whose sign is taken as unknown": conflicts,
     }
     notes = [
-        f"{what}: {np.sum(source_match.positions >= 0):,} of {count(len(source_names), 'source')} "
-        f"and {np.sum(target_match.positions >= 0):,} of {count(len(target_names), 'target')} "
+        f"{what}: {source_match.found().sum():,} of {count(len(source_names), 'source')} "
+        f"and {target_match.found().sum():,} of {count(len(target_names), 'target')} "
         "are measured",
         *edges.notes,
         *source_match.notes(f"{what}: sources"),
         *target_match.notes(f"{what}: targets"),
-        *tally(f"{what}: sources not measured", np.array(source_names)[source_match.positions < 0]),
+        *tally(f"{what}: sources not measured", np.array(source_names)[~source_match.found()]),
         *(f"{what}: {reason}: {number:,}" for reason, number in counts.items() if number),
         *(f"{what}: {note}" for note in date_like(sorted({*source_names, *target_names}))),
     ]
@@ -82,6 +84,18 @@ def restrict(prior: Prior, kept: np.ndarray) -> Prior:
     rows = kept[prior.sources] & kept[prior.targets]
     sources, targets = positions[prior.sources[rows]], positions[prior.targets[rows]]
     return Prior(sources, targets, prior.weights[rows], prior.signs[rows])
+
+
+def _genes_of(codes: np.ndarray, match: Match) -> tuple[np.ndarray, np.ndarray]:
+    """A row and a gene for each gene that each row's name fits; -1 where it fits none."""
+    choices = [genes or [-1] for genes in match.genes]
+    sizes = np.array([len(genes) for genes in choices])
+    flat = np.array([gene for genes in choices for gene in genes], dtype=np.int64)
+    if len(flat) == len(choices):
+        return np.arange(len(codes)), flat[codes]
+    rows = np.repeat(np.arange(len(codes)), sizes[codes])
+    from_last = np.cumsum(sizes[codes])[rows] - np.arange(len(rows))
+    return rows, flat[np.cumsum(sizes)[codes][rows] - from_last]
 
 
 def _merged(
@@ -100,17 +114,17 @@ def _merged(
     return prior, int(np.sum(activates & represses))
 
 
-def _check_sides(edges: Edges, sources: np.ndarray, targets: np.ndarray, index: NameIndex) -> None:
+def _check_sides(edges: Edges, found: dict[str, np.ndarray], index: NameIndex) -> None:
     names = sorted({*edges.names("source"), *edges.names("target")})
-    found = {"source": np.unique(sources[sources >= 0]), "target": np.unique(targets[targets >= 0])}
     check_overlap(edges.label, names, len(np.union1d(*found.values())), index.genes)
     for side, other in (("source", "target"), ("target", "source")):
         if not found[side].size:
             raise InputError(
-                f"{edges.label} has {count(found[other].size, other)} among the measured genes, but "
-                f"none of its {count(len(edges.names(side)), side)} ({examples(edges.names(side))})"
-                f" is. The data has {examples(index.genes)}. The {side}s may be motifs or "
-                "complexes, or may have been filtered out of the expression table. "
+                f"{edges.label} has {count(found[other].size, other)} among the measured genes, "
+                f"but none of its {count(len(edges.names(side)), side)} "
+                f"({examples(edges.names(side))}) is. The data has {examples(index.genes)}. The "
+                f"{side}s may be motifs or complexes, or may "
+                "have been filtered out of the expression table. "
                 + mismatch_hint(edges.names(side), index.genes)
             )
 

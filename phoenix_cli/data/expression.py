@@ -34,6 +34,10 @@ class Expression:
     notes: list[str] = field(default_factory=list)
     from_anndata: bool = False
 
+    def __post_init__(self) -> None:
+        if not len(self.genes):
+            raise InputError(f"{self.label} names no genes. Put their names in the first column.")
+
     def blocks(self) -> Iterator[tuple[slice, slice, Any]]:
         """Parts of the matrix that are cheap to read, each with its samples and its genes."""
         samples, genes = self.matrix.shape

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.data import cells, conditions
-from phoenix_cli.data.design import Design, Sheet, read_design
+from phoenix_cli.data.design import Design, read_design
 from phoenix_cli.data.expression import Expression, distinct_genes
 from phoenix_cli.data.names import date_like
 from phoenix_cli.data.options import InputOptions, Scale
 from phoenix_cli.data.series import content_order
+from phoenix_cli.data.sheet import Sheet
 from phoenix_cli.data.transform import LOGGED
 from phoenix_cli.data.wording import tally
 
@@ -42,6 +43,7 @@ def measure(
     design = read_design(expression, sheet, options)
     if options.condition is None and usual_condition in set(design.rows["condition"]):
         options = replace(options, condition=usual_condition)
+    design = conditions.without_time_labels(design)
     design = replace(design, notes=expression.notes + design.notes)
     if options.bins is None:
         reason = cells.why_cells(expression, design, expression.some_values())
@@ -69,9 +71,9 @@ def merged_genes(
     expression: Expression, values: np.ndarray, scale: Scale
 ) -> tuple[list[str], np.ndarray, list[str]]:
     """The distinct genes in order, their values, and notes on their names."""
-    genes, values = distinct_genes(expression.genes, values, add=scale == "counts")
+    genes, values = distinct_genes(expression.genes, values, add=scale in LOGGED)
     repeated = set(expression.genes[pd.Index(expression.genes).duplicated()])
-    rule = "summed" if scale == "counts" else "averaged"
+    rule = "summed" if scale in LOGGED else "averaged"
     notes = tally(f"Genes on several rows, which were {rule}", repeated)
     return genes, values, notes + date_like(genes)
 
@@ -96,5 +98,5 @@ def _failed(values: np.ndarray, scale: Scale) -> np.ndarray:
     blank = np.isnan(values).all(axis=0)
     if scale not in LOGGED or blank.all():
         return blank
-    totals = np.nansum(values, axis=0, dtype=np.float64)
+    totals = np.asarray(np.nansum(values, axis=0, dtype=np.float64))
     return blank | (totals < FAILED_DEPTH * np.median(totals[~blank]))

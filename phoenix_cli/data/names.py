@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
-from phoenix_cli.data.wording import count, examples, tally
-from phoenix_cli.errors import InputError
+from phoenix_cli.data.wording import tally
 
 Aliases = Mapping[str, Sequence[str]]
 """The other names of each gene that has any."""
@@ -40,13 +38,22 @@ def date_like(names: Sequence[str]) -> list[str]:
     if 2 * sum(name.isdigit() for name in names) > len(names):
         return []
     what = "Names kept as typed that a spreadsheet may have turned into dates"
-    return tally(what, filter(_DATE.fullmatch, names))
+    return tally(what, (name for name in names if _DATE.fullmatch(name)))
 
 
 @dataclass(frozen=True)
 class Match:
     positions: np.ndarray  # per name, int64; -1 where no single gene has it
+    genes: list[list[int]]  # per name, all the genes that have it, such as a symbol's probes
     inexact: dict[str, list[str]]  # how names were matched, or why not -> those names
+
+    def found(self) -> np.ndarray:
+        """Per name, whether any gene has it."""
+        return np.array([bool(genes) for genes in self.genes], dtype=bool)
+
+    def matched(self) -> np.ndarray:
+        """The distinct genes that the names fit."""
+        return np.array(sorted({gene for genes in self.genes for gene in genes}), dtype=np.int64)
 
     def notes(self, what: str) -> list[str]:
         return [
@@ -75,10 +82,10 @@ class NameIndex:
             if len(genes) == 1:
                 positions[place] = genes[0]
             if len(genes) > 1:
-                how = "left out because they fit several genes"
+                how = "that fit several genes, and count for each"
             if how:
                 inexact[how].append(names[place])
-        return Match(positions, dict(inexact))
+        return Match(positions, [genes for _, genes in found], dict(inexact))
 
     def match_all(self, names: Sequence[str]) -> list[list[int]]:
         """Every gene that each name fits, with a probe `A /// B` counting for both."""
@@ -86,11 +93,13 @@ class NameIndex:
         for gene, others in self.aliases.items():
             parts[gene] = parts.get(gene, []) + "///".join(others).split("///")
         index = NameIndex(self.genes, {g: [p.strip() for p in parts[g]] for g in parts})
-        found = index._candidates(names, any_case=False)
-        return [
-            sorted({*genes, *index._by_alias.get(without_version(name), ())})
-            for name, (_, genes) in zip(names, found, strict=True)
-        ]
+        pieces = [[piece.strip() for piece in name.split("///")] for name in names]
+        distinct = sorted({piece for each in pieces for piece in each})
+        found = {
+            piece: {*genes, *index._by_alias.get(without_version(piece), ())}
+            for piece, genes in zip(distinct, index.match(distinct).genes, strict=True)
+        }
+        return [sorted({gene for piece in each for gene in found[piece]}) for each in pieces]
 
     def close_to(self, name: str) -> list[str]:
         every = {other.casefold(): other for other in [*self._by_alias, *self.genes]}
@@ -106,7 +115,9 @@ class NameIndex:
         }
         throughout = any_case or 10 * len(folded) >= len(taken)
         for place, genes in folded.items():
-            if throughout:
+            if len({_folded(self.genes[gene]) for gene in genes}) < len(genes):
+                found[place] = ("left out, as several measured genes differ only in case", [])
+            elif throughout:
                 found[place] = ("matched in another letter case, as from another species", genes)
             else:
                 found[place] = ("left out, though a measured gene differs only in case", [])
@@ -159,79 +170,3 @@ def add_aliases(
         for gene in genes
     }
     return {gene: sorted(others) for gene, others in merged.items() if others}
-
-
-def check_overlap(label: str, names: Sequence[str], matched: int, genes: Sequence[str]) -> None:
-    """Refuse distinct `names` of which none, or no more than chance would give, were matched."""
-    smaller = min(len(names), len(genes))
-    if matched >= max(0.05 * smaller, min(3, smaller // 2 + 1)):
-        return
-    found = f"only {matched:,}" if matched else "none"
-    raise InputError(
-        f"{label} matches {'next to ' if matched else ''}nothing: {found} of its "
-        f"{count(len(names), 'name')} ({examples(names)}) are among the "
-        f"{count(len(genes), 'gene')} of the data ({examples(genes)}). {mismatch_hint(names, genes)}"
-    )
-
-
-def mismatch_hint(names: Sequence[str], genes: Sequence[str]) -> str:
-    def are_accessions(some: Sequence[str]) -> bool:
-        return any(map(ACCESSION.fullmatch, some[:50]))
-
-    cause = (
-        "One side has Ensembl or RefSeq IDs and the other does not."
-        if are_accessions(names) != are_accessions(genes)
-        else "They may be for different species, or use different kinds of ID."
-    )
-    return f"{cause} Pair the names with --gene-map FILE (two columns, or a GTF)."
-
-
-def find_genes(
-    names: Sequence[str], index: NameIndex, where: str, dropped: Mapping[str, Sequence[str]]
-) -> np.ndarray:
-    """The positions of genes that the user named. Each must be there."""
-    positions = index.match(names, any_case=True).positions
-    absent = [name for name, position in zip(names, positions, strict=True) if position < 0]
-    if not absent:
-        return positions
-    name = absent[0]
-    others = f" Also not found: {examples(absent[1:])}." if absent[1:] else ""
-    for reason, genes in dropped.items():
-        if NameIndex(genes, index.aliases).match([name], any_case=True).positions[0] >= 0:
-            raise InputError(
-                f"The gene {name} was filtered out when the model was fitted, as {reason}. "
-                f"To keep it, fit again with --keep-genes {name}.{others}"
-            )
-    if len(several := index.match_all([name])[0]) > 1:
-        choices = examples(index.genes[position] for position in several)
-        raise InputError(f"The name {name} fits several genes: {choices}. Give one of these.")
-    close = index.close_to(name)
-    hint = f"Did you mean {examples(close)}?" if close else f"It has {examples(index.genes)}."
-    raise InputError(f"The gene {name} is not in {where}. {hint}{others}")
-
-
-def match_samples(names: Sequence[str], samples: Sequence[str]) -> np.ndarray:
-    """The position of each name among the samples, or -1, despite R's and aligners' changes."""
-    codes, distinct = pd.factorize(np.asarray(names, dtype=object))
-    positions = np.full(len(distinct), -1, dtype=np.int64)
-    free = np.ones(len(samples), dtype=bool)
-    for key in (str, _sample_key, lambda name: _sample_key(file_stem(name))):
-        wanted, open_samples = np.flatnonzero(positions < 0), np.flatnonzero(free)
-        if not wanted.size or not open_samples.size:
-            break
-        ours = pd.Series(open_samples, index=[key(samples[place]) for place in open_samples])
-        theirs = pd.Index([key(name) for name in distinct[wanted]])
-        found = ours[~ours.index.duplicated(keep=False)].reindex(theirs, fill_value=-1).to_numpy()
-        positions[wanted] = np.where(theirs.duplicated(keep=False), -1, found)
-        free[positions[positions >= 0]] = False
-    return positions[codes]
-
-
-def file_stem(name: str) -> str:
-    """A sample's name, where a counting tool wrote the path of its alignment file."""
-    stem = re.sub(r"(?i)(_?Aligned|_sorted)?(\.[a-z]{3,})*\.(bam|sam|cram)$", "", name)
-    return name if stem == name else re.split(r"[/\\]", stem)[-1]
-
-
-def _sample_key(name: str) -> str:
-    return re.sub(r"[\W_]+", ".", re.sub(r"^x(?=\d)", "", name.casefold()))

@@ -6,20 +6,19 @@ import numpy as np
 
 from phoenix_cli.data import depth, series
 from phoenix_cli.data.dataset import Dataset, Preparation
-from phoenix_cli.data.design import Sheet
 from phoenix_cli.data.edges import Edges, match_edges, restrict
 from phoenix_cli.data.expression import Expression
+from phoenix_cli.data.filtering import check_genes_left, filter_genes
+from phoenix_cli.data.lookup import check_overlap, find_genes
 from phoenix_cli.data.measurements import Measurements, measure
-from phoenix_cli.data.names import NameIndex, add_aliases, check_overlap, find_genes
+from phoenix_cli.data.names import NameIndex, add_aliases
 from phoenix_cli.data.options import InputOptions, Scale
 from phoenix_cli.data.prior import Prior
 from phoenix_cli.data.scaling import Scaling
+from phoenix_cli.data.sheet import Sheet
 from phoenix_cli.data.transform import LOGGED, Transform, choose_transform, recognise_scale
 from phoenix_cli.data.wording import count, tally
 from phoenix_cli.errors import InputError
-
-FEWEST_COUNTS = 5
-FEWEST_CELLS = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Inputs:
     edges: Edges | None = None
     regulators: list[str] | None = None  # the names given, unless that is "all"
     all_regulators: bool = False
+    regulators_from_file: bool = False
     keep_genes: list[str] = field(default_factory=list)
     gene_map: list[tuple[str, str]] = field(default_factory=list)
     checksums: dict[str, str] = field(default_factory=dict)
@@ -51,11 +51,15 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     design = series.form_series(measured.design, values, measured.names, measured.condition)
     prior, prior_notes = match_edges(inputs.edges, index, "Prior") if inputs.edges else (None, [])
     named, regulators, regulator_notes = _named_genes(inputs, index, prior)
-    dropped, variances = _filter(measured, values, transform, named, regulators, options.top_genes)
+    dropped, variances = filter_genes(
+        measured, values, transform, named, regulators, options.top_genes
+    )
     kept = ~np.any([np.zeros(len(genes), dtype=bool), *dropped.values()], axis=0)
-    _check_genes_left(expression.label, kept, variances)
+    check_genes_left(expression.label, kept, variances)
     if inputs.all_regulators or not regulators.any():
         regulators = kept
+    if not regulators[kept].any():
+        raise InputError("No candidate regulator is expressed. Name others with --regulators.")
 
     names = np.array(genes, dtype=object)
     notes = design.notes + notes
@@ -132,58 +136,16 @@ def _named_genes(
         if prior is not None:
             regulators[prior.sources] = True
         return named, regulators, []
-    # A short list is typed, so a name that is not found is a slip. A long one is a catalogue.
-    if len(inputs.regulators) < 10:
+    # A typed name that is not found is a slip, but a file is often a catalogue of all factors.
+    if not inputs.regulators_from_file:
         regulators[find_genes(inputs.regulators, index, "the expression data", {})] = True
         return named | regulators, regulators, []
     match = index.match(inputs.regulators)
-    regulators[match.positions[match.positions >= 0]] = True
+    regulators[match.matched()] = True
     check_overlap("The list of regulators", inputs.regulators, regulators.sum(), index.genes)
-    absent = np.array(inputs.regulators)[match.positions < 0]
+    absent = np.array(inputs.regulators)[~match.found()]
     notes = match.notes("Regulators") + tally("Regulators that were not measured", absent)
-    return named | regulators, regulators, notes
-
-
-def _filter(
-    measured: Measurements,
-    values: np.ndarray,
-    transform: Transform,
-    named: np.ndarray,
-    regulators: np.ndarray,
-    top_genes: int | None,
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """A mask of genes for each reason to drop them, and every gene's variance."""
-    blank = np.isnan(values).all(axis=1)
-    highest, lowest = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
-    variances, varying = np.zeros(len(values)), highest > lowest
-    variances[varying] = np.nanvar(values[varying], axis=1, dtype=np.float64)
-    dropped = {"having no values": blank}
-    free = ~blank & ~named
-    if measured.detected is not None:
-        why = f"unexpressed (detected in fewer than {FEWEST_CELLS} cells)"
-        dropped[why] = free & (measured.detected < FEWEST_CELLS)
-    elif transform.scale in LOGGED:
-        least = FEWEST_COUNTS if transform.scale == "counts" else transform.pseudocount
-        why = f"unexpressed (below {least:g} in every sample)"
-        dropped[why] = free & (highest < np.log2(least + transform.pseudocount))
-    if top_genes is not None:
-        left = np.flatnonzero(~np.any(list(dropped.values()), axis=0))
-        quiet = np.zeros(len(values), dtype=bool)
-        quiet[left[np.argsort(-variances[left], kind="stable")[top_genes:]]] = True
-        why = f"not among the {top_genes:,} most variable (--top-genes)"
-        dropped[why] = quiet & ~named & ~regulators
-    return dropped, variances
-
-
-def _check_genes_left(label: str, kept: np.ndarray, variances: np.ndarray) -> None:
-    if kept.sum() < 2:
-        raise InputError(
-            f"{label} has {count(int(kept.sum()), 'usable gene')} of {len(kept):,}, and a network "
-            "needs two. The table must have a row for each gene and a column for each sample, or "
-            "the reverse; check --genes-in and --scale."
-        )
-    if not variances[kept].any():
-        raise InputError(f"{label} has no gene that changes between samples.")
+    return named, regulators, notes
 
 
 def _among_kept(
@@ -207,7 +169,7 @@ def _among_kept(
 def _scaling(values: np.ndarray, variances: np.ndarray, time_unit: float) -> Scaling:
     """Constant genes are kept out of the spread, so that adding one changes nothing else."""
     return Scaling(
-        means=np.nanmean(values, axis=1, dtype=np.float64).astype(np.float32),
+        means=np.asarray(np.nanmean(values, axis=1, dtype=np.float64), dtype=np.float32),
         spread=4 * float(np.sqrt(variances[variances > 0].mean())),
         lowest=np.nanmin(values, axis=1),
         highest=np.nanmax(values, axis=1),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.names import file_stem
+from phoenix_cli.data.sheet import file_stem
 from phoenix_cli.data.times import PREFIX, UNIT
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
@@ -104,7 +104,7 @@ def _labels(parts: list[_Parts]) -> pd.DataFrame:
         raise _Unclear(f"{letters} in the samples' names may be conditions or replicates")
     varies = sheet.nunique() > 1
     varies["replicate"] &= not varies["trajectory"]
-    return sheet[[name for name in sheet if name == "time" or varies[name]]]
+    return sheet[[name for name in sheet.columns if name == "time" or varies[name]]]
 
 
 def _check_bare_numbers(parts: list[_Parts], names: Sequence[str], sheet: pd.DataFrame) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def form_series(design: Design, values: np.ndarray, names: np.ndarray, chosen: s
     parts, notes = [], []
     for condition, rows in design.rows.groupby("condition"):
         rows = rows.sort_values(["time", "sample"], ignore_index=True)
-        if not rows["trajectory"].any() and _labels_pair_samples(rows, values):
+        if (rows["trajectory"] == "").all() and _labels_pair_samples(rows, values):
             rows["trajectory"] = rows["replicate"]
             said = ["Replicates with one label resemble each other, and are taken as trajectories"]
         else:
@@ -50,7 +51,8 @@ def build_course(
     places = rows.groupby(["series", "time"])
     first = places["sample"].first().reset_index()
     combined = combine_rows(values.T, rows["sample"].to_numpy(), places.ngroup().to_numpy())
-    paired: Replication = "trajectories" if rows["trajectory"].any() else "unpaired"
+    unpaired = (rows["trajectory"] == "").all() and rows["series"].max() > 0
+    paired: Replication = "unpaired" if unpaired else "trajectories"
     return TimeCourse(
         tuple(genes),
         tuple(names[first["sample"]]),
@@ -92,7 +94,7 @@ def _labels_pair_samples(rows: pd.DataFrame, values: np.ndarray) -> bool:
         return False
     agreement = []
     by_time = [part.set_index("replicate")["sample"] for _, part in rows.groupby("time")]
-    for earlier, later in zip(by_time, by_time[1:], strict=False):
+    for earlier, later in pairwise(by_time):
         labels = earlier.index.intersection(later.index)
         if len(labels) > 1:
             pair = [values[:, samples[labels].to_numpy()] for samples in (earlier, later)]

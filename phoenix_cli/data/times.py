@@ -89,9 +89,9 @@ def _check_units(
         raise InputError(
             f"{where} has the time {vague[0]}, which may be minutes or months. Write min or mo."
         )
-    if grouped := [text for text in texts if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text)]:
-        if not any(re.search(r",(\d{1,2}|\d{4,})\b|^0,", text) for text in texts):
-            raise InputError(
-                f"{where} has the time {grouped[0]}, whose comma may mark decimals or thousands. "
-                "Write it with a decimal point and no thousands separator."
-            )
+    grouped = [text for text in texts if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text)]
+    if grouped and not any(re.search(r",(\d{1,2}|\d{4,})\b|^0,", text) for text in texts):
+        raise InputError(
+            f"{where} has the time {grouped[0]}, whose comma may mark decimals or thousands. "
+            "Write it with a decimal point and no thousands separator."
+        )

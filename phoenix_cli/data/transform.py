@@ -55,15 +55,15 @@ def recognise_scale(values: np.ndarray) -> Scale:
     nonzero = values[values != 0]
     if not nonzero.size:
         return "unit"
-    low, high, top = np.quantile(nonzero, [0.005, 0.995, 0.999])
-    mostly_positive = -low < 0.35 * high
+    low, middle, high, top = np.quantile(nonzero, [0.005, 0.5, 0.995, 0.999])
+    mostly_positive = -low < 0.35 * high and middle > 0
     if mostly_positive and high <= 1.5:
         return "unit"
     whole = np.mean(nonzero == np.round(nonzero))
     if top > LARGEST_LOG and mostly_positive:
         # Salmon and RSEM give fractional counts, yet whole ones for genes with unique reads.
         return "counts" if whole > 0.2 and nonzero.min() > 0 else "linear"
-    if whole == 1 and low > 0 and nonzero.size < 0.8 * values.size:
+    if whole == 1 and low > 0 and values.size >= 100:
         return "counts"
     return "centred" if np.mean(nonzero < 0) > 0.3 else "log"
 

@@ -32,8 +32,8 @@ NOT_WEIGHTS = ("pmid", "pmids", "pubmed", "reference", "references", "pvalue", "
 _WORDS = {
     1: "+ ac act activation activates activate activator activating up positive induces -> "
     "stimulation stimulates",
-    -1: "- − re rep repression represses repress repressor repressing inhibition inhibits inhibit "
-    "inhibitor inh down negative -|",
+    -1: "- \u2212 re rep repression represses repress repressor repressing inhibition inhibits "
+    "inhibit inhibitor inh down negative -|",
     0: "? +- +/- unknown dual both pd pp regulates regulation",
 }
 SIGN_OF = {word: sign for sign, words in _WORDS.items() for word in words.split()}

@@ -12,9 +12,10 @@ import pyarrow as pa
 from phoenix_cli.data.columns import annotation_columns, time_columns
 from phoenix_cli.data.expression import GENE_COLUMNS, SUMMARY_ROW, SYMBOL_COLUMNS, Expression
 from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.names import column_key, match_samples
+from phoenix_cli.data.names import column_key
 from phoenix_cli.data.options import InputOptions, Source
 from phoenix_cli.data.sample_names import name_holds_time
+from phoenix_cli.data.sheet import match_samples
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 from phoenix_cli.io import anndata_reader
@@ -48,7 +49,7 @@ def open_expression(source: Source, options: InputOptions, clues: Clues) -> Iter
             yield expression
         return
     if isinstance(source, pd.DataFrame) and _index_holds_names(source):
-        source = source.rename_axis(source.index.name or "")
+        source = source.rename_axis(str(source.index.name or ""))
     # No name holds the table, so that its text is freed before the caller's work starts.
     yield _from_table(read_table(source, ROLE, ragged=False), options, clues)
 
@@ -99,7 +100,7 @@ def _genes_in_columns(table: Table, options: InputOptions, clues: Clues) -> bool
     rows, columns = list(table.text(0)), table.header[1:]
     genes = {gene.casefold() for gene in clues.genes}
     tests: list[Callable[[list[str]], float]] = [
-        lambda names: np.sum(match_samples(clues.samples, names) >= 0),
+        lambda names: int(np.sum(match_samples(clues.samples, names) >= 0)),
         lambda names: -len(genes.intersection(map(str.casefold, names))),
     ]
     for like_samples in tests:
@@ -163,10 +164,10 @@ def _by_columns(table: Table, options: InputOptions) -> Expression:
     samples = numbered if names is None else table.text(names)
     matrix = _matrix(table, columns, samples, genes, "gene {column}, sample {row}").T
     annotations = table.select([column for column in about if column != names]).frame()
-    if names is None:
-        _mark_series(table, annotations)
     notes = ["The table has its genes in columns"]
     notes += tally("Columns that are not genes", annotations.columns)
+    if names is None:
+        _mark_series(table, annotations)
     return Expression(table.label, genes, samples, matrix, table.checksum, annotations, [], notes)
 
 
@@ -187,7 +188,8 @@ def _matrix(
     if not columns:
         raise InputError(
             f"{table.label} has no column of expression values. Its columns are "
-            f"{examples(table.header, 8)}. Check that the files are given in the right order."
+            f"{examples(table.header, 8)}. A sample sheet goes to --samples, and a network to "
+            "--prior."
         )
     sizes = (len(rows), len(names)) if cell.startswith("gene {row}") else (len(names), len(rows))
     check_limit(table.label, sizes[0], "genes")

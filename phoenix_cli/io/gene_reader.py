@@ -34,23 +34,24 @@ class Scores:
 
 def read_gene_list(genes: GeneList, role: str) -> list[str]:
     """Distinct names, from text with commas, a file's first column, or a sequence."""
-    if not is_path(genes):
-        names = [str(name) for name in genes]  # type: ignore[union-attr]
-    elif isinstance(genes, str) and not _names_a_file(genes):
-        names = genes.split(",")
-    else:
+    if names_a_file(genes):
         lines = _lines(read_content(genes, role))
         rows = [re.split(r"[\t,;]", line.replace('"', "")) for line in lines]
         names = rows[0] if len(rows) == 1 else [row[0] for row in rows]
         if len(rows) > 1 and column_key(names[0]) in LIST_HEADERS:
             del names[0]
+    else:
+        listed: Source = genes.split(",") if isinstance(genes, str) else genes
+        names = [str(name) for name in listed]
     distinct = list(dict.fromkeys(name.strip() for name in names if name.strip()))
     if not distinct:
         raise InputError(f"The {role} names no gene.")
     return distinct
 
 
-def _names_a_file(text: str) -> bool:
+def names_a_file(text: GeneList | None) -> bool:
+    if not isinstance(text, str):
+        return is_path(text)
     # os.path, because a long list of names is too long a path for pathlib.
     exists = os.path.exists(text) and not os.path.isdir(text)  # noqa: PTH110, PTH112
     return exists or bool(re.search(r"(?i)\.(txt|tsv|csv|gz|list)$", text))
@@ -102,7 +103,7 @@ def _gtf_pairs(data: bytes) -> list[tuple[str, str]]:
 
 def read_scores(source: Source, column: str | None) -> Scores:
     if isinstance(source, pd.Series):
-        source = source.rename(source.name or "score").to_frame()
+        source = source.rename(str(source.name or "score")).to_frame()
     table = read_table(source, "score table")
     if len(table.header) == 2 and NUMBER.fullmatch(table.header[1]) and table.separator:
         table = table.headerless()

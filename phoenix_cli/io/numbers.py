@@ -10,7 +10,7 @@ from phoenix_cli.data.names import MISSING
 from phoenix_cli.errors import InputError
 
 PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-NUMBER_LIKE = r"(?i)^\s*[-+−]?([\d.,' \x{a0}\x{202f}]*\d[.]?(e[-+]?\d+)?|inf)\s*$"
+NUMBER_LIKE = r"(?i)^\s*[-+\x{2212}]?([\d.,' \x{a0}\x{202f}]*\d[.]?(e[-+]?\d+)?|inf)\s*$"
 
 Place = Callable[[int], str]
 """Says where the cell at an index lies, for a message."""
@@ -18,6 +18,8 @@ Place = Callable[[int], str]
 
 def to_numbers(cells: pa.ChunkedArray, separator: str, place: Place) -> np.ndarray:
     """As float64, with NaN for a blank or NA. Other text is refused."""
+    if separator == ";":
+        _check_points(cells, place)
     try:
         return _cast(cells)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -48,6 +50,23 @@ def holds_numbers(cells: pa.ChunkedArray) -> bool:
     return numbers >= words
 
 
+def _check_points(cells: pa.ChunkedArray, place: Place) -> None:
+    """Where semicolons separate, a point may group thousands: 1.234 among 567 and 89."""
+    grouped = pc.match_substring_regex(cells, r"^[1-9]\d{0,2}(\.\d{3})+$")
+    whole = pc.match_substring_regex(cells, r"^[1-9]\d{1,2}$")
+    other = pc.and_not(pc.match_substring_regex(cells, r"\d[.,]\d"), grouped)
+    if pc.any(grouped).as_py() and pc.any(whole).as_py() and not pc.any(other).as_py():
+        index = pc.index(grouped, True).as_py()
+        raise _ambiguous(place(index), cells[index].as_py(), "point")
+
+
+def _ambiguous(place: str, cell: str, mark: str) -> InputError:
+    return InputError(
+        f"{place} holds '{cell}', whose {mark} may mark decimals or thousands. Save the numbers "
+        "with a decimal point and no thousands separator, and with tabs between the cells."
+    )
+
+
 def _cast(cells: pa.ChunkedArray) -> np.ndarray:
     return pc.cast(cells, pa.float64(), safe=False).to_numpy()
 
@@ -56,7 +75,7 @@ def _without_local_marks(text: pa.ChunkedArray, separator: str, place: Place) ->
     def found(pattern: str) -> int:
         return pc.index(pc.match_substring_regex(text, pattern), True).as_py()
 
-    text = pc.replace_substring(text, "−", "-")
+    text = pc.replace_substring(text, "\u2212", "-")
     group = r"[ '\x{a0}\x{202f}]"
     grouped = pc.match_substring_regex(text, rf"^[-+]?\d{{1,3}}({group}\d{{3}})+([.,]\d+)?$")
     text = pc.if_else(grouped, pc.replace_substring_regex(text, group, ""), text)
@@ -70,10 +89,7 @@ def _without_local_marks(text: pa.ChunkedArray, separator: str, place: Place) ->
     elif thousands or separator == ",":
         mark, groups = ",", r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
     else:
-        raise InputError(
-            f"{place(comma)} holds '{text[comma].as_py()}', whose comma may mark decimals or "
-            "thousands. Save the numbers with a decimal point and no thousands separator."
-        )
+        raise _ambiguous(place(comma), text[comma].as_py(), "comma")
     grouped = pc.match_substring_regex(text, groups)
     text = pc.if_else(grouped, pc.replace_substring(text, mark, ""), text)
     return pc.replace_substring(text, ",", ".") if mark == "." else text
