@@ -11,7 +11,8 @@ import pandas as pd
 from phoenix_cli.analysis.edge_accuracy import ScoredEdges, compare_with_truth
 from phoenix_cli.api.inputs import load_edges, load_known_edges, name_index
 from phoenix_cli.data.edges import Edges, match_edges
-from phoenix_cli.data.names import Aliases, NameIndex, check_overlap
+from phoenix_cli.data.lookup import check_overlap
+from phoenix_cli.data.names import Aliases, NameIndex
 from phoenix_cli.data.options import Direction, GeneList, Source
 from phoenix_cli.data.prior import Prior
 from phoenix_cli.data.wording import count
@@ -47,7 +48,7 @@ def evaluate_network(
     Judged are the truth's regulators x all genes, or with `all_pairs` every pair of genes.
     """
     known = load_edges(truth, prior_direction)
-    if holds_model(network):
+    if _holds_model(network):
         if genes is not None:
             raise InputError("A model knows its genes. --genes is for a table of edges.")
         found = _from_model(network, device)
@@ -73,7 +74,7 @@ def evaluate_network(
     return compare_with_truth(found.edges, _scored(matched), baseline, len(found.genes), all_pairs)
 
 
-def holds_model(network: Source) -> bool:
+def _holds_model(network: Source) -> bool:
     """Tell a model from a table without importing torch."""
     return is_safetensors(Path(network)) if is_path(network) else hasattr(network, "members")
 

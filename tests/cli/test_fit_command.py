@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.api import checkpoint
+from phoenix_cli.api import fit
+from phoenix_cli.api.checkpoint import Checkpoint
 from phoenix_cli.api.metrics import log_verdict
-from phoenix_cli.io.model_file import fingerprint
+from phoenix_cli.io.model_file import fingerprint, load_object
 
 ONE_CPU = ["--threads", 1, "--device", "cpu"]
 
@@ -38,17 +39,21 @@ def test_a_model_that_is_no_better_or_untested_says_so_as_a_warning(model, caplo
 
 def test_a_stopped_fit_resumes_to_the_same_bytes(phoenix, fit_inputs, model_file, monkeypatch):
     command = ["fit", *fit_inputs, *ONE_CPU, "--checkpoint", "state"]
-    save, saves = checkpoint.save_object, []
+    fit_model = fit.fit_model
 
-    def save_and_signal(*arguments):
-        save(*arguments)
-        saves.append(arguments)
-        if len(saves) == 5:
-            signal.raise_signal(signal.SIGUSR2)
+    def interrupted(*arguments, on_state, **options):
+        def signal_midway(state):
+            if len(state.trials) == 2:
+                signal.raise_signal(signal.SIGUSR2)
+            on_state(state)
 
-    monkeypatch.setattr(checkpoint, "save_object", save_and_signal)
-    assert phoenix(*command, "--checkpoint-interval", 0).status == 128 + signal.SIGUSR2
-    assert (len(saves), [path.name for path in Path().iterdir()]) == (6, ["state"])
+        return fit_model(*arguments, on_state=signal_midway, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fit, "fit_model", interrupted)
+        assert phoenix(*command).status == 128 + signal.SIGUSR2
+    assert [path.name for path in Path().iterdir()] == ["state"]
+    assert len(load_object(Checkpoint, Path("state"), "checkpoint").state.trials) == 2
 
     for change, message in {"--seed=1": "seed", "--regulators=all": "list of regulators"}.items():
         refused = phoenix(*command, change)
@@ -67,13 +72,16 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(phoenix, fit_inputs):
     assert Path("notes").read_text() == "mine"
 
 
-def test_python_fits_data_frames_as_the_command_fits_files(data, model):
+def test_python_hands_the_fit_what_the_command_does(data, model, monkeypatch):
     expression, prior, samples = (
         pd.read_csv(data / f"{name}.tsv", sep="\t") for name in ("expression", "prior", "samples")
     )
-    fitted = phoenix_cli.fit(expression.set_index("gene"), prior, samples, device="cpu")
-    assert fitted.validation.mse == pytest.approx(model.validation.mse, rel=0.05)
-    assert fingerprint((fitted.genes, fitted.prior)) == fingerprint((model.genes, model.prior))
+    monkeypatch.setattr(fit, "fit_model", lambda *arguments, **_: arguments)
+    dataset, settings = phoenix_cli.fit(expression.set_index("gene"), prior, samples)
+    assert settings == model.settings
+    assert fingerprint((dataset.scaling, dataset.prior)) == fingerprint(
+        (model.scaling, model.prior)
+    )
 
 
 def test_a_dry_run_describes_the_inputs_without_torch_or_outputs(fit_inputs, tmp_path):
