@@ -9,6 +9,7 @@ from phoenix_cli.core.field import Field
 from phoenix_cli.data.dataset import Preparation
 from phoenix_cli.data.prior import Prior
 from phoenix_cli.data.scaling import Scaling
+from phoenix_cli.scoring.evidence import Evidence
 
 ModelKind = Literal["full", "paper"]
 
@@ -52,6 +53,7 @@ class Member:
 
     number: int  # from 1
     field: Field
+    top_edges: np.ndarray  # its own default network, as source * genes + target
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Model:
     genes: tuple[str, ...]
     regulators: np.ndarray  # int64 gene positions, ascending
     field: Field  # fitted on all samples
+    evidence: Evidence | None  # None for the paper's model, which ranks edges by their effects
     members: list[Member]  # fewer than `settings.members` in one job's part of an ensemble
     members_leave_out: Literal["replicates", "cells", "times"]
     scaling: Scaling

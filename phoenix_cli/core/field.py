@@ -16,49 +16,54 @@ LARGEST_EXPONENT = 4.0
 
 @dataclass(frozen=True)
 class Hidden:
-    """The paper's sum and product units, which every gene feeds and reads."""
+    """The paper's sum and product units, which every gene feeds and reads.
+
+    They need no biases: a sum's is part of the field's baseline, a product's of its output weights.
+    """
 
     sum_weight: Tensor  # units x genes
-    sum_bias: Tensor
     product_weight: Tensor  # units x genes
-    product_bias: Tensor
     output_weight: Tensor  # genes x (2 * units)
 
     def production(self, activity: Tensor, log_activity: Tensor) -> Tensor:
-        sums = torch.addmm(self.sum_bias[:, None], self.sum_weight, activity)
-        exponents = torch.addmm(self.product_bias[:, None], self.product_weight, log_activity)
-        return self.output_weight @ torch.cat([sums, exponents.clamp(max=LARGEST_EXPONENT).exp()])
+        products = (self.product_weight @ log_activity).clamp(max=LARGEST_EXPONENT).exp()
+        return self.output_weight @ torch.cat([self.sum_weight @ activity, products])
 
     def input_slopes(self) -> Tensor:
-        """Return each unit's derivative by each gene at the centre, (2 * units) x genes."""
-        products = self.product_bias.clamp(max=LARGEST_EXPONENT).exp()
-        return torch.cat([self.sum_weight, products[:, None] * self.product_weight])
+        """Return each unit's derivative by each gene at the centre, where every product is 1."""
+        return torch.cat([self.sum_weight, self.product_weight])
 
 
 @dataclass(frozen=True)
 class Direct:
-    """One sum and one product per gene over its own regulators, as edges sorted by target."""
+    """A sum and some products per gene over its own regulators, as edges sorted by target."""
 
     sources: Tensor  # per edge, int64
     offsets: Tensor  # genes + 1: where each target's edges start
     sum_weight: Tensor  # per edge
-    product_weight: Tensor  # per edge
-    product_gain: Tensor  # per gene
+    product_weight: Tensor  # products x edges
+    product_gain: Tensor  # products x genes
 
     def targets(self) -> Tensor:
         return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.sources))
 
+    def keys(self) -> Tensor:
+        """Return target * genes + source for each edge, which ascends."""
+        return self.targets() * (len(self.offsets) - 1) + self.sources
+
     def production(self, activity: Tensor, log_activity: Tensor) -> Tensor:
-        exponents = self._gather(self.product_weight, log_activity)
-        products = exponents.clamp(max=LARGEST_EXPONENT).exp()
-        sums = self._gather(self.sum_weight, activity)
-        return torch.addcmul(sums, self.product_gain[:, None], products)
+        total = self.gather(self.sum_weight, activity)
+        for weights, gains in zip(self.product_weight, self.product_gain, strict=True):
+            exponents = self.gather(weights, log_activity).clamp(max=LARGEST_EXPONENT)
+            total = torch.addcmul(total, gains[:, None], exponents.exp())
+        return total
 
     def slopes(self) -> Tensor:
         """Return each edge's derivative at the centre."""
-        return self.sum_weight + self.product_gain[self.targets()] * self.product_weight
+        return self.sum_weight + (self.product_gain[:, self.targets()] * self.product_weight).sum(0)
 
-    def _gather(self, weights: Tensor, rows: Tensor) -> Tensor:
+    def gather(self, weights: Tensor, rows: Tensor) -> Tensor:
+        """Return, for each gene, the weighted sum of its regulators' rows."""
         return embedding_bag(
             self.sources,
             rows,

@@ -1,0 +1,112 @@
+"""A fit is a short list of stages. Each may add a term to the field, and then trains it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+
+from phoenix_cli.core.losses import PriorMatrix
+from phoenix_cli.core.parameters import Parameters, with_free_units, with_principal_units
+from phoenix_cli.core.series import Series
+from phoenix_cli.core.training import Lesson, train
+from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.scoring.regulons import confidences_of
+from phoenix_cli.fitting.edges import Candidates, EdgeSearch
+
+MOST_PRINCIPAL_UNITS = 16
+SELECTION_SWEEPS = 5
+EDGE_RIDGE = 2.0
+FREE_RATE = 0.2
+LEARNING_RATES = {
+    "common_rate": 0.07,
+    "own_rate": 0.15,
+    "level": 0.01,
+    "edge_sums": 0.025,
+    "edge_gains": 0.025,
+    "edge_products": 0.1,
+    "sums": 0.02,
+    "products": 0.02,
+    "output": 0.02,
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    adds: Literal["edges", "principal units", "free units", "nothing"]
+    steps: int
+    horizon: int
+    pace: float = 1.0  # scales the learning rates
+    prior_weight: float = 0.0
+    edge_penalty: float = 3.0
+    hidden_penalty: float = 3.0
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Runs stages on one set of samples."""
+
+    dataset: Dataset
+    series: Series
+    candidates: Candidates
+    seed: int
+    on_step: Callable[[], None]
+    on_done: Callable[[], None]
+
+    def run(
+        self, parameters: Parameters, stage: Stage, number: int, search: EdgeSearch | None = None
+    ) -> tuple[Parameters, list[float]]:
+        """Run a fit's `number`-th stage. `search` saves redoing the regressions, if at hand."""
+        generator = np.random.default_rng([self.seed, number])
+        seed = int(generator.integers(2**62))
+        genes, samples = self.series.states.shape
+        if stage.adds == "edges":
+            search = search or self.edge_search(parameters)
+            posterior = search.posterior(
+                stage.prior_weight, stage.edge_penalty, SELECTION_SWEEPS, seed
+            )
+            parameters = search.rewired(parameters, posterior)
+        elif stage.adds == "principal units":
+            units = int(np.clip(samples // 3, 2, MOST_PRINCIPAL_UNITS))
+            parameters = with_principal_units(
+                parameters, self.series.states, units, torch.Generator().manual_seed(seed)
+            )
+        elif stage.adds == "free units":
+            units = int(np.clip(genes // 5, 8, 80))
+            parameters = with_free_units(parameters, units, torch.Generator().manual_seed(seed))
+        return train(
+            parameters, self.series, self._lesson(parameters, stage), generator, self.on_step
+        )
+
+    def edge_search(self, parameters: Parameters) -> EdgeSearch:
+        return EdgeSearch(parameters.field(), self.series, self.candidates)
+
+    def _lesson(self, parameters: Parameters, stage: Stage) -> Lesson:
+        rates = {name: stage.pace * rate for name, rate in LEARNING_RATES.items()}
+        ridge = {
+            "own_rate": 1.0,
+            "output": stage.hidden_penalty,
+            "edge_sums": stage.edge_penalty * EDGE_RIDGE,
+            "edge_gains": stage.edge_penalty * EDGE_RIDGE,
+            "edge_products": stage.edge_penalty * EDGE_RIDGE / 10,
+        }
+        lesson = Lesson(stage.steps, stage.horizon, rates, ridge)
+        if not parameters.has_hidden or parameters.basis is not None:
+            return lesson
+        # A free unit adds up every gene, so its inputs must move in smaller steps.
+        input_rate = stage.pace * FREE_RATE / len(parameters.varies) ** 0.5
+        rates |= {"sums": input_rate, "products": input_rate}
+        ridge |= {"sums": stage.hidden_penalty, "products": stage.hidden_penalty}
+        return replace(lesson, prior=self._prior_matrix(), prior_weight=stage.prior_weight)
+
+    def _prior_matrix(self) -> PriorMatrix | None:
+        prior, device = self.dataset.prior, self.series.states.device
+        if prior is None:
+            return None
+        values = confidences_of(prior) * np.where(prior.signs < 0, -1, 1)
+        return PriorMatrix(
+            torch.tensor(prior.sources, device=device),
+            torch.tensor(prior.targets, device=device),
+            torch.tensor(values, dtype=torch.float32, device=device),
+        )

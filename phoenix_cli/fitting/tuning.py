@@ -1,0 +1,144 @@
+"""Choose the stages on held-out data: each continues from the best so far and stays if it pays."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from phoenix_cli.core.decay import fit_decay
+from phoenix_cli.core.parameters import Parameters
+from phoenix_cli.core.series import Series, forecast_error
+from phoenix_cli.fitting.stages import Stage, Trainer
+from phoenix_cli.fitting.state import Trial
+from phoenix_cli.model import Settings
+
+HORIZONS = (4, 16)
+JUDGED_HORIZON = 8
+TYPICAL_STEPS = 500  # for the progress bar: the path's length depends on the data
+WORTHWHILE = 0.98  # a stage that adds time or parts must cut the error to this share
+HARMLESS = 1.02
+PAPER_PRIOR_WEIGHTS = (0.3, 0.1, 0.03, 0.01)
+
+
+class Tuner:
+    def __init__(
+        self,
+        trainer: Trainer,
+        held_out: Series,
+        settings: Settings,
+        trials: list[Trial],
+        on_trial: Callable[[], None],
+    ) -> None:
+        """`trials` are those of an earlier run, which are reused in order; new ones are added."""
+        self.trainer, self.held_out, self.settings = trainer, held_out, settings
+        self.trials, self.on_trial, self.tried = trials, on_trial, 0
+        decay = fit_decay(trainer.series)
+        self.decay = Trial([], decay, self._judge(decay), [])
+
+    def choose(self) -> Trial:
+        return self._choose_paper() if self.settings.kind == "paper" else self._choose_full()
+
+    def _choose_full(self) -> Trial:
+        edges = self._add_edges(self.decay)
+        hidden = self._add_hidden(self.decay)
+        if edges.held_out_error < hidden.held_out_error:
+            best = self._repeat(edges, self._add_edges, 3)
+            best = _better(best, self._add_hidden(best), WORTHWHILE)
+        else:
+            best = self._tune_hidden_penalty(hidden)
+            best = _better(best, self._add_edges(best), 1.0)
+        if best.held_out_error >= self.decay.held_out_error:
+            return self.decay
+        if self.trainer.series.remaining.max() > 2 * HORIZONS[0]:
+            # Held-out runs may be too short to show drift, so a longer horizon need only do no harm.
+            longer = self._continue(best, steps=40, horizon=HORIZONS[1], pace=0.5)
+            best = _better(best, longer, HARMLESS)
+        return self._repeat(best, lambda trial: self._continue(trial, steps=60, pace=0.5), 2)
+
+    def _choose_paper(self) -> Trial:
+        weights: tuple[float, ...] = PAPER_PRIOR_WEIGHTS
+        if self.trainer.dataset.prior is None:
+            weights = (0.0,)
+        elif self.settings.prior_weight is not None:
+            weights = (self.settings.prior_weight,)
+        best = self._attempt(
+            self.decay, Stage("free units", 200, 1, prior_weight=weights[0], hidden_penalty=0.3)
+        )
+        for weight in weights[1:]:
+            weaker = self._continue(best, steps=100, prior_weight=weight, pace=0.5)
+            if weaker.held_out_error >= WORTHWHILE * best.held_out_error:
+                break
+            best = weaker
+        return self._repeat(best, lambda trial: self._continue(trial, steps=100, pace=0.5), 3)
+
+    def _add_edges(self, parent: Trial) -> Trial:
+        return self._attempt(
+            parent, _following(parent, adds="edges", steps=80, horizon=HORIZONS[0])
+        )
+
+    def _add_hidden(self, parent: Trial) -> Trial:
+        if parent.stages:
+            return self._attempt(
+                parent, _following(parent, adds="principal units", steps=40, pace=0.3)
+            )
+        first = self._attempt(parent, Stage("principal units", 40, 1))
+        return _better(first, self._continue(first, steps=40, horizon=HORIZONS[0]), HARMLESS)
+
+    def _tune_hidden_penalty(self, start: Trial) -> Trial:
+        for factor in (8.0, 1 / 8):
+
+            def scaled(trial: Trial, factor: float = factor) -> Trial:
+                penalty = factor * trial.stages[-1].hidden_penalty
+                return self._continue(trial, steps=30, hidden_penalty=penalty)
+
+            if (best := self._repeat(start, scaled, 2)) is not start:
+                return best
+        return start
+
+    def _repeat(self, best: Trial, extend: Callable[[Trial], Trial], most: int) -> Trial:
+        for _ in range(most):
+            trial = extend(best)
+            if trial.held_out_error >= WORTHWHILE * best.held_out_error:
+                break
+            best = trial
+        return best
+
+    def _continue(self, parent: Trial, **changes: float) -> Trial:
+        return self._attempt(parent, _following(parent, **changes))
+
+    def _attempt(self, parent: Trial, stage: Stage) -> Trial:
+        if self.tried == len(self.trials):
+            search = None
+            if stage.adds == "edges":
+                search = self.trainer.edge_search(parent.parameters)
+                weight, penalty = search.best_settings(
+                    self.held_out, self.settings.prior_weight, self.trainer.seed
+                )
+                stage = replace(stage, prior_weight=weight, edge_penalty=penalty)
+            parameters, history = self.trainer.run(
+                parent.parameters, stage, len(parent.stages), search
+            )
+            self.trials.append(
+                Trial([*parent.stages, stage], parameters, self._judge(parameters), history)
+            )
+            self.on_trial()
+        self.tried += 1
+        return self.trials[self.tried - 1]
+
+    @torch.no_grad()
+    def _judge(self, parameters: Parameters) -> float:
+        """Score forecasts from every held-out start, with finer steps than training could exploit."""
+        series, fineness = self.held_out, 2 * parameters.fineness
+        return float(
+            forecast_error(parameters.field(), series, series.starts, JUDGED_HORIZON, fineness)
+        )
+
+
+def _following(parent: Trial, **changes: object) -> Stage:
+    """Return the parent's last stage with these changes; by default it only trains on."""
+    last = parent.stages[-1] if parent.stages else Stage("nothing", 0, 1)
+    return replace(last, **{"adds": "nothing", "pace": 1.0} | changes)  # type: ignore[arg-type]
+
+
+def _better(current: Trial, challenger: Trial, share: float) -> Trial:
+    return challenger if challenger.held_out_error < share * current.held_out_error else current

@@ -1,0 +1,1 @@
+"""The evidence for each edge, and the ranking of all edges by it."""
