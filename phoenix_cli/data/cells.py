@@ -48,7 +48,7 @@ def why_cells(expression: Expression, design: Design, some_values: np.ndarray) -
     designed = distinct["time"].nunique() <= 0.6 * len(distinct) and np.mean(ties == tied) > 0.8
     if series.max() < LONG_SERIES or designed:
         return None
-    longest = rows[(rows[SERIES] == series.idxmax()).all(axis=1)].sort_values("time")
+    longest = rows.groupby(SERIES).get_group(series.idxmax()).sort_values("time")
     if sparse or len(longest) > TOO_LONG_TO_BE_BULK:
         return f"one series has {count(len(longest), 'sample')}" + ", with many zeros" * int(sparse)
     values = np.nan_to_num(expression.values(longest["sample"].unique()))
@@ -151,9 +151,11 @@ def _means(expression: Expression, cells: np.ndarray, groups: np.ndarray) -> np.
     counts = np.bincount(groups)[:, None] + np.zeros_like(sums)
     for part, genes, block in expression.blocks():
         known, missing = _split_missing(block)
-        sums[:, genes] += dense(membership[:, part] @ known)
+        # In the block's own layout, so that scipy converts the small matrix and not the large.
+        members = membership[:, part].asformat(getattr(known, "format", "csr"))
+        sums[:, genes] += dense(members @ known)
         if missing is not None:
-            counts[:, genes] -= membership[:, part] @ missing
+            counts[:, genes] -= members @ missing
     return (sums / np.where(counts > 0, counts, np.nan)).T.astype(np.float32)
 
 

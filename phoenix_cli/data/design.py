@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -153,10 +154,12 @@ def _implied_condition(table: pd.DataFrame, times: np.ndarray) -> tuple[pd.Serie
 def _one_spelling(rows: pd.DataFrame, name: str) -> pd.Series:
     """WT and wt are one label, unless that would put two samples at one place in a trajectory."""
     spellings = sorted(rows[name].unique(), reverse=True)
-    chosen = {label.casefold(): label for label in spellings}
+    keys = {label: normalize("NFKC", label).casefold().rstrip(".") for label in spellings}
+    commonest_last = rows[name].value_counts()[spellings].sort_values(kind="stable").index
+    chosen = {keys[label]: label for label in commonest_last}
     if len(chosen) == len(spellings):
         return rows[name]
-    merged = rows[name].map({label: chosen[label.casefold()] for label in spellings})
+    merged = rows[name].map({label: chosen[keys[label]] for label in spellings})
     place = ["condition", "trajectory", "time"]
     clash = rows.assign(**{name: merged}).duplicated(place).sum() > rows.duplicated(place).sum()
     return rows[name] if name == "trajectory" and clash else merged

@@ -54,13 +54,13 @@ class Expression:
 
     def values(self, samples: np.ndarray) -> np.ndarray:
         """The chosen distinct samples, as genes x samples in float32."""
-        values = np.empty((len(self.genes), len(samples)), dtype=np.float32)
+        values = np.empty((len(samples), len(self.genes)), dtype=np.float32)
         columns = np.full(len(self.samples), -1)
         columns[samples] = np.arange(len(samples))
         for rows, genes, block in self.blocks():
             wanted = columns[rows] >= 0
-            values[genes, columns[rows][wanted]] = dense(block[wanted]).T
-        return values
+            values[columns[rows][wanted], genes] = dense(block[wanted])
+        return values.T
 
     def some_values(self) -> np.ndarray:
         """Up to about a million values from the first block, none of them missing."""

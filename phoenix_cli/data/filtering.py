@@ -22,8 +22,9 @@ def filter_genes(
     """A mask of genes for each reason to drop them, and every gene's variance."""
     blank = np.isnan(values).all(axis=1)
     highest, lowest = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
-    variances, varying = np.zeros(len(values)), highest > lowest
-    variances[varying] = np.nanvar(values[varying], axis=1, dtype=np.float64)
+    variances = np.where(highest > lowest, values.var(axis=1, dtype=np.float64), 0)
+    gaps = np.isnan(variances)
+    variances[gaps] = np.nanvar(values[gaps], axis=1, dtype=np.float64)
     dropped = {"having no values": blank}
     free = ~blank & ~named
     if measured.detected is not None:

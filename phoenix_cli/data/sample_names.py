@@ -13,7 +13,7 @@ from phoenix_cli.data.times import PREFIX, UNIT
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 
-_NUMBER = r"(?:(?<![^\s_t])-)?\d+(?:[.p]\d+)?"
+_NUMBER = r"(?:(?<![^\s_t])-)?\d+(?:[.p]\d+)?(?:e[-+]\d+)?"
 _START, _END = r"(?<![a-z\d])(?<!\d\.)", r"(?![a-z\d])"
 _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
@@ -25,7 +25,7 @@ _PATTERNS = [
         rf"{_START}{_NUMBER}{_END}",
     )
 ]
-_BARE = len(_PATTERNS) - 1
+_PREFIXED, _BARE = 2, 4  # places in _PATTERNS, which runs from the surest reading to the least
 _REPLICATE_WORD = (
     "r|rep|repl|replicate|br|biorep|s|series|traj|trajectory|run|batch|exp|culture|donor|d|"
     "patient|p|subject|mouse|m|animal"
@@ -84,6 +84,8 @@ def _split(name: str) -> _Parts:
             before, after = (
                 re.findall(r"[^\s_.:/()-]+", part) for part in (text[:start], text[end:])
             )
+            if rank == _PREFIXED and "0" in after:  # D1_0, D1_5: a donor, and then the time?
+                raise _Unclear(f"the time of the sample {name} could be {matches[0].group()} or 0")
             return _Parts(matches[0].group(), before, after, rank == _BARE)
     raise _Unclear(f"the name of the sample '{name}' holds no time")
 

@@ -117,6 +117,7 @@ def _by_position(table: Table) -> Table:
     third = table.header[2] if len(table.header) > 2 else ""
     weights_below = third and len(table) and _weights(table, 2) is not None
     has_header = weights_below and not _is_weight(third) and third.lower() not in MISSING
+    has_header = has_header and not pc.any(pc.equal(table.cells(0), table.header[0])).as_py()
     if table.separator and not has_header:
         table = table.headerless()
     return _from_sif(table) if _is_sif(table) else table
@@ -166,11 +167,11 @@ def _weights(table: Table, column: int) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def _holds_weights(table: Table, column: int) -> bool:
-    """A lone minus is a missing value among numbers, but a sign here."""
+    """A lone minus is a missing value among numbers, and a sign elsewhere."""
     if not pa.types.is_string(table.columns[column].type):
         return True
-    signs = pc.is_in(pc.utf8_lower(table.cells(column)), pa.array(list(SIGN_OF)))
-    return table.is_numeric(column) and not pc.any(signs).as_py()
+    digits = pc.match_substring_regex(table.columns[column], r"\d")
+    return table.is_numeric(column) and bool(pc.any(digits).as_py())
 
 
 def _extra(table: Table, column: int) -> np.ndarray | pd.Categorical:

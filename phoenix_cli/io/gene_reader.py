@@ -18,7 +18,8 @@ from phoenix_cli.io.source import Content, as_utf8, is_path, read_content
 from phoenix_cli.io.tables import Table, read_table, table_of_content
 
 LIST_HEADERS = {
-    column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS, "regulator", "source")
+    column_key(name)
+    for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS, "regulator", "source", "tf", "tfs")
 }
 SCORE_COLUMNS = ("influence", "log2_fold_change", "score", "logFC")
 

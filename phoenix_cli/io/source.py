@@ -63,9 +63,10 @@ def as_utf8(content: Content) -> bytes:
         return content.data
     from charset_normalizer import from_bytes
 
-    # Names are not prose, so the library's test for garbled language is switched off.
+    # Names are not prose, so the first encoding that fits wins, however garbled the text looks.
     encodings = ["utf_8", "utf_16", "cp1252"]
-    match = from_bytes(content.data, cp_isolation=encodings, threshold=float("inf")).best()
+    matches = from_bytes(content.data, cp_isolation=encodings, threshold=float("inf"))
+    match = min(matches, key=lambda each: encodings.index(each.encoding), default=None)
     if match is None or "\0" in str(match):
         raise InputError(
             f"{content.label} is not a kind of file that can be read here. Save it as a text "

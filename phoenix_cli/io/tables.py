@@ -1,8 +1,6 @@
 """Any table, from text, xlsx, Parquet or a DataFrame, as a header and columns."""
 
-import csv
 import hashlib
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -18,6 +16,7 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.io.delimited import COMMENT, Cells, split_cells
 from phoenix_cli.io.numbers import holds_numbers, to_numbers
 from phoenix_cli.io.source import Content, as_utf8, is_path, label_of, read_content
+from phoenix_cli.io.workbook import workbook_text
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def table_of_content(content: Content, *, ragged: bool) -> Table:
     if content.data.startswith(b"PAR1"):
         return replace(table_of_frame(_parquet(content), content.label), checksum=content.checksum)
     is_workbook = content.data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-    data, notes = _workbook_text(content) if is_workbook else (as_utf8(content), [])
+    data, notes = workbook_text(content) if is_workbook else (as_utf8(content), [])
     cells = split_cells(data, content.label, ragged=ragged)
     header, columns = _aligned(cells, content.label, ragged)
     notes += tally("Lines skipped as not being rows of the table", cells.skipped)
@@ -134,28 +133,6 @@ def _parquet(content: Content) -> pd.DataFrame:
         return pyarrow.parquet.ParquetFile(pa.BufferReader(content.data)).read().to_pandas()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{content.label} is a damaged Parquet file: {error}") from error
-
-
-def _workbook_text(content: Content) -> tuple[bytes, list[str]]:
-    """The first sheet that holds a table, as TSV."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
-    except CalamineError as error:
-        raise InputError(
-            f"{content.label} cannot be read as a workbook ({error}). If it is a zip archive, "
-            "unpack it first."
-        ) from error
-    sheet = next((sheet for sheet in sheets if sheet.width > 1), sheets[0])
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows(
-        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
-        for row in sheet.to_python()
-    )
-    notes = [f"Read the sheet '{sheet.name}' of {len(sheets)} in the workbook"]
-    return text.getvalue().encode(), notes if len(sheets) > 1 else []
 
 
 def _aligned(cells: Cells, label: str, ragged: bool) -> tuple[list[str], list[pa.ChunkedArray]]:

@@ -1,0 +1,141 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from phoenix_cli.api.inputs import load_edges, load_known_edges
+from phoenix_cli.errors import InputError
+from tests.inputs.small_inputs import (
+    EDGES,
+    GENES,
+    assert_same,
+    expression,
+    load,
+    named_edges,
+    prior,
+    summary,
+)
+
+TABLE = expression()
+UNSIGNED = {(source, target, 0) for source, target, _ in EDGES}
+MATRIX = prior().pivot(index="target", columns="source", values="weight").fillna(0)
+MATRIX = MATRIX.rename_axis(index=None, columns=None)
+
+
+def rows(template, activates="1", represses="-1", header=""):
+    lines = (template.format(s=s, t=t, w=activates if w > 0 else represses) for s, t, w in EDGES)
+    return header + "\n".join(lines) + "\n"
+
+
+SIGNED_LAYOUTS = {
+    "header": rows("{s}\t{t}\t{w}", header="source\ttarget\tweight\n"),
+    "other case and order": rows("{t};{w};{s}", "1,0", "-1,0", "TARGET;Weight;Source\n"),
+    "unknown header": rows("{s},{t},{w}", header="a,b,coefficient\n"),
+    "commented header": rows("{s}\t{t}\t{w}", header="#source\ttarget\tweight\n"),
+    "title": rows("{s},{t},{w}", header="Edges, curated\n\nsource,target,weight\n"),
+    "PANDA": rows("{s}\t{t}\t{w}", "1.000000"),
+    "PANDA with a title": rows("{s}\t{t}\t{w}", header="Motif scan\n"),
+    "decoupler": rows("{s},A,{t},{w},1;2", header="source,confidence,target,mor,PMID\n"),
+    "typographic minus": rows("{s},{t},{w}", "1.0", "\u22121.0"),
+    "a row of units": rows("{s}\t{t}\t{w}", "1.0", "-1.0", "source\ttarget\tweight\n\t\t-\n"),
+    "TRRUST": rows("{s}\t{t}\t{w}\t22909821", "Activation", "Repression"),
+    "BEELINE": rows("{s},{t},{w}", "+", "-", "Gene1,Gene2,Type\n"),
+    "SIF": rows("{s}\t{w}\t{t}", "ac", "re"),
+    "SIF with several targets": "SOX2 ac NANOG KLF4 PAX6\nSOX2 re GATA6\n"
+    "MYC ac LIN28A ESRRB KLF4\nMYC re TBXT\n",
+    "targets in rows": MATRIX.to_csv(sep="\t"),
+    "targets in rows, from R": MATRIX.to_csv(sep="\t", index_label=False),
+    "targets in columns": MATRIX.T.to_csv(),
+}
+
+
+@pytest.mark.parametrize("layout", SIGNED_LAYOUTS)
+def test_signed_layouts(layout, saved):
+    dataset = load(TABLE, saved(SIGNED_LAYOUTS[layout]))
+    assert named_edges(dataset) == set(EDGES)
+    assert dataset.prior.weights.tolist() == [1] * len(EDGES)
+    assert not dataset.preparation.prior_unsigned
+
+
+@pytest.mark.parametrize(
+    "text",
+    [rows("{s}\t{t}"), rows("{s},{t}", header="TF,Gene\n"), rows("{s} {t} {w}", "0.3", "2")],
+)
+def test_a_prior_without_a_negative_weight_is_unsigned(text, saved):
+    dataset = load(TABLE, saved(text))
+    assert named_edges(dataset) == UNSIGNED
+    assert dataset.preparation.prior_unsigned
+
+
+def test_celloracle_has_many_peaks_for_a_gene(tmp_path):
+    peaks = pd.concat([MATRIX.abs(), 0 * MATRIX, MATRIX.abs()]).reset_index(names="gene_short_name")
+    peaks.insert(0, "peak_id", [f"chr1_{start}_{start + 9}" for start in range(len(peaks))])
+    peaks.to_parquet(tmp_path / "base.parquet")
+    assert named_edges(load(TABLE, tmp_path / "base.parquet")) == UNSIGNED
+
+
+def test_numeric_ids_are_a_list_and_not_a_matrix(saved):
+    edges = load_edges(saved("7157\t1026\t1\n7157\t581\t-1\n4609\t007\t1\n")).table
+    assert edges["target"].tolist() == ["1026", "581", "007"]
+
+
+def test_a_square_matrix_needs_its_direction():
+    ring = pd.DataFrame(np.roll(np.eye(10), 1, axis=1), GENES, GENES)
+    with pytest.raises(InputError, match="either could be the regulators"):
+        load(TABLE, ring)
+    assert ("ESRRB", "GATA6", 0) in named_edges(load(TABLE, ring, prior_direction="forward"))
+    assert ("GATA6", "ESRRB", 0) in named_edges(load(TABLE, ring, prior_direction="reverse"))
+
+
+def test_opposite_signs_zero_weights_and_self_edges():
+    extra = [("SOX2", "NANOG", -1), ("MYC", "PAX6", 0), ("MYC", "MYC", 1)]
+    dataset = load(TABLE, prior(EDGES + extra))
+    assert named_edges(dataset) == {("SOX2", "NANOG", 0), *EDGES[1:]}
+    for note in ("taken as unknown: 1", "no edge: 1", "self-edges left out: 1"):
+        assert note in summary(dataset)
+
+
+def test_a_blank_weight_is_an_edge_of_unknown_sign(saved):
+    dataset = load(TABLE, saved(SIGNED_LAYOUTS["header"] + "MYC\tPAX6\n"))
+    assert named_edges(dataset) == {("MYC", "PAX6", 0), *EDGES}
+
+
+def test_an_unmeasured_gene_changes_no_other_row():
+    dataset = load(TABLE, prior([("AAAS", "KLF4", 1), *EDGES[::-1], ("MYC", "ZZZ3", 1)]))
+    assert_same(dataset, load(TABLE, prior()))
+    assert "a gene was not measured: 2" in summary(dataset)
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"),
+    [
+        ([("y" + s, "y" + t, w) for s, t, w in EDGES], "matches nothing.*yESRRB.*ESRRB"),
+        ([("MYC", f"y{n}", 1) for n in range(20)], "next to nothing: only 1 of its 21"),
+        ([("M_" + s, t, w) for s, t, w in EDGES], r"7 targets.*none of its 2 sources \(M_MYC"),
+        ([(t, s, w) for s, t, w in EDGES], "swapped: it has 7 measured sources.*MYC, SOX2"),
+        ([(s, t, 0) for s, t, _ in EDGES], "8 have weight 0"),
+    ],
+)
+def test_each_mismatch_has_its_message(edges, message):
+    with pytest.raises(InputError, match=message):
+        load(TABLE, prior(edges))
+    with pytest.raises(InputError, match=message):
+        load_known_edges(prior(edges), GENES)
+
+
+def test_a_swapped_prior_can_be_turned_round():
+    swapped = prior([(target, source, weight) for source, target, weight in EDGES])
+    assert named_edges(load(TABLE, swapped, prior_direction="reverse")) == set(EDGES)
+
+
+def test_text_among_weights_is_refused(saved):
+    with pytest.raises(InputError, match=r"column weight, row 9 \(MYC\), holds 'high'"):
+        load(TABLE, saved(SIGNED_LAYOUTS["header"] + "MYC\tPAX6\thigh\n"))
+
+
+def test_other_columns_are_kept(saved):
+    text = "source\ttarget\tweight\tscore\tin_prior\nA\tB\t-0.5\t2\ttrue\nA\tC\t0\t1\tfalse\n"
+    edges = load_edges(saved(text)).table
+    assert edges.iloc[:, 2:].to_dict("list") == {
+        "weight": [-0.5, 0], "sign": [-1, 0], "score": [2, 1], "in_prior": [True, False],
+    }  # fmt: skip
+    assert load_edges(saved("TF,target,importance\nA,B,3\n")).table["score"].tolist() == [3]
