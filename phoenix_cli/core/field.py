@@ -1,17 +1,22 @@
-"""The vector field dx/dt = rate * (production(x) - x). States are genes x batch."""
+"""The vector field dx/dt = rate * (production(x) - x). States are genes x batch.
+
+A gene acts through its activity s(x) = (x - 0.5) / (1 + |x - 0.5|). A sum unit is a weighted sum
+of activities, and a product unit a product of powers of 1 + s(x), computed through logarithms.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, softsign
 
 from phoenix_cli.core.tensors import map_tensors
+from phoenix_cli.core.wiring import Wiring, sparse_product, wiring_of
 
 CENTRE = 0.5
-# Caps a product far outside the training range, where it would otherwise overflow.
-LARGEST_EXPONENT = 4.0
+# Caps a product at 2^6 far outside the training range, where it would otherwise overflow.
+LARGEST_EXPONENT = 6.0
 
 
 @dataclass(frozen=True)
@@ -25,9 +30,9 @@ class Hidden:
     product_weight: Tensor  # units x genes
     output_weight: Tensor  # genes x (2 * units)
 
-    def production(self, activity: Tensor, log_activity: Tensor) -> Tensor:
-        products = (self.product_weight @ log_activity).clamp(max=LARGEST_EXPONENT).exp()
-        return self.output_weight @ torch.cat([self.sum_weight @ activity, products])
+    def units(self, features: Tensor) -> Tensor:
+        products = (self.product_weight @ features[1]).clamp_(max=LARGEST_EXPONENT).exp2_()
+        return torch.cat([self.sum_weight @ features[0], products])
 
     def input_slopes(self) -> Tensor:
         """Return each unit's derivative by each gene at the centre, where every product is 1."""
@@ -36,42 +41,40 @@ class Hidden:
 
 @dataclass(frozen=True)
 class Direct:
-    """A sum and some products per gene over its own regulators, as edges sorted by target."""
+    """One sum and two products per gene over its own regulators, as edges sorted by target."""
 
     sources: Tensor  # per edge, int64
     offsets: Tensor  # genes + 1: where each target's edges start
-    sum_weight: Tensor  # per edge
-    product_weight: Tensor  # products x edges
-    product_gain: Tensor  # products x genes
+    weights: Tensor  # 3 x edges: the sum's, then the products'
+    gains: Tensor  # 2 x genes: the products' output weights
 
-    def targets(self) -> Tensor:
-        return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.sources))
+    @cached_property
+    def wiring(self) -> Wiring:
+        return wiring_of(self.sources, self.offsets)
 
-    def keys(self) -> Tensor:
-        """Return target * genes + source for each edge, which ascends."""
-        return self.targets() * (len(self.offsets) - 1) + self.sources
-
-    def production(self, activity: Tensor, log_activity: Tensor) -> Tensor:
-        total = self.gather(self.sum_weight, activity)
-        for weights, gains in zip(self.product_weight, self.product_gain, strict=True):
-            exponents = self.gather(weights, log_activity).clamp(max=LARGEST_EXPONENT)
-            total = torch.addcmul(total, gains[:, None], exponents.exp())
-        return total
+    def units(self, features: Tensor) -> Tensor:
+        """Return each gene's sum and products, 3 x genes x batch."""
+        wiring, weights = self.wiring, self.weights.view(-1)
+        units = sparse_product(wiring.inputs, wiring.unit_offsets, weights, features.flatten(0, 1))
+        units = units.view(3, *features.shape[1:])
+        units[1:].clamp_(max=LARGEST_EXPONENT).exp2_()
+        return units
 
     def slopes(self) -> Tensor:
         """Return each edge's derivative at the centre."""
-        return self.sum_weight + (self.product_gain[:, self.targets()] * self.product_weight).sum(0)
+        return self.weights[0] + (self.gains[:, self.wiring.targets] * self.weights[1:]).sum(0)
 
-    def gather(self, weights: Tensor, rows: Tensor) -> Tensor:
-        """Return, for each gene, the weighted sum of its regulators' rows."""
-        return embedding_bag(
-            self.sources,
-            rows,
-            self.offsets,
-            mode="sum",
-            per_sample_weights=weights,
-            include_last_offset=True,
-        )
+
+class Evaluation(NamedTuple):
+    """A production, with the intermediate values that its derivatives need."""
+
+    production: Tensor
+    states: Tensor
+    divisor: Tensor  # 1 + |x - 0.5|
+    factors: Tensor  # 1 + s(x)
+    features: Tensor  # s(x) and log2(1 + s(x)), 2 x genes x batch
+    hidden_units: Tensor | None
+    direct_units: Tensor | None
 
 
 @dataclass(frozen=True)
@@ -81,14 +84,31 @@ class Field:
     hidden: Hidden | None
     direct: Direct | None
 
+    def evaluate(self, states: Tensor) -> Evaluation:
+        """Compute the production in place, outside autograd: `adjoint` has its derivatives."""
+        features = states.new_empty(2, *states.shape)
+        activity, logarithm = features.unbind()
+        divisor = torch.sub(states, CENTRE, out=activity).abs().add_(1)
+        factors = activity.div_(divisor).add(1 + 2**-23)  # never 0, however low a start
+        torch.log2(factors, out=logarithm)
+        hidden_units = direct_units = None
+        if self.direct is None:
+            production = self.baseline.unsqueeze(1).expand_as(states)
+        else:
+            direct_units = self.direct.units(features)
+            sums, first, second = direct_units.unbind()
+            first_gain, second_gain = self.direct.gains.unsqueeze(2).unbind()
+            production = sums.add_(self.baseline.unsqueeze(1))
+            production.addcmul_(first_gain, first).addcmul_(second_gain, second)
+        if self.hidden is not None:
+            hidden_units = self.hidden.units(features)
+            production = (self.hidden.output_weight @ hidden_units).add_(production)
+        return Evaluation(
+            production, states, divisor, factors, features, hidden_units, direct_units
+        )
+
     def production(self, states: Tensor) -> Tensor:
-        total = self.baseline[:, None].expand_as(states)
-        activity = softsign(states - CENTRE)
-        log_activity = activity.log1p()
-        for term in (self.hidden, self.direct):
-            if term is not None:
-                total = total + term.production(activity, log_activity)
-        return total
+        return self.evaluate(states).production
 
     def derivative(self, states: Tensor) -> Tensor:
         return self.rate[:, None] * (self.production(states) - states)
@@ -106,7 +126,7 @@ class Field:
             row_of_gene[sources] = torch.arange(len(sources), device=sources.device)
             rows = row_of_gene[self.direct.sources]
             asked = rows >= 0
-            slopes[rows[asked], self.direct.targets()[asked]] += self.direct.slopes()[asked]
+            slopes[rows[asked], self.direct.wiring.targets[asked]] += self.direct.slopes()[asked]
         return slopes.mul_(self.rate)
 
     def holding(self, genes: Tensor) -> Self:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.core.field import Hidden
+from phoenix_cli.core.wiring import sparse_product
 
 # The paper draws its random inputs uniformly from a range of width 1.
 INPUT_VARIANCE = 1 / 12
@@ -28,10 +29,8 @@ def prior_loss(hidden: Hidden, prior: PriorMatrix) -> Tensor:
     """
     inputs, outputs = hidden.input_slopes().T.contiguous(), hidden.output_weight
     squares = ((inputs.T @ inputs) * (outputs.T @ outputs)).sum()
-    offsets = torch.searchsorted(prior.sources, torch.arange(len(inputs)).to(prior.sources))
-    pulled = torch.nn.functional.embedding_bag(
-        prior.targets, outputs, offsets, mode="sum", per_sample_weights=prior.values
-    )
+    offsets = torch.searchsorted(prior.sources, torch.arange(len(inputs) + 1).to(prior.sources))
+    pulled = sparse_product(prior.targets, offsets, prior.values, outputs)
     distance = squares - 2 * (pulled * inputs).sum() + prior.values.square().sum()
     return distance * INPUT_VARIANCE / len(outputs)
 

@@ -37,11 +37,9 @@ class Parameters:
             hidden = Hidden(sums, products, output)
             baseline = baseline - output[:, len(sums) :].sum(1)
         if self.sources is not None and self.offsets is not None:
-            gains = values["edge_gains"]
-            direct = Direct(
-                self.sources, self.offsets, values["edge_sums"], values["edge_products"], gains
-            )
-            baseline = baseline - gains.sum(0)
+            weights = torch.cat([values["edge_sums"][None], values["edge_products"]])
+            direct = Direct(self.sources, self.offsets, weights, values["edge_gains"])
+            baseline = baseline - direct.gains.sum(0)
         return Field(log_rate.exp() * self.varies, baseline, hidden, direct)
 
     def with_values(self, **values: Tensor) -> "Parameters":
@@ -121,17 +119,14 @@ def with_edges(
     gains = (0.1 * opposite).repeat(1, genes)
     earlier = parameters.field().direct
     if earlier is not None:
-        keys, earlier_keys = targets * genes + sources, earlier.keys()
+        keys, earlier_keys = targets * genes + sources, earlier.wiring.keys
         stays = torch.isin(keys, earlier_keys)
         places = torch.searchsorted(earlier_keys, keys[stays])
         shaped = torch.isin(torch.arange(genes, device=keys.device), targets[stays])
-        gains = torch.where(shaped, earlier.product_gain, gains)
+        gains = torch.where(shaped, earlier.gains, gains)
         sums = torch.where(shaped[targets], slopes, sums)
         products = torch.where(shaped[targets], 0.0, products)
-        sums[stays], products[:, stays] = (
-            earlier.sum_weight[places],
-            earlier.product_weight[:, places],
-        )
+        sums[stays], products[:, stays] = earlier.weights[0, places], earlier.weights[1:, places]
     offsets = torch.searchsorted(targets, torch.arange(genes + 1, device=targets.device))
     started = parameters.with_values(edge_sums=sums, edge_products=products, edge_gains=gains)
     return replace(started, sources=sources, offsets=offsets)

@@ -15,6 +15,7 @@ from phoenix_cli.core.device import block_length
 from phoenix_cli.core.field import CENTRE, Field
 from phoenix_cli.core.series import Series
 from phoenix_cli.core.solver import advance
+from phoenix_cli.core.wiring import sparse_product
 
 PATH_STEPS = 3
 COVARIATES = 2  # the gene's level and its own activity come before the candidates in a Gram matrix
@@ -64,7 +65,8 @@ def linearise(field: Field, series: Series) -> Regression:
     activities /= weight
     responses = misses = series.misses(states, starts + 1)
     if field.direct is not None:
-        linear = field.direct.gather(field.direct.slopes(), activities)
+        direct = field.direct
+        linear = sparse_product(direct.sources, direct.offsets, direct.slopes(), activities)
         explained = -torch.expm1(-field.rate[:, None] * durations) * linear
         responses = misses + series.masked(explained, starts + 1)
     gates = series.masked(-torch.expm1(-rates[:, None] * durations), starts + 1)
@@ -87,7 +89,7 @@ def shortlist(
     features = regression.activities * gate
     features = normalize(features - torch.outer(features @ level, level), dim=1)
     candidates = features[regulators]
-    own_keys = prior_keys[:0] if field.direct is None else field.direct.keys()
+    own_keys = prior_keys[:0] if field.direct is None else field.direct.wiring.keys
     picks = []
     for block in torch.arange(genes, device=device).split(block_length(len(regulators), device)):
         own = features[block]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.core.adjoint import advance_with_gradients
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.solver import advance
 
@@ -68,10 +69,11 @@ def roll_out(
     """
     samples = starts[np.argsort(-series.remaining[starts].clip(max=horizon), kind="stable")]
     states = series.at(samples)
+    move = advance_with_gradients if torch.is_grad_enabled() else advance
     for _ in range(min(horizon, series.remaining[samples[0]])):
         samples = samples[series.remaining[samples] > 0]
         durations, steps = series.durations_from(samples), series.steps_from(samples, fineness)
-        states = advance(field, states[:, : len(samples)], durations, steps)
+        states = move(field, states[:, : len(samples)], durations, steps)
         samples = samples + 1
         yield states, samples
 

@@ -1,7 +1,7 @@
 """Solve the field: fixed exponential steps for training, adaptive steps for forecasts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -21,29 +21,40 @@ def advance(field: Field, states: Tensor, durations: Tensor | float, steps: int)
     This is Krogstad's exponential Runge-Kutta method: the decay is integrated exactly, so any rate
     is stable. At equal cost, second-order steps lose the phase of a cycle of fast genes.
     """
-    exposure = field.rate[:, None] * (durations / steps)
-    half_relaxed, half_linear, _ = _step_weights(exposure / 2)
-    relaxed, linear, quadratic = _step_weights(exposure)
-    middle_weight, end_weight = 2 * linear - 4 * quadratic, 4 * quadratic - linear
+    return take_steps(field.production, states, step_weights(field.rate, durations / steps), steps)
+
+
+def take_steps(
+    production: Callable[[Tensor], Tensor], states: Tensor, weights: Tensor, steps: int
+) -> Tensor:
+    half_relaxed, half_linear, relaxed, linear, middle_weight, end_weight = weights.unbind()
     for _ in range(steps):
-        start = field.production(states)
-        halfway = torch.lerp(states, start, half_relaxed)
-        whole_way = torch.lerp(states, start, relaxed)
-        first = field.production(halfway) - start
-        second = field.production(torch.addcmul(halfway, half_linear, first, value=2)) - start
-        end = field.production(torch.addcmul(whole_way, linear, second, value=2)) - start
-        states = whole_way.addcmul(middle_weight, first + second).addcmul(end_weight, end)
+        start = production(states)
+        gap = start - states
+        halfway = torch.addcmul(states, half_relaxed, gap)
+        whole_way = torch.addcmul(states, relaxed, gap)
+        first = production(halfway) - start
+        second = production(torch.addcmul(halfway, half_linear, first)) - start
+        end = production(torch.addcmul(whole_way, linear, second)) - start
+        states = whole_way.addcmul_(middle_weight, first + second).addcmul_(end_weight, end)
     return states
 
 
-def _step_weights(exposure: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return z * phi_k(-z) for k = 1, 2, 3: the response to 1, t and t^2 / 2 over one step."""
-    # The recurrence cancels badly near 0. Doubles push that below what float32 can show.
-    z = exposure.double() + 1e-30
-    relaxed = -torch.expm1(-z)
-    linear = 1 - relaxed / z
-    quadratic = torch.where(z > 1e-4, 0.5 - linear / z.clamp(min=1e-4), z / 6)
-    return relaxed.to(exposure.dtype), linear.to(exposure.dtype), quadratic.to(exposure.dtype)
+def step_weights(rate: Tensor, lengths: Tensor | float) -> Tensor:
+    """Return the method's six weights, each genes x lengths.
+
+    With z = rate * length, they mix z phi_k(-z) for k = 1, 2, 3, a gene's response over one step to
+    a production of 1, t and t^2 / 2, and the first two of these for half a step.
+    """
+    exposure = (rate.unsqueeze(1) * lengths).clamp(min=1e-12)
+    both = torch.stack([exposure / 2, exposure])
+    relaxed = -torch.expm1(-both)
+    (half_linear, linear), (half_relaxed, relaxed) = 2 - 2 * relaxed / both, relaxed
+    # The recurrence cancels badly near 0, where the series serves instead.
+    near_zero = exposure * (4 - exposure) / 6
+    quadratic = torch.where(exposure > 0.02, 2 - 2 * linear / exposure.clamp(min=0.02), near_zero)
+    middle, end = linear - quadratic, quadratic - linear / 2
+    return torch.stack([half_relaxed, half_linear, relaxed, linear, middle, end])
 
 
 @torch.no_grad()
