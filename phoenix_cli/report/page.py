@@ -50,7 +50,10 @@ def render_page(model: Model, findings: Findings) -> str:
         figures=_figures(model, findings),
         edge_count=len(edges),
         new_edge_count=int((~edges["in_prior"]).sum()),
-        support=pd.crosstab(edges["support"].astype(str), edges["in_prior"]).to_dict("index"),
+        support=pd.crosstab(edges["support"].fillna(""), edges["in_prior"]).to_dict("index"),
+        supported=edges.loc[~edges["support"].isin(["prior", "none"]), "in_prior"]
+        .value_counts()
+        .to_dict(),
         edges=edges.head(LISTED_EDGES).to_dict("records"),
         has_stability="stability" in edges,
         version=__version__,

@@ -6,12 +6,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from phoenix_cli.report.style import (
     BLUE,
+    GREY,
     INK,
     ORANGE,
+    PAGE_WIDTH,
     PALETTE,
     label,
     legend_below,
@@ -93,33 +94,30 @@ def _label_edges(grid: list[Axes], time_label: str) -> None:
 
 
 def training_figure(curve: pd.DataFrame) -> Figure:
-    """Draw the errors by step, one panel per `stage`."""
-    stages = list(curve.groupby("stage", sort=False))[:6]
-    figure, grid = panels(len(stages), height=1.9)
+    """Draw the errors by step, with a mark wherever the `stage` changes."""
+    figure = Figure((PAGE_WIDTH, 2.8))
+    axes = figure.subplots()
     entries = {}
-    for axes, (stage, points) in zip(grid, stages, strict=True):
-        for name, column, colour in (
-            ("Training", "training_mse", BLUE),
-            ("Held out", "held_out_mse", ORANGE),
-        ):
-            known = points[points[column].astype(float) > 0]
-            if len(known):
-                (entries[name],) = axes.plot(
-                    known["step"], known[column], ".-", color=colour, markersize=3
-                )
-        if axes.lines:
-            axes.set_yscale("log")
-            # The default labels of a log axis are formulas, which our style does not parse.
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(2, 0.5)))
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.set(title=label(stage, 34), xlabel="Step")
-    for axes in grid[::3]:
-        axes.set_ylabel("Mean squared error")
+    held_out = curve.dropna(subset="held_out_mse")
+    runs = (curve["stage"] != curve["stage"].shift()).cumsum()
+    for _, points in curve.groupby(runs):
+        first = points.iloc[0]
+        (entries["Training"],) = axes.plot(points["step"], points["training_mse"], ".-", color=BLUE)
+        axes.axvline(first["step"], color=GREY, linewidth=0.5)
+        axes.annotate(
+            first["stage"],
+            (first["step"], 0),
+            xycoords=axes.get_xaxis_transform(),
+            xytext=(2, 3),
+            textcoords="offset points",
+            rotation=90,
+            va="bottom",
+            fontsize=7,
+            color=INK,
+        )
+    (entries["Held out"],) = axes.plot(
+        held_out["step"], held_out["held_out_mse"], "o", color=ORANGE
+    )
+    axes.set(xlabel="Step", ylabel="Mean squared error", ylim=(0, 1.05 * axes.get_ylim()[1]))
     legend_below(figure, entries)
     return figure
-
-
-class _PlainLogFormatter(LogFormatter):
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return super().__call__(x, pos) and f"{x:g}"

@@ -41,7 +41,11 @@ def linear_model(matrix, members=(), *, time_unit=1.0, half_ranges=0.5):
         genes=tuple(f"g{index:03}" for index in range(size)),
         regulators=np.arange(size),
         field=linear_field(matrix),
-        members=[Member(number, linear_field(each)) for number, each in enumerate(members, 1)],
+        evidence=None,
+        members=[
+            Member(number, linear_field(each), np.empty(0, np.int64))
+            for number, each in enumerate(members, 1)
+        ],
         members_leave_out="replicates",
         scaling=Scaling(centres, 1.0, centres - half_ranges, centres + half_ranges, time_unit),
         time_span=5 * time_unit,

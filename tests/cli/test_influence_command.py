@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import spearmanr
+
+from benchmarks.brute_force import brute_force_influence
+
+
+def test_scores_agree_with_the_papers_formula(phoenix, model, model_file, tmp_path):
+    table = phoenix("influence", model_file, "--plot", tmp_path / "plot.svg").table()
+    assert list(table.columns) == ["gene", "influence", "standard_error", "starts"]
+    assert table["influence"].is_monotonic_decreasing
+    expected = brute_force_influence(model, model.regulators)[table["gene"]]
+    assert spearmanr(table["influence"], expected).statistic > 0.98
+    np.testing.assert_allclose(table["influence"], expected, rtol=0.25, atol=1e-5)
+    assert table["gene"][0] in (tmp_path / "plot.svg").read_text()
+
+
+def test_genes_times_and_states_are_obeyed(phoenix, model, model_file, data):
+    named = ",".join(model.genes[gene] for gene in model.regulators[:3])
+    plain, early, observed = (
+        phoenix("influence", model_file, "--genes", named, *more).table().set_index("gene")
+        for more in ([], ["--times", "0,0.001"], ["--states", data / "expression.tsv"])
+    )
+    assert set(plain.index) == set(named.split(","))
+    assert early["influence"].sum() < plain["influence"].sum() / 10
+    assert 0.3 < observed["influence"].sum() / plain["influence"].sum() < 3
+    assert not observed.equals(plain)
+    everything = phoenix("influence", model_file, "--genes", "all", "--precision", "1").table()
+    assert sorted(everything["gene"]) == sorted(model.genes)
+
+
+@pytest.fixture
+def shard(phoenix, model_file, tmp_path):
+    def write(part, name, *more):
+        options = ["--times", "1", "--shard", part, "-o", tmp_path / name, *more]
+        assert phoenix("influence", model_file, *options).status == 0
+        return tmp_path / name
+
+    return write
+
+
+def test_merged_shards_equal_one_process(phoenix, model_file, shard):
+    parts = [shard("3/3", "c.parquet"), shard("1/3", "a.tsv"), shard("2/3", "b.csv.gz")]
+    whole = phoenix("influence", model_file, "--times", "1").table()
+    pd.testing.assert_frame_equal(phoenix("merge", *parts).table(), whole, rtol=1e-3, atol=1e-7)
+
+
+def test_merge_refuses_missing_repeated_foreign_and_cut_shards(phoenix, shard, tmp_path):
+    first, second = shard("1/2", "a.tsv"), shard("2/2", "b.tsv")
+    cut, plain = tmp_path / "cut.tsv", tmp_path / "plain.tsv"
+    cut.write_text("".join(second.read_text().splitlines(keepends=True)[:-1]))
+    plain.write_text("gene\tinfluence\na\t1\n")
+    for parts, message in [
+        ([first], "missing: 2/2"),
+        ([first, second, shard("2/2", "again.tsv")], "both hold shard 2/2"),
+        ([first, shard("2/2", "seed.tsv", "--seed", "1")], "different runs"),
+        ([first, shard("2/3", "third.tsv")], "different runs"),
+        ([first, cut], "cut short"),
+        ([first, plain], "not a shard"),
+    ]:
+        result = phoenix("merge", *parts)
+        assert (result.status, result.out) == (2, "")
+        assert message in result.err
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("--times", "-1,2"), ("--times", "0"), ("--shard", "1/999"), ("--precision", "nan")],
+)
+def test_bad_values_are_refused_by_name(phoenix, model_file, option, value):
+    result = phoenix("influence", model_file, f"{option}={value}")
+    assert result.status == 2
+    assert option in result.err
