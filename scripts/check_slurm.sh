@@ -6,7 +6,7 @@ set -euo pipefail
 
 # In namespaces of its own, nothing outside can reach the cluster, and it ends with this script.
 if [ "${1:-}" != --inside ]; then
-    exec unshare --net --uts --pid --fork --kill-child --mount-proc "$0" --inside
+    exec unshare --net --uts --mount --pid --fork --kill-child --mount-proc "$0" --inside
 fi
 project=$(realpath "$(dirname "$0")/..")
 scratch=$(mktemp -d)
@@ -17,8 +17,8 @@ hostname localhost
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo # Slurm resolves no name on a host that has only 127.0.0.1
 
-mkdir state spool
-cat > slurm.conf <<CONF
+mkdir etc state spool
+cat > etc/slurm.conf <<CONF
 ClusterName=check
 SlurmctldHost=localhost
 SlurmUser=root
@@ -38,8 +38,8 @@ SlurmdParameters=config_overrides
 NodeName=localhost CPUs=$(nproc) RealMemory=8000
 PartitionName=main Nodes=ALL Default=YES
 CONF
-echo CgroupPlugin=cgroup/v1 > cgroup.conf # unused, but the v2 plugin would look for systemd
-export SLURM_CONF=$scratch/slurm.conf
+echo CgroupPlugin=cgroup/v1 > etc/cgroup.conf # unused, but the v2 plugin would look for systemd
+mount --bind etc /etc/slurm # seen only here; Snakemake's jobs would not inherit SLURM_CONF
 mungekey --create --keyfile munge.key
 munged --force --key-file "$scratch/munge.key" --socket "$scratch/munge.socket" \
     --pid-file "$scratch/munge.pid" --log-file "$scratch/munge.log" --seed-file "$scratch/munge.seed"

@@ -41,13 +41,14 @@ def simulated(generator):
 
 
 def without_hubs(system, generator):
-    """Cut the two largest hubs off from each target that has another regulator."""
-    edges = system.edges
-    from_hub = edges.source.isin(edges.source.value_counts().index[:2])
-    cut = from_hub & edges.target.isin(edges.target[~from_hub])
-    untouched = set(system.rules) - set(edges.target[cut])
-    rules = {target: format_rule(system.rules[target]) for target in untouched}
-    return build_system(edges[~cut], generator, rules)
+    """Hand all but one edge of the two largest hubs to stand-ins, which are not measured."""
+    edges = system.edges.copy()
+    cut = edges.source.isin(edges.source.value_counts().index[:2]) & edges.source.duplicated()
+    rules = {target: format_rule(rule) for target, rule in system.rules.items()}
+    for hub, target in edges.loc[cut, ["source", "target"]].to_numpy():
+        rules[target] = rules[target].replace(hub, f"not_{hub}")
+    edges.loc[cut, "source"] = "not_" + edges.source
+    return build_system(edges, generator, rules)
 
 
 def expected_counts(states, generator, typical):
@@ -59,11 +60,11 @@ def bulk(generator):
     control = random_system(60, generator)
     states, sheets = [], []
     for name, system in {"control": control, "treated": without_hubs(control, generator)}.items():
-        experiment = run_experiment(system, generator, 12, (0, 1, 2, 4, 6), noise=0.02)
-        sheet = experiment.samples.assign(condition=name)
-        sheet[["sample", "trajectory"]] = f"{name}_" + sheet[["sample", "trajectory"]]
-        states.append(experiment.expression.add_prefix(f"{name}_"))
-        sheets.append(sheet)
+        starts = pd.DataFrame(generator.random((60, 12)), control.genes, range(1, 13))
+        starts = starts.add_prefix(f"{name}_s").reindex(system.genes, fill_value=0.5)
+        experiment = run_experiment(system, generator, starts, (0, 1, 2, 4, 6), noise=0.02)
+        states.append(experiment.expression.loc[list(control.genes)])
+        sheets.append(experiment.samples.assign(condition=name))
     states = pd.concat(states, axis=1)
     depths = generator.uniform(0.6, 1.6, states.shape[1])
     counts = generator.poisson(expected_counts(states.to_numpy(), generator, 800) * depths)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from phoenix_cli.core.device import block_length
 from phoenix_cli.core.field import Field
@@ -84,26 +84,35 @@ def _columns(
     # Exactly the value asked for, without the rounding of the trip through x.
     values[:, scenario.held_genes] = np.repeat(scenario.held_values, len(times), axis=1)
     columns = {"value": to_user(values[0])}
-    members = len(fields) - 1
-    if members:
-        noise = model.gene_errors[:, None] * model.scaling.spread**2
-        margin = ndtri(UPPER_QUANTILE) * np.sqrt(_jackknife_variance(values[1:]) + noise)
+
+    def interval(estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        margin = _margin(model, estimates[1:])
         margin[scenario.held_genes] = 0
-        columns |= {"lower": to_user(values[0] - margin), "upper": to_user(values[0] + margin)}
+        return to_user(values[0] - margin), to_user(values[0] + margin)
+
+    if len(fields) > 1:
+        columns["lower"], columns["upper"] = interval(values)
     if len(held):
-        free = to_user(np.stack([follow(f, model.scaling, scenario.starts, times) for f in fields]))
-        changes = to_user(values) - free
-        columns |= {"unperturbed": free[0], "change": changes[0]}
-        if members:
-            margin = stdtrit(members - 1, UPPER_QUANTILE) * np.sqrt(
-                _jackknife_variance(changes[1:])
-            )
-            columns |= {"change_lower": changes[0] - margin, "change_upper": changes[0] + margin}
+        free = np.stack([follow(f, model.scaling, scenario.starts, times) for f in fields])
+        unperturbed = to_user(free[0])
+        columns |= {"unperturbed": unperturbed, "change": columns["value"] - unperturbed}
+        if len(fields) > 1:
+            lower, upper = interval(values - free)
+            columns |= {"change_lower": lower - unperturbed, "change_upper": upper - unperturbed}
     return columns
 
 
-def _jackknife_variance(estimates: np.ndarray) -> np.ndarray:
-    return (len(estimates) - 1) * estimates.var(axis=0, dtype=np.float64)
+def _margin(model: Model, estimates: np.ndarray) -> np.ndarray:
+    """Combine the members' jackknife variance with each gene's held-out error.
+
+    A change needs the second part too: members that all miss an edge agree that it has no effect.
+    """
+    freedom = len(estimates) - 1
+    jackknife = freedom * estimates.var(axis=0, dtype=np.float64)
+    errors = model.gene_errors[:, None] * model.scaling.spread**2
+    error_freedom = model.validation.intervals if model.validation else freedom
+    quantiles = stdtrit([freedom, error_freedom], UPPER_QUANTILE)
+    return np.sqrt(quantiles[0] ** 2 * jackknife + quantiles[1] ** 2 * errors)
 
 
 def _note_extrapolation(model: Model, scenario: Scenario, times: Sequence[float]) -> None:

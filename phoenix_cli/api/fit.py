@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from phoenix_cli.api.checkpoint import fit_origin, saved_state, saving
-from phoenix_cli.api.inputs import describe_dataset, load_dataset
+from phoenix_cli.api.inputs import describe_dataset
+from phoenix_cli.api.planning import dataset_for
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.options import InputOptions, Source
@@ -39,7 +40,7 @@ def fit(
     With `member`, only that one of the `members` is fitted, for `merge` to join with the others.
     """
     return fit_dataset(
-        load_dataset(expression, prior, samples, InputOptions(**options)),
+        dataset_for(model, expression, prior, samples, InputOptions(**options)),
         Settings(kind=model, prior_weight=prior_weight, members=members, seed=seed),
         member=member,
         checkpoint=None if checkpoint is None else Path(checkpoint),

@@ -133,16 +133,14 @@ def fit(
     reading = input_options_among(locals())
     device_used = None if dry_run else device
     with running(threads=threads, quiet=quiet, debug=debug, device=device_used) as progress:
-        from phoenix_cli.api.inputs import load_dataset
+        from phoenix_cli.api.planning import dataset_for, describe_fit
 
         output = output or Path(f"{Path(expression.name.removesuffix('.gz')).stem}.safetensors")
         inputs = [expression, prior, samples, gene_map, regulators, keep_genes]
         check_outputs([output, metrics, report, checkpoint], inputs)
         only_member, member_count = _members(member, members)
-        dataset = load_dataset(expression, prior, samples, InputOptions(**reading))
+        dataset = dataset_for(model, expression, prior, samples, InputOptions(**reading))
         if dry_run:
-            from phoenix_cli.api.dry_run import describe_fit
-
             write_bytes(None, describe_fit(dataset, member_count).encode())
             return
 

@@ -1,0 +1,31 @@
+"""The steps before a fit, which are all that `fit --dry-run` takes. They load no torch."""
+
+from dataclasses import replace
+
+from phoenix_cli.api.inputs import describe_dataset, load_dataset
+from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.data.options import InputOptions, Source
+
+
+def dataset_for(
+    kind: str,
+    expression: Source,
+    prior: Source | None,
+    samples: Source | None,
+    options: InputOptions,
+) -> Dataset:
+    """Read the inputs for a kind of model. In the paper's, every gene is a candidate regulator."""
+    if kind == "paper" and options.regulators is None:
+        options = replace(options, regulators="all")
+    return load_dataset(expression, prior, samples, options)
+
+
+def describe_fit(dataset: Dataset, members: int = 0) -> str:
+    gigabytes = expected_bytes(dataset, members) / 1e9
+    lines = [*describe_dataset(dataset), f"Expected peak memory: about {gigabytes:.1f} GB"]
+    return "\n".join(lines) + "\n"
+
+
+def expected_bytes(dataset: Dataset, members: int) -> float:
+    genes, samples = dataset.course.values.shape
+    return 6e8 + 400 * genes * samples + 4000 * genes * (members + 1)
