@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -12,12 +11,14 @@ from torch import Tensor
 from phoenix_cli.core.device import block_length
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.solver import advance
+from phoenix_cli.progress import Progress, no_progress
 
-# Steps are even in time ** this power: short at first, while fast genes forget their starts.
-STEP_GRADING = 2 / 3
+ROUNDING = 1e-7  # float32 cannot tell a smaller change in x from none
+LIVE_TENSORS = 4  # a step keeps many tensors alive, so its blocks are this much smaller than usual
+FEWEST_COLUMNS = 16  # narrower rows do not fill a CPU's vector registers
 
-Schedule = list[list[float]]
-"""For each scored time, the lengths of the steps that lead to it from the one before."""
+Schedule = list[tuple[float, int]]
+"""For each scored time, the duration since the one before and the solver steps to take."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,14 @@ class Sampler:
     states: np.ndarray | None  # genes x states to start from, instead of uniform draws
     seed: int
 
-    def draw(self, round_number: int, count: int, device: torch.device) -> Draws:
+    def draw(self, count: int, device: torch.device) -> Draws:
         """Draw for every gene, so that a score does not depend on which others are scored."""
-        generator = np.random.default_rng([self.seed, 1, round_number])
+        generator = np.random.default_rng([self.seed, count])
         widths = (self.highest - self.lowest)[:, None]
         if self.states is None:
             starts = self.lowest[:, None] + widths * _stratified(generator, len(widths), count)
         else:
-            order = np.random.default_rng(self.seed).permutation(self.states.shape[1])
-            turns = np.arange(count) + round_number * count
-            starts = self.states[:, order.take(turns, mode="wrap")]
+            starts = self.states[:, np.resize(generator.permutation(self.states.shape[1]), count)]
         below, masses = self._masses(starts)
         quantiles = below + masses * _stratified(generator, len(widths), count)
         shifts = np.sign(quantiles) * np.sqrt(2 * np.abs(quantiles))
@@ -81,41 +80,34 @@ def _stratified(generator: np.random.Generator, genes: int, count: int) -> np.nd
     return (strata + generator.random((genes, count))) / count
 
 
-def plan_steps(times: np.ndarray, steps: float) -> Schedule:
-    """Spread about `steps` steps over the way to the ascending `times`."""
-    marks = np.append(0.0, times) ** STEP_GRADING
-    schedule = []
-    for begin, end in pairwise(marks):
-        count = math.ceil(steps * (end - begin) / marks[-1])
-        schedule.append(np.diff(np.linspace(begin, end, count + 1) ** (1 / STEP_GRADING)).tolist())
-    return schedule
-
-
 def mean_changes(
-    field: Field, draws: Draws, genes: Tensor, schedule: Schedule
-) -> Iterator[np.ndarray]:
-    """Yield, for blocks of `genes` x starts, the other genes' mean absolute change over the times.
+    field: Field, draws: Draws, genes: Tensor, schedule: Schedule, progress: Progress = no_progress
+) -> np.ndarray:
+    """Return, for `genes` x starts, the other genes' mean absolute change over the times.
 
     All genes share one unperturbed solve. It takes the same steps as the perturbed ones, so most of
     the solver's error cancels.
     """
     size, count = draws.starts.shape
     unperturbed = list(_follow(field, draws.starts, schedule))
-    for block in genes.split(block_length(size * count, genes.device)):
+    totals = draws.starts.new_zeros(len(genes), count)
+    columns = max(FEWEST_COLUMNS, block_length(LIVE_TENSORS * size, genes.device))
+    length = math.ceil(columns / count)
+    for first in range(0, len(genes), length):
+        block = genes[first : first + length]
         own = (block, torch.arange(len(block), device=block.device))
         starts = draws.starts[:, None].repeat(1, len(block), 1)
         starts[own] = draws.redrawn[block]
-        total = starts.new_zeros(len(block), count)
         perturbed = _follow(field, starts.flatten(1), schedule)
         for states, reference in zip(perturbed, unperturbed, strict=True):
             changes = (states.view_as(starts) - reference[:, None]).abs_()
             changes[own] = 0
-            total += changes.sum(dim=0)
-        yield total.cpu().double().numpy() / (size * len(schedule))
+            totals[first : first + length] += changes.sum(dim=0)
+        progress("Scoring genes", first + len(block), len(genes))
+    return totals.cpu().double().numpy() / (size * len(schedule))
 
 
 def _follow(field: Field, states: Tensor, schedule: Schedule) -> Iterator[Tensor]:
-    for lengths in schedule:
-        for length in lengths:
-            states = advance(field, states, length, 1)
+    for duration, steps in schedule:
+        states = advance(field, states, duration, steps)
         yield states

@@ -7,7 +7,7 @@ import pandas as pd
 
 from phoenix_cli.errors import InputError
 
-TYPES = {"gene": str, "influence": float, "standard_error": float, "starts": int}
+TYPES = {"gene": str, "influence": float, "standard_error": float}
 
 
 def rank_genes(table: pd.DataFrame) -> pd.DataFrame:
@@ -29,7 +29,7 @@ def merge_shards(parts: Sequence[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
         if origin != [count, run]:
             raise InputError(
                 f"{name} and {parts[0][0]} are shards of different runs. Give every job the same "
-                "model, --genes, --states, --times, --precision, --seed and number of shards."
+                "model, --genes, --states, --times, --starts, --seed and number of shards."
             )
         if number in names:
             raise InputError(

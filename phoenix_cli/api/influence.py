@@ -1,8 +1,8 @@
 """`phoenix influence`: rank genes by how much their starting value changes all others."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from phoenix_cli.io.model_file import fingerprint, load_model
 from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
 
-logger = logging.getLogger(__name__)
+MOST_STARTS = 1_000
 
 
 def influence(
@@ -27,39 +27,32 @@ def influence(
     genes: GeneList | None = None,
     states: Source | None = None,
     times: Sequence[float] | None = None,
-    precision: float = 0.05,
+    starts: int | None = None,
     shard: tuple[int, int] | None = None,
-    options: InputOptions | None = None,
     seed: int = 0,
     device: str = "auto",
     progress: Progress = no_progress,
+    **options: Any,
 ) -> pd.DataFrame:
     """Score `genes` (default: the candidate regulators; or "all"), largest first.
 
     Starts are uniform over each gene's observed range, or the samples of `states`, which is read
-    with `options`. `shard=(I, N)` scores the I-th of N parts, for `merge`.
+    with `options`, the fields of `InputOptions`.
+    `shard=(I, N)` scores the I-th of N parts, for `merge`.
     """
-    if not 0 <= precision <= 1:
-        raise InputError(f"--precision is {precision}. Give a share of the score, such as 0.05.")
+    if starts is not None and not 2 <= starts <= MOST_STARTS:
+        raise InputError(f"--starts is {starts}. Give a number from 2 to {MOST_STARTS:,}.")
     model = load_model(model)
     positions = _positions(model, genes)
     scored_times = default_times(model) if times is None else _checked_times(times)
-    starts = None
-    if states is not None:
-        starts = _starts(model, states, options or InputOptions())
+    given = None if states is None else _states(model, states, InputOptions(**options))
     mine = positions if shard is None else _shard_of(positions, *shard)
-    logger.info(
-        "Scoring %s of %s genes at times %s.",
-        f"{len(mine):,}",
-        f"{len(model.genes):,}",
-        ", ".join(f"{time:.4g}" for time in scored_times),
-    )
     table = score_influence(
         model,
         mine,
         scored_times,
-        states=starts,
-        precision=precision,
+        states=given,
+        starts=starts,
         seed=seed,
         device=choose_device(device),
         progress=progress,
@@ -67,7 +60,7 @@ def influence(
     table = with_gene_names(rank_genes(table), model)
     if shard is None:
         return table
-    run = fingerprint([model, positions, starts, scored_times, precision, seed])
+    run = fingerprint([model, positions, given, scored_times, starts, seed])
     return label_shard(table, *shard, run[:16])
 
 
@@ -89,7 +82,7 @@ def _checked_times(times: Sequence[float]) -> np.ndarray:
     return values[values > 0]
 
 
-def _starts(model: Model, states: Source, options: InputOptions) -> np.ndarray:
+def _states(model: Model, states: Source, options: InputOptions) -> np.ndarray:
     """Return the states in x, in an order that does not depend on the file's."""
     read = load_states(states, model, options)
     return model.scaling.to_state(read.values[:, np.argsort(read.samples)])

@@ -21,7 +21,6 @@ from phoenix_cli.cli.options import (
 )
 from phoenix_cli.cli.outputs import check_table_outputs, write_plot
 from phoenix_cli.cli.running import running
-from phoenix_cli.data.options import InputOptions
 
 _PANEL = "Scoring"
 
@@ -52,14 +51,14 @@ def influence(
             rich_help_panel=_PANEL,
         ),
     ] = None,
-    precision: Annotated[
-        float,
+    starts: Annotated[
+        int | None,
         Option(
-            metavar="SHARE",
-            help="Add starts, up to 200, until a standard error is this share of its score.",
+            metavar="N",
+            help="More starts give smaller standard errors. Default: 4 to 200, as ranks need.",
             rich_help_panel=_PANEL,
         ),
-    ] = 0.05,
+    ] = None,
     gene_map: input_options.GeneMap = None,
     genes_in: input_options.GenesIn = None,
     layer: input_options.Layer = None,
@@ -95,9 +94,11 @@ def influence(
             genes=genes,
             states=states,
             times=None if times is None else parse_times(times),
-            precision=precision,
+            starts=starts,
             shard=None if shard is None else parse_part("--shard", shard),
-            options=InputOptions(gene_map=gene_map, genes_in=genes_in, layer=layer),
+            gene_map=gene_map,
+            genes_in=genes_in,
+            layer=layer,
             seed=seed,
             device=device,
             progress=progress,

@@ -11,12 +11,10 @@ SIZE = 20
 MATRIX = random_matrix(np.random.default_rng(0), SIZE)
 
 
-def scores(model, genes=None, times=None, *, states=None, precision=0.05, seed=0):
+def scores(model, genes=None, times=None, *, states=None, starts=None, seed=0):
     genes = model.regulators if genes is None else np.array(genes)
     times = default_times(model) if times is None else np.array(times)
-    return score_influence(
-        model, genes, times, states=states, precision=precision, seed=seed, device=CPU
-    )
+    return score_influence(model, genes, times, states=states, starts=starts, seed=seed, device=CPU)
 
 
 def responses(times):
@@ -40,11 +38,11 @@ def test_given_states_are_the_starts_even_outside_the_range():
     np.testing.assert_allclose(table["influence"], responses([0.5, 2]) * distances, rtol=0.01)
 
 
-def test_constant_genes_and_genes_without_targets_score_zero_without_a_solve():
+def test_constant_genes_and_genes_without_targets_score_zero():
     matrix = MATRIX.copy()
     matrix[:, 0] = 0
     table = scores(linear_model(matrix, half_ranges=np.where(np.arange(SIZE) == 1, 0, 0.5)))
-    assert (table.loc[:1, ["influence", "standard_error", "starts"]] == 0).all(axis=None)
+    assert (table.loc[:1, ["influence", "standard_error"]] == 0).all(axis=None)
     assert (table.loc[2:, "influence"] > 0).all()
 
 
@@ -62,14 +60,13 @@ class Gated:
         return self
 
 
-def test_standard_errors_cover_the_scatter_between_seeds_and_starts_follow_the_precision():
+def test_standard_errors_cover_the_scatter_between_seeds():
     model = replace(linear_model(MATRIX), field=Gated(MATRIX))
-    runs = [scores(model, [2, 3, 4], [0.5], precision=0.1, seed=seed) for seed in range(12)]
+    runs = [scores(model, [2, 3, 4], [0.5], starts=24, seed=seed) for seed in range(12)]
     values, errors = (np.array([run[name] for run in runs]) for name in runs[0].columns[1:3])
     assert (values.std(axis=0) < 1.3 * errors.mean(axis=0)).all()
-    assert (errors <= 0.1 * values).all()
-    rough = scores(model, [2, 3, 4], [0.5], precision=0.4)
-    assert (rough["starts"] < runs[0]["starts"]).all()
+    finer = scores(model, [2, 3, 4], [0.5], starts=16 * 24)
+    np.testing.assert_allclose(finer["standard_error"], errors.mean(axis=0) / 4, rtol=0.3)
 
 
 def test_a_score_does_not_depend_on_which_other_genes_are_scored():

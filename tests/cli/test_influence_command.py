@@ -8,7 +8,7 @@ from benchmarks.brute_force import brute_force_influence
 
 def test_scores_agree_with_the_papers_formula(phoenix, model, model_file, tmp_path):
     table = phoenix("influence", model_file, "--plot", tmp_path / "plot.svg").table()
-    assert list(table.columns) == ["gene", "influence", "standard_error", "starts"]
+    assert list(table.columns) == ["gene", "influence", "standard_error"]
     assert table["influence"].is_monotonic_decreasing
     expected = brute_force_influence(model, model.regulators)[table["gene"]]
     assert spearmanr(table["influence"], expected).statistic > 0.98
@@ -26,7 +26,7 @@ def test_genes_times_and_states_are_obeyed(phoenix, model, model_file, data):
     assert early["influence"].sum() < plain["influence"].sum() / 10
     assert 0.3 < observed["influence"].sum() / plain["influence"].sum() < 3
     assert not observed.equals(plain)
-    everything = phoenix("influence", model_file, "--genes", "all", "--precision", "1").table()
+    everything = phoenix("influence", model_file, "--genes", "all", "--starts", "2").table()
     assert sorted(everything["gene"]) == sorted(model.genes)
 
 
@@ -66,7 +66,7 @@ def test_merge_refuses_missing_repeated_foreign_and_cut_shards(phoenix, shard, t
 
 @pytest.mark.parametrize(
     ("option", "value"),
-    [("--times", "-1,2"), ("--times", "0"), ("--shard", "1/999"), ("--precision", "nan")],
+    [("--times", "-1,2"), ("--times", "0"), ("--shard", "1/999"), ("--starts", "1")],
 )
 def test_bad_values_are_refused_by_name(phoenix, model_file, option, value):
     result = phoenix("influence", model_file, f"{option}={value}")
