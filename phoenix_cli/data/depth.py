@@ -1,13 +1,18 @@
-"""Size factors: how deeply each sample was measured, relative to a typical one."""
+"""Size factors: how deeply each sample was measured, relative to a typical one.
+
+The usual median of ratios drifts where most genes change with time, and the drift then looks like
+regulation of every gene. Here the genes that stay level along their series count most.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 FEWEST_GENES = 10  # with fewer, depth cannot be told from regulation
 MOST_GENES = 2000
-ROUNDS = 4
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -16,62 +21,71 @@ class DepthReference:
 
     genes: tuple[str, ...]
     levels: np.ndarray  # float64, above 0
-    deviations: np.ndarray | None  # of each gene's log level; None for cells, which use totals
+    weights: np.ndarray | None = None  # None for cells, whose zeros leave only totals to go by
+    deviation: float = 0.0  # of a typical gene's log level
 
     def size_factors(self, values: np.ndarray) -> np.ndarray:
         """One factor per sample, from the values of `genes` (NaN where unknown)."""
-        if self.deviations is None:
+        if self.weights is None:
             expected = self.levels @ ~np.isnan(values)
             totals = np.nansum(values, axis=0, dtype=np.float64)
             return np.divide(totals, expected, out=np.ones_like(totals), where=totals > 0)
         ratios = _logs(values) - np.log(self.levels)[:, None]
-        return np.exp(_common_shift(ratios, self.deviations))
+        return np.exp(_robust_mean(ratios, self.weights, self.deviation, _median(ratios)))
+
+    def tells_apart(self, factors: np.ndarray) -> bool:
+        """Whether the factors differ by more than the genes' own changes could make them."""
+        if self.weights is None:
+            return True
+        error = self.deviation * np.linalg.norm(self.weights) / self.weights.sum()
+        return bool(np.log(factors).std() > 3 * error)
 
 
 def choose_reference(
-    genes: Sequence[str], values: np.ndarray, *, cells: bool
+    genes: Sequence[str], values: np.ndarray, series: np.ndarray | None
 ) -> tuple[DepthReference, np.ndarray] | None:
-    """The reference and its genes' rows, or None where too few genes are expressed."""
+    """The reference and its genes' rows, or None where too few genes are expressed.
+
+    `series` numbers each sample's series, and is None for bins of cells.
+    """
     means = np.nansum(values, axis=1, dtype=np.float64) / values.shape[1]
     detected = np.mean(values > 0, axis=1)
-    usable = np.flatnonzero(detected > (0 if cells else 0.5))
+    usable = np.flatnonzero(detected > (0 if series is None else 0.5))
     rows = np.sort(usable[np.argsort(-means[usable], kind="stable")[:MOST_GENES]])
     if len(rows) < FEWEST_GENES:
         return None
     names = tuple(genes[row] for row in rows)
-    if cells:
-        return DepthReference(names, means[rows], None), rows
+    if series is None:
+        return DepthReference(names, means[rows]), rows
     logs = _logs(values[rows])
-    shift, deviations = np.zeros(values.shape[1]), np.ones(len(rows))
+    shift = _median(logs - np.nanmean(logs, axis=1, keepdims=True))
     for _ in range(ROUNDS):
-        levels = np.nanmean(logs - shift, axis=1)
-        shift = _common_shift(logs - levels[:, None], deviations)
-        deviations = np.nanstd(logs - shift, axis=1)
+        level = logs - shift
+        centres = np.nanmean(level, axis=1)
+        deviation = max(float(np.median(np.nanstd(level, axis=1))), 0.01)
+        along = level - pd.DataFrame(level.T).groupby(series).transform("mean").to_numpy().T
+        changes = np.nanmean(along**2, axis=1)
         # Without a floor, the steadiest gene would take all the weight and explain itself.
-        deviations = np.maximum(deviations, max(np.quantile(deviations, 0.2), 0.01))
-    return DepthReference(names, np.exp(levels + shift.mean()), deviations), rows
-
-
-def depth_varies(reference: DepthReference, factors: np.ndarray) -> bool:
-    """Whether the factors differ by more than the genes' own changes could make them."""
-    if reference.deviations is None:
-        return True
-    return bool(np.log(factors).std() > 3 / np.sqrt(np.sum(reference.deviations**-2.0)))
+        floor = np.quantile(changes, max(0.1, 5 / len(rows)))
+        weights = 1 / np.maximum(changes, max(floor, 1e-4))
+        shift = _robust_mean(logs - centres[:, None], weights, deviation, shift)
+    return DepthReference(names, np.exp(centres + shift.mean()), weights, deviation), rows
 
 
 def _logs(values: np.ndarray) -> np.ndarray:
     return np.log(np.where(values > 0, values, np.nan), dtype=np.float64)
 
 
-def _common_shift(ratios: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """Per sample, Huber's robust mean of the log ratios, with steady genes weighted most.
+def _median(ratios: np.ndarray) -> np.ndarray:
+    return np.nanmedian(np.where(np.isnan(ratios).all(axis=0), 0, ratios), axis=0)
 
-    It starts from the usual median of ratios, which is noisy when most genes change.
-    """
-    known = ~np.isnan(ratios)
-    shift = np.nanmedian(np.where(known.any(axis=0), ratios, 0), axis=0)
-    ratios, spread = np.nan_to_num(ratios), deviations[:, None]
+
+def _robust_mean(
+    ratios: np.ndarray, weights: np.ndarray, deviation: float, start: np.ndarray
+) -> np.ndarray:
+    """Per sample, Huber's weighted mean: a gene two deviations out pulls no harder for more."""
+    known, ratios, mean = ~np.isnan(ratios), np.nan_to_num(ratios), start
     for _ in range(ROUNDS):
-        weights = known / (spread * np.maximum(np.abs(ratios - shift), 1.5 * spread))
-        shift = (weights * ratios).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-12)
-    return shift
+        pull = known / np.maximum(np.abs(ratios - mean), 2 * deviation)
+        mean = weights @ (pull * ratios) / np.maximum(weights @ pull, 1e-12)
+    return mean

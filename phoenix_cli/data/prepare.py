@@ -112,12 +112,15 @@ def _transformed(
             )
         notes.append(f"Negative values taken as 0: {negative:,}")
     reference, factors = None, np.ones(values.shape[1])
-    chosen = depth.choose_reference(measured.genes, values, cells=measured.detected is not None)
+    rows = measured.design.rows
+    groups = rows.groupby(["condition", "trajectory"]).ngroup().groupby(rows["sample"]).min()
+    in_series = groups.to_numpy() if measured.detected is None else None
+    chosen = depth.choose_reference(measured.genes, values, in_series)
     if chosen is None:
         notes.append(f"No size factors: fewer than {depth.FEWEST_GENES} genes are well expressed")
     else:
         found = chosen[0].size_factors(values[chosen[1]])
-        if scale == "counts" or depth.depth_varies(chosen[0], found):
+        if scale == "counts" or chosen[0].tells_apart(found):
             reference, factors = chosen[0], found
             notes.append(f"Size factors run from {factors.min():.3g} to {factors.max():.3g}")
         else:
