@@ -104,7 +104,7 @@ def _measures(
         "ap": curve.average_precision(),
         "auroc": curve.auroc(),
         "new_edge_ap": new_edge_ap,
-        "sign_accuracy": _ratio((agreement > 0).sum(), np.count_nonzero(agreement)),
+        "sign_accuracy": _ratio((agreement > 0).sum(), (agreement != 0).sum()),
         "out_degree_correlation": float(correlation(degrees[pairs > 0], true_degrees[pairs > 0])),
         "true_positive_rate": true_positive_rate,
         "true_negative_rate": true_negative_rate,

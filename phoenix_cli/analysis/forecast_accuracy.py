@@ -38,7 +38,8 @@ def score_forecasts(model: Model, course: TimeCourse, device: torch.device) -> F
         }
         for method, forecast in forecasts.items():
             for name, measure in {"mse": _mean_squared_error, "r2": _squared_correlation}.items():
-                overall[f"{horizon}_{name}"][method] = measure(forecast.ravel(), observed.ravel())
+                pooled = measure(forecast.ravel(), observed.ravel())
+                overall[f"{horizon}_{name}"][method] = float(pooled)
                 per_gene[f"{horizon}_{name}"][method] = measure(forecast, observed)
     gene_tables = [
         pd.DataFrame({"gene": model.genes, "measure": measure, **columns})

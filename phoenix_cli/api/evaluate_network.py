@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.analysis.edge_accuracy import ScoredEdges, compare_with_truth
-from phoenix_cli.api.inputs import load_edges, load_known_edges, name_index
+from phoenix_cli.api.inputs import load_edges, name_index
 from phoenix_cli.data.edges import Edges, match_edges
 from phoenix_cli.data.lookup import check_overlap
 from phoenix_cli.data.names import Aliases, NameIndex
@@ -51,17 +51,14 @@ def evaluate_network(
     if _holds_model(network):
         if genes is not None:
             raise InputError("A model knows its genes. --genes is for a table of edges.")
-        found = _from_model(network, device)
+        found = _from_model(network, None if all_pairs else known, gene_map, device)
     else:
         found = _from_table(load_edges(network), known, genes, gene_map)
     index = name_index(found.genes, found.aliases, gene_map)
-    matched, notes = match_edges(known, index, "Known network")
-    for note in notes:
-        logger.info("%s", note)
+    matched = _matched(known, index, "Known network")
     baseline = found.prior
     if prior is not None:
-        given = load_known_edges(prior, found.genes, index.aliases, None, prior_direction)
-        baseline = _scored(given)
+        baseline = _matched(load_edges(prior, prior_direction), index, "Prior")
     if baseline is None:
         logger.info("Without --prior, its baselines are empty and every edge counts as new.")
     sources = len(found.genes) if all_pairs else len(np.unique(matched.sources))
@@ -71,7 +68,7 @@ def evaluate_network(
         count(sources, "source"),
         count(len(found.genes), "gene"),
     )
-    return compare_with_truth(found.edges, _scored(matched), baseline, len(found.genes), all_pairs)
+    return compare_with_truth(found.edges, matched, baseline, len(found.genes), all_pairs)
 
 
 def _holds_model(network: Source) -> bool:
@@ -79,7 +76,10 @@ def _holds_model(network: Source) -> bool:
     return is_safetensors(Path(network)) if is_path(network) else hasattr(network, "members")
 
 
-def _from_model(source: Source, device: str) -> _Network:
+def _from_model(
+    source: Source, known: Edges | None, gene_map: Source | None, device: str
+) -> _Network:
+    """Score every candidate edge, or only those from the sources in `known`."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -88,6 +88,10 @@ def _from_model(source: Source, device: str) -> _Network:
     from phoenix_cli.io.model_file import load_model
 
     model = load_model(source)
+    if known is not None:
+        index = name_index(model.genes, model.preparation.aliases, gene_map)
+        judged = np.intersect1d(model.regulators, index.match(known.names("source")).matched())
+        model = replace(model, regulators=judged if len(judged) else model.regulators[:1])
     genes = pa.array(model.genes)
     batches = [
         (
@@ -157,7 +161,7 @@ def _scores(listed: Edges) -> pd.Series:
 def _absent_genes(known: Edges, index: NameIndex) -> list[str]:
     """Count the truth's other genes as measured: to leave them out would flatter a top slice."""
     names = sorted({*known.names("source"), *known.names("target")})
-    absent = [name for name, at in zip(names, index.match(names).positions, strict=True) if at < 0]
+    absent = np.array(names)[~index.match(names).found()].tolist()
     if len(absent) == len(names):
         check_overlap(known.label, names, 0, index.genes)
     logger.warning(
@@ -166,6 +170,13 @@ def _absent_genes(known: Edges, index: NameIndex) -> list[str]:
         count(len(absent), "more gene"),
     )
     return absent
+
+
+def _matched(edges: Edges, index: NameIndex, what: str) -> ScoredEdges:
+    matched, notes = match_edges(edges, index, what)
+    for note in notes:
+        logger.info("%s", note)
+    return _scored(matched)
 
 
 def _scored(prior: Prior) -> ScoredEdges:

@@ -1,5 +1,6 @@
 """`simulate`: make a time course whose true network is known."""
 
+import logging
 import math
 from collections.abc import Iterable
 from itertools import pairwise
@@ -17,6 +18,8 @@ from phoenix_cli.io.expression_reader import Clues, open_expression
 from phoenix_cli.io.tables import read_frame
 from phoenix_cli.simulation.experiment import Experiment, run_experiment
 from phoenix_cli.simulation.system import System, build_system, random_system
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_GENES = 100
 DEFAULT_TRAJECTORIES = 160
@@ -51,7 +54,12 @@ def simulate(
         check_limit("The simulation", genes or DEFAULT_GENES, "genes")
         system = random_system(genes or DEFAULT_GENES, for_system)
     else:
-        system = build_system(_edges(network), for_system, _rules(rules))
+        given = _rules(rules)
+        system = build_system(_edges(network), for_system, given)
+        if rules is not None and (drawn := sorted(system.rules.keys() - given.keys())):
+            logger.warning(
+                "%d genes have no rule and get a random one: %s", len(drawn), examples(drawn)
+            )
     starts = trajectories or DEFAULT_TRAJECTORIES if initial is None else _starts(initial, system)
     size = len(system.genes) * len(grid) * (starts if isinstance(starts, int) else starts.shape[1])
     if size > MOST_VALUES:
@@ -99,6 +107,10 @@ def _rules(rules: Source | None) -> dict[str, str]:
         return {}
     table = read_frame(rules, "rules", required=("target", "rule"))
     table = table.drop_duplicates(["target", "rule"])
+    if (blank := table.rule == "").any():
+        raise InputError(
+            f"The rule for {examples(table.target[blank])} is blank. Fill it in, or remove the row."
+        )
     if table.target.duplicated().any():
         repeated = examples(table.target[table.target.duplicated()])
         raise InputError(f"The rules give more than one rule for {repeated}. Keep one for each.")

@@ -10,6 +10,8 @@ from phoenix_cli.io.output import check_outputs, write_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
+    from phoenix_cli.report.figures import Kind
+
 
 def check_table_outputs(
     tables: Iterable[Path | None], plot: Path | None, inputs: Iterable[Path | str | None]
@@ -31,7 +33,7 @@ def check_plot(plot: Path | None) -> None:
             raise InputError(f"--plot is {plot}. End the name in one of: {', '.join(FORMATS)}.")
 
 
-def write_plot(kind: str, table: "pd.DataFrame", plot: Path | None) -> None:
+def write_plot(kind: "Kind", table: "pd.DataFrame", plot: Path | None) -> None:
     if plot is not None:
         from phoenix_cli.report.figures import draw
 

@@ -14,7 +14,7 @@ from phoenix_cli.io.output import check_outputs
 logger = logging.getLogger(__name__)
 
 SYSTEM, EXPERIMENT = "System", "Experiment"
-TABLES = ("expression", "samples", "prior", "truth", "rules")
+TABLES = ("rules", "truth", "prior", "samples", "expression")  # rules.tsv marks a folder as ours
 
 
 def simulate(
@@ -99,10 +99,7 @@ def simulate(
         from phoenix_cli.io.table_writer import write_table
 
         paths = {name: output / f"{name}.tsv" for name in TABLES}
-        if output.is_dir():
-            check_outputs(paths.values(), inputs=[network, rules, initial])
-        elif output.exists():
-            raise InputError(f"The output {output} is a file. Name a folder.")
+        _check_folder(output, paths, inputs=[network, rules, initial])
         experiment = simulate(
             genes=genes,
             network=network,
@@ -123,4 +120,18 @@ def simulate(
             *experiment.expression.shape,
             len(experiment.truth),
             output,
+        )
+
+
+def _check_folder(folder: Path, paths: dict[str, Path], inputs: list[Path | None]) -> None:
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"The output {folder} is a file. Name a folder.")
+    check_outputs(paths.values(), inputs)
+    taken = [path for path in paths.values() if path.exists()]
+    if taken and paths["rules"] not in taken:
+        raise InputError(
+            f"{taken[-1]} exists and may be real data, since no rules.tsv of an earlier "
+            "simulation lies beside it. Choose another folder."
         )

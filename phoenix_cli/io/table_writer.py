@@ -85,6 +85,7 @@ def _is_compressed(path: Path | None) -> bool:
 def _batches(table: "pd.DataFrame | pa.Table | Iterable[pa.Table]") -> Iterator[pa.Table]:
     if hasattr(table, "iloc"):
         table = pa.Table.from_pandas(table, preserve_index=False)
+    part: pa.Table
     for part in [table] if isinstance(table, pa.Table) else table:
         schema = pa.schema(
             (field.name, pa.string() if _is_text(field.type) else field.type)

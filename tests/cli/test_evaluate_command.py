@@ -12,8 +12,9 @@ def evaluate(phoenix):
     return lambda *arguments: phoenix("evaluate", *arguments).table().set_index("measure")
 
 
-def test_a_model_and_its_exported_table_score_alike(phoenix, evaluate, model_file, data):
-    truth = ["--truth", data / "truth.tsv", "--all-pairs"]
+@pytest.mark.parametrize("pairs", [[], ["--all-pairs"]])
+def test_a_model_and_its_exported_table_score_alike(phoenix, evaluate, model_file, data, pairs):
+    truth = ["--truth", data / "truth.tsv", *pairs]
     from_model = evaluate(model_file, *truth, "--plot", "scores.pdf")
     phoenix("extract-grn", model_file, "--all", "-o", "edges.parquet")
     with_prior = evaluate("edges.parquet", *truth, "--prior", data / "prior.tsv")

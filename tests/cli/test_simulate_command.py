@@ -34,6 +34,14 @@ def test_a_bare_network_gets_rules_that_follow_its_signs(phoenix):
     assert np.corrcoef(regulator, down)[0, 1] < -0.95
 
 
+def test_an_earlier_simulation_is_replaced_but_real_data_is_not(phoenix):
+    Path("expression.tsv").write_text("mine")
+    assert phoenix("simulate", "-o", ".", "--genes", 3).status == 2
+    assert Path("expression.tsv").read_text() == "mine"
+    assert [phoenix("simulate", "-o", "a", "--genes", genes).status for genes in (3, 4)] == [0, 0]
+    assert len(read("a/expression.tsv")) == 4
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
