@@ -24,7 +24,7 @@ from phoenix_cli.data.times import SECONDS
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.edge_reader import read_edges
-from phoenix_cli.io.expression_reader import Clues, open_expression
+from phoenix_cli.io.expression_reader import open_expression
 from phoenix_cli.io.gene_reader import (
     Scores,
     names_a_file,
@@ -33,6 +33,7 @@ from phoenix_cli.io.gene_reader import (
     read_gene_sets,
     read_scores,
 )
+from phoenix_cli.io.orientation import Clues
 from phoenix_cli.io.source import label_of
 from phoenix_cli.io.tables import read_table
 

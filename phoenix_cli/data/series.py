@@ -11,7 +11,7 @@ from phoenix_cli.data.dataset import Series
 from phoenix_cli.data.design import Design
 from phoenix_cli.data.expression import combine_rows
 from phoenix_cli.data.timecourse import Replication, TimeCourse
-from phoenix_cli.data.wording import count, examples, tally
+from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 
 
@@ -142,6 +142,6 @@ def _natural(label: str) -> tuple[str, str]:
 def _check_times(label: str, rows: pd.DataFrame, condition: str) -> None:
     if rows["time"].nunique() < 2:
         raise InputError(
-            f"{label} has {count(len(rows), 'sample')}{f' of {condition}' * bool(condition)} at "
-            f"one time point, {rows['time'].iloc[0]:g}. Dynamics need two time points or more."
+            f"{label} has one time point{f' for {condition}' * bool(condition)}, "
+            f"{rows['time'].iloc[0]:g}. Dynamics need two or more."
         )

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from phoenix_cli.errors import InputError
+from phoenix_cli.io.header import commented_header, commonest, filled_cells, first_row_of_table
 
 SEPARATORS = "\t;,| "
 COMMENT = re.compile(r'"?(#|![A-Za-z]+_)')  # the second kind is GEO's
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 LINES_SEEN, BYTES_SEEN = 60, 2_000_000
 
 
@@ -43,14 +44,17 @@ def split_cells(data: bytes, label: str, *, ragged: bool) -> Cells:
     if separator == " " and (tidy := _single_spaced(data)) != data:
         return split_cells(tidy, label, ragged=ragged)
     rows = [split_line(line.text, separator) for line in plain]
-    top = _first_row_of_table(rows)
+    top = first_row_of_table(rows)
     place, first_row = lines.index(plain[top]), rows[top]
-    if place and (header := _commented_header(lines[place - 1].text, separator, first_row)):
+    above = split_line(lines[place - 1].text, separator) if place else []
+    if header := commented_header(above, first_row):
         place, first_row, top = place - 1, header, top - 1
-    width = _commonest(
-        [len(row) for row in rows[top + 1 :] if _filled(row) > 1] or [len(first_row)]
+    width = commonest(
+        [len(row) for row in rows[top + 1 :] if filled_cells(row) > 1] or [len(first_row)]
     )
     columns, skipped = _parse(data, lines[place].end, separator, width, label, ragged)
+    if b'"' in data:
+        _check_quotes(columns, separator, label)
     preamble = [line.text for line in lines[:place]]
     return Cells(first_row, columns, separator, preamble, skipped)
 
@@ -99,39 +103,6 @@ def _single_spaced(data: bytes) -> bytes:
     return re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb" {2,}", b" ", data))
 
 
-def _first_row_of_table(rows: list[list[str]]) -> int:
-    """Pass over titles: rows that are much emptier, or wider, than the table's."""
-    body = [row for row in rows if _filled(row) > 1]
-    if not body:
-        return 0
-    usual = _commonest([_filled(row) for row in body])
-    widest = max(len(row) for row in body[len(body) // 2 :])
-    for place, row in enumerate(rows[:-1]):
-        below, filled = rows[place + 1], _filled(row)
-        above_header = not _has_number(below) and any(map(_has_number, rows[place + 2 :]))
-        if row[0] and filled != usual and above_header and _filled(below) > 1:
-            header_of_words = filled > usual and len(row) <= widest
-            if not header_of_words and not _has_number(row[2:]):
-                continue
-        lone_header = filled == 1 and usual == 2 and _has_number(below) and _lacks_corner(row)
-        if lone_header or (filled > 1 and 2 * filled >= min(usual, 8)):
-            return place
-    return len(rows) - 1
-
-
-def _lacks_corner(row: list[str]) -> bool:
-    return not row[0] or (len(row) == 1 and " " not in row[0])
-
-
-def _commented_header(line: str, separator: str, below: list[str]) -> list[str] | None:
-    """The cells of a header such as `#source<tab>target`, unless a plain header follows it."""
-    if not line.startswith("#") or (line.startswith("# ") and separator != "\t"):
-        return None
-    cells = split_line(line.lstrip("# "), separator)
-    fits = len(cells) == len(below) > 1 and all(cells[1:])
-    return cells if fits and _has_number(below[1:]) else None
-
-
 def _parse(
     data: bytes, start: int, separator: str, width: int, label: str, ragged: bool
 ) -> tuple[list[pa.ChunkedArray], list[str]]:
@@ -139,7 +110,8 @@ def _parse(
     uneven: list[str] = []
 
     def handle(row: pyarrow.csv.InvalidRow) -> str:
-        if COMMENT.match(row.text) or _filled(split_line(row.text, separator)) < 2 - ragged:
+        lone = "\n" not in row.text and filled_cells(split_line(row.text, separator)) < 2 - ragged
+        if lone or COMMENT.match(row.text):
             skipped.append(row.text)
             return "skip"
         uneven.append(row.text)
@@ -177,6 +149,17 @@ def _parse_ragged(text: str, separator: str, label: str) -> list[pa.ChunkedArray
     return [pa.chunked_array([cells], pa.string()) for cells in zip_longest(*rows, fillvalue="")]
 
 
+def _check_quotes(columns: list[pa.ChunkedArray], separator: str, label: str) -> None:
+    """A quote that is never closed takes the rows below into its cell."""
+    for column in columns[:20]:
+        for cell in column.filter(pc.match_substring_regex(column, r"[\r\n]")).to_pylist():
+            if cell.count(separator) >= len(columns) - 1:
+                raise InputError(
+                    f"{label} has a quotation mark before '{cell.split(separator)[0][:40]}' that "
+                    "is not closed on its line. Remove it."
+                )
+
+
 def _uneven_row(
     data: bytes, uneven: list[str], separator: str, width: int, label: str
 ) -> InputError:
@@ -189,18 +172,7 @@ def _uneven_row(
     cells = split_line(row, separator)
     return InputError(
         f"{label}, line {line} ({cells[0][:40]}), has {len(cells)} cells where the other rows have "
-        f"{width}. The file may be cut short, or a cell may hold the separator. Fix that row, and "
+        f"{width}. The file may be cut short, or a cell may hold the separator or a stray quote."
+        " Fix that row, and "
         "write a missing value as NA."
     )
-
-
-def _filled(row: list[str]) -> int:
-    return sum(map(bool, row))
-
-
-def _has_number(row: list[str]) -> bool:
-    return any(map(NUMBER.fullmatch, row))
-
-
-def _commonest(numbers: list[int]) -> int:
-    return max(Counter(numbers).items(), key=lambda pair: (pair[1], pair[0]))[0]

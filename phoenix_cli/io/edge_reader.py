@@ -13,7 +13,7 @@ from phoenix_cli.data.names import MISSING, column_key
 from phoenix_cli.data.options import Direction, Source
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.delimited import NUMBER
+from phoenix_cli.io.header import NUMBER
 from phoenix_cli.io.tables import Table, read_table
 
 SOURCES = (

@@ -1,44 +1,41 @@
 """Expression tables in the layouts that counting tools, archives and spreadsheets write."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from phoenix_cli.data.columns import annotation_columns, time_columns
-from phoenix_cli.data.expression import GENE_COLUMNS, SUMMARY_ROW, SYMBOL_COLUMNS, Expression
+from phoenix_cli.data.expression import GENE_COLUMNS, SUMMARY_ROW, Expression
 from phoenix_cli.data.limits import check_limit
 from phoenix_cli.data.names import column_key
 from phoenix_cli.data.options import InputOptions, Source
 from phoenix_cli.data.sample_names import name_holds_time
-from phoenix_cli.data.sheet import match_samples
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 from phoenix_cli.io import anndata_reader
-from phoenix_cli.io.delimited import NUMBER, split_line
+from phoenix_cli.io.delimited import split_line
+from phoenix_cli.io.header import NUMBER
 from phoenix_cli.io.numbers import to_numbers
+from phoenix_cli.io.orientation import (
+    GENE_CORNERS,
+    SAMPLE_CORNERS,
+    Clues,
+    check_is_expression,
+    genes_in_columns,
+)
 from phoenix_cli.io.tables import Table, read_table
 
 ROLE = "expression file"
-SAMPLE_CORNERS = ("sample", "samples", "sampleid", "samplename", "cell", "cellid", "barcode")
-GENE_CORNERS = {column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS, "name")}
 ABOUT_GENES = re.compile(
     r"(gene|effective|transcript|exon)?length|chr|chrom|chromosome|strand|description|"
     r"entrez(gene)?(id)?|gc(content)?|gweight|totals?"
 )
 VALUES_AT_ONCE = 1 << 22
-
-
-@dataclass(frozen=True)
-class Clues:
-    """Names from the other inputs, which tell a table's rows from its columns."""
-
-    samples: Sequence[str] = ()
-    genes: Sequence[str] = ()
 
 
 @contextmanager
@@ -64,62 +61,24 @@ def _index_holds_names(frame: pd.DataFrame) -> bool:
 def _from_table(table: Table, options: InputOptions, clues: Clues) -> Expression:
     if options.layer not in (None, "X"):
         raise InputError(f"{table.label} is a table, and --layer applies only to h5ad files.")
-    _check_is_expression(table, clues)
-    axis = options.genes_in or ("columns" if _genes_in_columns(table, options, clues) else "rows")
-    expression = _by_columns(table, options) if axis == "columns" else _by_rows(table)
+    check_is_expression(table, clues)
+    axis = options.genes_in or ("columns" if genes_in_columns(table, options, clues) else "rows")
+    expression = _by_columns(table, options) if axis == "columns" else _by_rows(table, clues)
     return replace(expression, notes=table.notes + expression.notes)
 
 
-def _check_is_expression(table: Table, clues: Clues) -> None:
-    if not len(table):
-        geo = any(line.startswith("!Series") for line in table.preamble)
-        raise InputError(
-            f"{table.label} has a header and no rows of values."
-            + " GEO leaves this table empty for sequencing studies: take the counts from the "
-            "series' supplementary files." * geo
-        )
-    if len(table.header) < 2:
-        raise InputError(
-            f"{table.label} has one column ({examples(table.header)}). It needs gene names and a "
-            "column for each sample, separated by tabs, commas or semicolons."
-        )
-    corner, names = column_key(table.header[0]), table.header[1:]
-    if not table.separator or not all(map(NUMBER.fullmatch, names)):
-        return
-    numbers = np.array([float(name.replace(",", ".")) for name in names])
-    like_times = len(names) > 1 and numbers[0] == 0 and (np.diff(numbers) >= 0).all()
-    known_corner = corner in ("", *GENE_CORNERS, *SAMPLE_CORNERS) or time_columns([corner])
-    if not (known_corner or (like_times and numbers[-1]) or set(names) <= set(clues.samples)):
-        raise InputError(
-            f"{table.label} has no header: its first row is {examples(table.header)}. Add a row "
-            "that starts with 'gene' and names each sample or gives its time."
-        )
-
-
-def _genes_in_columns(table: Table, options: InputOptions, clues: Clues) -> bool:
-    rows, columns = list(table.text(0)), table.header[1:]
-    genes = {gene.casefold() for gene in clues.genes}
-    tests: list[Callable[[list[str]], float]] = [
-        lambda names: int(np.sum(match_samples(clues.samples, names) >= 0)),
-        lambda names: -len(genes.intersection(map(str.casefold, names))),
-    ]
-    for like_samples in tests:
-        if difference := like_samples(rows) - like_samples(columns):
-            return bool(difference > 0)
-    corner = column_key(table.header[0])
-    if corner in GENE_CORNERS - {"id", "name"}:
-        return False
-    timed = time_columns(table.header) or table.find([options.time_column or "time"]) is not None
-    if timed or corner in SAMPLE_CORNERS:
-        return not all(map(name_holds_time, columns[:50]))
-    return all(map(name_holds_time, rows[:50])) and not any(map(name_holds_time, columns[:50]))
-
-
-def _by_rows(table: Table) -> Expression:
+def _by_rows(table: Table, clues: Clues) -> Expression:
     keys = [column_key(name) for name in table.header]
     located = "strand" in keys or any(key.startswith("chr") for key in keys)
     ids = table.find(GENE_COLUMNS) if keys[0] not in GENE_CORNERS | {""} else None
     ids = ids or 0
+    listed = set(clues.samples)
+
+    def is_text(column: int) -> bool:
+        name = table.header[column]
+        is_sample = name in listed or name_holds_time(name) or NUMBER.fullmatch(name)
+        return not is_sample and not table.is_numeric(column)
+
     extra = [
         column
         for column, key in enumerate(keys)
@@ -128,7 +87,7 @@ def _by_rows(table: Table) -> Expression:
             key in GENE_CORNERS
             or ABOUT_GENES.fullmatch(key)
             or (located and key in ("start", "end"))
-            or not table.is_numeric(column)
+            or is_text(column)
         )
     ]
     columns = sorted(set(range(len(keys))) - {ids, *extra})
@@ -136,8 +95,8 @@ def _by_rows(table: Table) -> Expression:
     matrix = _matrix(table, columns, genes, samples, "gene {row}, sample {column}")
     is_gene = np.array([bool(gene) and not SUMMARY_ROW.fullmatch(gene) for gene in genes])
     annotations = _geo_annotations(table, len(samples))
-    for row in time_columns(list(genes[:3])):
-        annotations[genes[row]], is_gene[row] = matrix[:, row], False
+    if column_key(genes[0]) in ("time", "pseudotime"):
+        annotations[genes[0]], is_gene[0] = matrix[:, 0], False
     names = [table.text(column) for column in extra if keys[column] in GENE_CORNERS]
     return Expression(
         table.label,

@@ -13,7 +13,8 @@ from phoenix_cli.data.names import add_aliases, column_key
 from phoenix_cli.data.options import GeneList, Source
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.delimited import NUMBER, split_line
+from phoenix_cli.io.delimited import split_line
+from phoenix_cli.io.header import NUMBER
 from phoenix_cli.io.source import Content, as_utf8, is_path, read_content
 from phoenix_cli.io.tables import Table, read_table, table_of_content
 
@@ -103,8 +104,6 @@ def _gtf_pairs(data: bytes) -> list[tuple[str, str]]:
 
 
 def read_scores(source: Source, column: str | None) -> Scores:
-    if isinstance(source, pd.Series):
-        source = source.rename(str(source.name or "score")).to_frame()
     table = read_table(source, "score table")
     if len(table.header) == 2 and NUMBER.fullmatch(table.header[1]) and table.separator:
         table = table.headerless()

@@ -75,8 +75,8 @@ class Table:
 
 
 def read_table(source: Source, role: str, *, ragged: bool = True) -> Table:
-    if isinstance(source, pd.DataFrame):
-        return table_of_frame(source, label_of(source, role))
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return table_of_frame(pd.DataFrame(source), label_of(source, role))
     if not is_path(source):
         raise InputError(f"The {role} is a {type(source).__name__}. Give a path or a DataFrame.")
     return table_of_content(read_content(source, role), ragged=ragged)
@@ -174,6 +174,7 @@ def _without_blank_rows(table: Table) -> Table:
     """Drop empty rows, comments, and the header where joined files repeat it."""
     first = table.cells(0)
     unwanted = pc.match_substring_regex(first, "^" + COMMENT.pattern).to_numpy().copy()
+    remarks = [name for name in first.filter(pa.array(unwanted)).to_pylist() if name[0] != "!"]
     for row in ([""] * len(table.header), table.header):
         same = np.flatnonzero(pc.equal(first, row[0]).to_numpy())
         for column, name in zip(table.columns[1:], row[1:], strict=True):
@@ -184,7 +185,8 @@ def _without_blank_rows(table: Table) -> Table:
     if not unwanted.any():
         return table
     wanted = pa.array(~unwanted)
-    return replace(table, columns=[column.filter(wanted) for column in table.columns])
+    notes = table.notes + tally("Rows skipped as they start with #", remarks)
+    return replace(table, columns=[column.filter(wanted) for column in table.columns], notes=notes)
 
 
 def _without_row_numbers(table: Table) -> Table:

@@ -22,6 +22,7 @@ TWO["condition"] = TWO["trajectory"].str[:2]
         SHEET.set_index("sample").to_csv(sep="\t", index_label=False),
         SHEET.rename(columns={"sample": "library", "time": "Time (h)"}).to_csv(),
         "Sample sheet, second run\n\n" + SHEET.to_csv(index=False) + ",,\n",
+        "Samples, second run, March\n" + SHEET.to_csv(index=False),
         SHEET.assign(trajectory=["r1", "R1"] * 2 + ["r2"] * 4).to_csv(index=False),
         SHEET.assign(condition=SHEET["time"].astype(str) + "h").to_csv(index=False),
     ],
