@@ -5,8 +5,9 @@ with more weight on the recent past. So the effect of one more edge is linear in
 averaged activity, and all regulators can be screened with a matrix product instead of a solve.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softsign
@@ -18,14 +19,14 @@ from phoenix_cli.core.solver import advance
 from phoenix_cli.core.wiring import sparse_product
 
 PATH_STEPS = 3
-COVARIATES = 2  # the gene's level and its own activity come before the candidates in a Gram matrix
+COVARIATES = 2  # the gene's level and its own start come before the candidates in a Gram matrix
 FROM_MISSES, FROM_PRIOR, SHORTLIST = 14, 12, 32
 
 
-@dataclass(frozen=True)
-class Regression:
+class Regression(NamedTuple):
     """Every tensor is genes x intervals."""
 
+    starts: Tensor  # centred
     activities: Tensor
     gates: Tensor  # 0 where the gene was not observed
     misses: Tensor  # what the field's forecast leaves unexplained
@@ -49,7 +50,12 @@ def working_rates(field: Field) -> Tensor:
 
 @torch.no_grad()
 def linearise(field: Field, series: Series) -> Regression:
-    starts, rates = series.starts, working_rates(field)
+    parts = [_linearise_block(field, series, starts) for starts in series.start_blocks()]
+    return Regression(*(torch.cat(blocks, 1) for blocks in zip(*parts, strict=True)))
+
+
+def _linearise_block(field: Field, series: Series, starts: np.ndarray) -> Regression:
+    rates = working_rates(field)
     durations = series.on_device(series.durations[starts]).float()
     states = series.at(starts)
     steps = series.steps_from(starts, 1 / PATH_STEPS)
@@ -70,7 +76,7 @@ def linearise(field: Field, series: Series) -> Regression:
         explained = -torch.expm1(-field.rate[:, None] * durations) * linear
         responses = misses + series.masked(explained, starts + 1)
     gates = series.masked(-torch.expm1(-rates[:, None] * durations), starts + 1)
-    return Regression(activities, gates, misses, responses)
+    return Regression(series.at(starts) - CENTRE, activities, gates, misses, responses)
 
 
 def shortlist(
@@ -86,13 +92,14 @@ def shortlist(
         return regulators.expand(genes, -1)
     gate = regression.gates.mean(0)
     level = normalize(gate, dim=0)
-    features = regression.activities * gate
-    features = normalize(features - torch.outer(features @ level, level), dim=1)
-    candidates = features[regulators]
+    candidates, starts = (
+        normalize(rows - torch.outer(rows @ level, level), dim=1)
+        for rows in (regression.activities[regulators] * gate, regression.starts * gate)
+    )
     own_keys = prior_keys[:0] if field.direct is None else field.direct.wiring.keys
     picks = []
     for block in torch.arange(genes, device=device).split(block_length(len(regulators), device)):
-        own = features[block]
+        own = starts[block]
         free = (1.001 - (own @ candidates.T).square_()).rsqrt_()
         overall, missed = (
             (normalize(rows - own * (rows * own).sum(1, keepdim=True), dim=1) @ candidates.T)
@@ -127,7 +134,7 @@ def gram_matrices(regression: Regression, targets: Tensor, candidates: Tensor) -
     for block, sources in zip(targets.split(length), candidates.split(length), strict=True):
         own = block[:, None]
         rows = regression.activities[torch.cat([own, own, sources, own], 1)]
-        rows[:, 0] = 1.0
+        rows[:, 0], rows[:, 1] = 1.0, regression.starts[block]
         rows *= regression.gates[own]
         rows[:, -1] = regression.responses[block]
         grams.append(rows @ rows.mT)

@@ -15,7 +15,7 @@ from phoenix_cli.core.regression import COVARIATES
 
 SLOTS = 8
 # Consecutive intervals share a noisy sample and the field is never exact, so each counts for less.
-TEMPERING = 0.4
+TEMPERING = 0.55
 SIGN_TRUST = 0.9  # the chance that a real edge has the sign that the prior gives it
 
 

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.core.adjoint import advance_with_gradients
+from phoenix_cli.core.device import block_length
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.solver import advance
 
-MOST_STEPS_PER_INTERVAL = 16
+MOST_STEPS_PER_INTERVAL = 12
+LONG_INTERVAL = 4.0  # a longer one gets no more steps, or one gap would slow its whole batch
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Series:
     def starts(self) -> np.ndarray:
         """The samples that have a successor."""
         return np.flatnonzero(self.remaining)
+
+    def start_blocks(self) -> list[np.ndarray]:
+        """Return the starts in runs that are small enough to solve at once."""
+        length = max(16, block_length(len(self.states), self.states.device))
+        return np.split(self.starts, range(length, len(self.starts), length))
 
     def on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.states.device, non_blocking=True)
@@ -56,7 +63,7 @@ class Series:
 
     def steps_from(self, samples: np.ndarray, fineness: float) -> int:
         """Return the solver steps for these intervals, at `fineness` steps per unit of time."""
-        wanted = math.ceil(fineness * self.durations[samples].max() - 0.05)
+        wanted = math.ceil(fineness * min(self.durations[samples].max(), LONG_INTERVAL) - 0.05)
         return min(max(wanted, 1), MOST_STEPS_PER_INTERVAL)
 
 

@@ -91,7 +91,8 @@ def _start_sampler(
     is_first = np.roll(series.remaining, 1)[starts] == 0
     weights = lengths * np.where(is_first, lengths, 1.0)
     intervals_per_step = np.clip(len(starts) / 4, 24, 128)
-    count = min(len(starts), 8 * math.ceil(intervals_per_step / lengths.max() / 8))
+    windows = intervals_per_step / lengths.max()
+    count = min(len(starts), 4 if windows <= 4 else 8 * math.ceil(windows / 8))  # whole vectors
     return lambda: generator.choice(starts, count, replace=False, p=weights / weights.sum())
 
 

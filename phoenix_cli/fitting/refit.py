@@ -14,6 +14,7 @@ from phoenix_cli.scoring.regulons import learn_regulons
 
 EVIDENCE_SWEEPS = 12
 CLEAR_T_VALUE = 3.0
+CHANCE_GAIN = 0.1  # fits that differ only by luck are this far apart on a few held-out samples
 
 
 def refit(
@@ -40,7 +41,7 @@ def weigh_edges(trainer: Trainer, recipe: Recipe, edges_only: Parameters) -> Evi
         stage.prior_weight, stage.edge_penalty, EVIDENCE_SWEEPS, trainer.seed
     )
     clear = posterior.evidence > CLEAR_T_VALUE * posterior.inclusion
-    supported = (posterior.inclusion > 0.5) & clear & (recipe.edge_gain > 0)
+    supported = (posterior.inclusion > 0.5) & clear & (recipe.edge_gain > CHANCE_GAIN)
     regulons = None
     if prior is not None:
         regulons = learn_regulons(trainer.series.states, prior, np.random.default_rng(trainer.seed))
@@ -48,8 +49,11 @@ def weigh_edges(trainer: Trainer, recipe: Recipe, edges_only: Parameters) -> Evi
         sources=search.sources.int().contiguous().cpu().numpy(),
         dynamics=posterior.evidence.cpu().numpy(),
         supported=supported.cpu().numpy(),
-        dynamics_weight=1.0
-        if prior is None
-        else float(np.clip(0.05 + 1.5 * recipe.edge_gain, 0, 0.95)),
+        dynamics_weight=1.0 if prior is None else _dynamics_weight(recipe.edge_gain),
         regulons=regulons,
     )
+
+
+def _dynamics_weight(edge_gain: float) -> float:
+    """Trust the dynamics as far as direct edges beat shared programmes on held-out samples."""
+    return float(np.clip(2.5 * (edge_gain - CHANCE_GAIN), 0.05, 0.9))

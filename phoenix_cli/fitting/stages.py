@@ -21,11 +21,11 @@ EDGE_RIDGE = 2.0
 FREE_RATE = 0.2
 LEARNING_RATES = {
     "common_rate": 0.07,
-    "own_rate": 0.15,
+    "own_rate": 0.2,
     "level": 0.01,
-    "edge_sums": 0.025,
-    "edge_gains": 0.025,
-    "edge_products": 0.1,
+    "edge_sums": 0.04,
+    "edge_gains": 0.04,
+    "edge_products": 0.16,
     "sums": 0.02,
     "products": 0.02,
     "output": 0.02,

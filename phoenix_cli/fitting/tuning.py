@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from phoenix_cli.core.decay import fit_decay
@@ -12,11 +13,13 @@ from phoenix_cli.fitting.stages import Stage, Trainer
 from phoenix_cli.fitting.state import Trial
 from phoenix_cli.model import Settings
 
-HORIZONS = (4, 16)
+STEPS_BY_HORIZON = {4: 60, 16: 40}
 JUDGED_HORIZON = 8
+MOST_JUDGED_STARTS = 128
 TYPICAL_STEPS = 500  # for the progress bar: the path's length depends on the data
 WORTHWHILE = 0.98  # a stage that adds time or parts must cut the error to this share
-HARMLESS = 1.02
+HARMLESS = 1.05
+DECISIVE = 0.7
 PAPER_PRIOR_WEIGHTS = (0.3, 0.1, 0.03, 0.01)
 
 
@@ -32,6 +35,8 @@ class Tuner:
         """`trials` are those of an earlier run, which are reused in order; new ones are added."""
         self.trainer, self.held_out, self.settings = trainer, held_out, settings
         self.trials, self.on_trial, self.tried = trials, on_trial, 0
+        starts = np.random.default_rng(trainer.seed).permutation(held_out.starts)
+        self.judged = starts[:MOST_JUDGED_STARTS]
         decay = fit_decay(trainer.series)
         self.decay = Trial([], decay, self._judge(decay), [])
 
@@ -40,20 +45,32 @@ class Tuner:
 
     def _choose_full(self) -> Trial:
         edges = self._add_edges(self.decay)
-        hidden = self._add_hidden(self.decay)
-        if edges.held_out_error < hidden.held_out_error:
+        hidden = self._attempt(self.decay, Stage("principal units", 40, 1))
+        if edges.held_out_error > DECISIVE * hidden.held_out_error:
+            hidden = self._tune_hidden_penalty(hidden)
+        if edges.held_out_error < WORTHWHILE * hidden.held_out_error:
             best = self._repeat(edges, self._add_edges, 3)
-            best = _better(best, self._add_hidden(best), WORTHWHILE)
+            both = self._continue(best, adds="principal units", steps=40, pace=0.3)
+            best = _better(best, both, WORTHWHILE)
         else:
-            best = self._tune_hidden_penalty(hidden)
-            best = _better(best, self._add_edges(best), 1.0)
-        if best.held_out_error >= self.decay.held_out_error:
+            best = _better(hidden, self._add_edges(hidden), 1.0)
+        best = self._grow_horizon(best)
+        # The final fit has more samples than this one, so a tie goes to regulation.
+        if best.held_out_error > HARMLESS * self.decay.held_out_error:
             return self.decay
-        if self.trainer.series.remaining.max() > 2 * HORIZONS[0]:
-            # Held-out runs may be too short to show drift, so a longer horizon need only do no harm.
-            longer = self._continue(best, steps=40, horizon=HORIZONS[1], pace=0.5)
-            best = _better(best, longer, HARMLESS)
-        return self._repeat(best, lambda trial: self._continue(trial, steps=60, pace=0.5), 2)
+        if best.stages[-1].horizon == max(STEPS_BY_HORIZON):
+            return best
+        return self._repeat(best, lambda trial: self._continue(trial, steps=60, pace=0.6), 3)
+
+    def _grow_horizon(self, best: Trial) -> Trial:
+        """Held-out runs may be too short to show drift, so a longer horizon need only do no harm."""
+        for horizon, steps in STEPS_BY_HORIZON.items():
+            if self.trainer.series.remaining.max() >= horizon / 2:
+                longer = self._continue(best, steps=steps, horizon=horizon, pace=0.6)
+                if longer.held_out_error > HARMLESS * best.held_out_error:
+                    break
+                best = longer
+        return best
 
     def _choose_paper(self) -> Trial:
         weights: tuple[float, ...] = PAPER_PRIOR_WEIGHTS
@@ -72,27 +89,13 @@ class Tuner:
         return self._repeat(best, lambda trial: self._continue(trial, steps=100, pace=0.5), 3)
 
     def _add_edges(self, parent: Trial) -> Trial:
-        return self._attempt(
-            parent, _following(parent, adds="edges", steps=80, horizon=HORIZONS[0])
-        )
-
-    def _add_hidden(self, parent: Trial) -> Trial:
-        if parent.stages:
-            return self._attempt(
-                parent, _following(parent, adds="principal units", steps=40, pace=0.3)
-            )
-        first = self._attempt(parent, Stage("principal units", 40, 1))
-        return _better(first, self._continue(first, steps=40, horizon=HORIZONS[0]), HARMLESS)
+        return self._continue(parent, adds="edges", steps=50)
 
     def _tune_hidden_penalty(self, start: Trial) -> Trial:
-        for factor in (8.0, 1 / 8):
-
-            def scaled(trial: Trial, factor: float = factor) -> Trial:
-                penalty = factor * trial.stages[-1].hidden_penalty
-                return self._continue(trial, steps=30, hidden_penalty=penalty)
-
-            if (best := self._repeat(start, scaled, 2)) is not start:
-                return best
+        for factor in (6.0, 1 / 6):
+            trial = self._continue(start, hidden_penalty=factor * start.stages[-1].hidden_penalty)
+            if trial.held_out_error < WORTHWHILE * start.held_out_error:
+                return trial
         return start
 
     def _repeat(self, best: Trial, extend: Callable[[Trial], Trial], most: int) -> Trial:
@@ -103,7 +106,7 @@ class Tuner:
             best = trial
         return best
 
-    def _continue(self, parent: Trial, **changes: float) -> Trial:
+    def _continue(self, parent: Trial, **changes: object) -> Trial:
         return self._attempt(parent, _following(parent, **changes))
 
     def _attempt(self, parent: Trial, stage: Stage) -> Trial:
@@ -127,11 +130,9 @@ class Tuner:
 
     @torch.no_grad()
     def _judge(self, parameters: Parameters) -> float:
-        """Score forecasts from every held-out start, with finer steps than training could exploit."""
-        series, fineness = self.held_out, 2 * parameters.fineness
-        return float(
-            forecast_error(parameters.field(), series, series.starts, JUDGED_HORIZON, fineness)
-        )
+        """Score held-out forecasts, with finer steps than training could have leaned on."""
+        field, fineness = parameters.field(), 2 * parameters.fineness
+        return float(forecast_error(field, self.held_out, self.judged, JUDGED_HORIZON, fineness))
 
 
 def _following(parent: Trial, **changes: object) -> Stage:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from scipy.special import stdtr
+from scipy.special import stdtrit
 from torch import Tensor
 
 from phoenix_cli.core.parameters import Parameters
@@ -15,12 +15,13 @@ LEAST_GAIN = 0.02
 
 
 @torch.no_grad()
-def step_errors(parameters: Parameters, series: Series) -> Tensor:
-    """Return the squared one-interval errors, genes x intervals, 0 where nothing was observed."""
-    forecasts, samples = next(
-        roll_out(parameters.field(), series, series.starts, 1, 4 * parameters.fineness)
+def step_misses(parameters: Parameters, series: Series) -> Tensor:
+    """Return observed minus the one-interval forecast, genes x intervals."""
+    field, fineness = parameters.field(), 4 * parameters.fineness
+    forecasts = (
+        next(roll_out(field, series, starts, 1, fineness)) for starts in series.start_blocks()
     )
-    return series.misses(forecasts, samples).square()
+    return torch.cat([series.misses(*forecast) for forecast in forecasts], 1)
 
 
 def observed_share(series: Series) -> Tensor:
@@ -31,7 +32,7 @@ def observed_share(series: Series) -> Tensor:
 
 def gene_errors(parameters: Parameters, series: Series) -> np.ndarray:
     """Return each gene's one-interval mean squared error; the average where it was never observed."""
-    errors = step_errors(parameters, series).mean(1) / observed_share(series)
+    errors = step_misses(parameters, series).square().mean(1) / observed_share(series)
     return errors.nan_to_num(float(errors.nanmean().nan_to_num())).cpu().numpy()
 
 
@@ -44,27 +45,31 @@ def validate(
     description: str,
 ) -> Validation:
     """`decay` comes from the training samples."""
-    starts = held_out.starts
-    errors = [
-        step_errors(fitted, held_out),
-        held_out.misses(held_out.at(starts), starts + 1).square(),
-        held_out.misses(decay.values["level"][:, None], starts + 1).square(),
-        step_errors(decay, held_out),
+    starts, misses = held_out.starts, step_misses(fitted, held_out)
+    baselines = [
+        held_out.misses(held_out.at(starts), starts + 1),
+        held_out.misses(decay.values["level"][:, None], starts + 1),
+        step_misses(decay, held_out),
     ]
-    per_interval = torch.stack([error.mean(0) for error in errors]).double().cpu().numpy()
-    means = per_interval.mean(1) * spread**2 / max(float(observed_share(held_out).mean()), 1e-9)
-    beats = all(_clearly_lower(per_interval[0], other) for other in per_interval[1:])
-    mse, no_change, gene_mean, decay_mse = means.tolist()
+    to_input_scale = spread**2 / max(float(observed_share(held_out).mean()), 1e-9)
+    mse, no_change, gene_mean, decay_mse = (
+        float(each.square().mean()) * to_input_scale for each in (misses, *baselines)
+    )
+    beats = all(clearly_better(misses, baseline) for baseline in baselines)
     return Validation(mse, no_change, gene_mean, decay_mse, beats, description, len(starts))
 
 
-def _clearly_lower(errors: np.ndarray, baseline: np.ndarray) -> bool:
-    """Run a one-sided paired t-test over intervals.
+def clearly_better(misses: Tensor, baseline: Tensor) -> bool:
+    """Test the gain in squared error against what chance gives, one-sided.
 
-    Genes move together, so they are not counted as independent evidence.
+    Chance enters through how the noise happens to line up with the gap between the two forecasts.
+    Setting each interval's gap against every interval's misses measures that, and since genes that
+    move together line up together, they do not count as independent evidence.
     """
-    if len(errors) < 2 or errors.mean() >= (1 - LEAST_GAIN) * baseline.mean():
+    intervals, total = misses.shape[1], float(baseline.square().sum())
+    gain = total - float(misses.square().sum())
+    if gain <= LEAST_GAIN * total:
         return False
-    gains = np.log((baseline + 1e-12) / (errors + 1e-12))
-    t_value = gains.mean() / (gains.std(ddof=1) / np.sqrt(len(gains)) + 1e-12)
-    return bool(stdtr(len(gains) - 1, -t_value) < SIGNIFICANCE)
+    alignments = (baseline - misses).T @ misses
+    standard_error = 2 * float(alignments.norm()) / intervals**0.5
+    return bool(gain > stdtrit(intervals, 1 - SIGNIFICANCE) * standard_error)
