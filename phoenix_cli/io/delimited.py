@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.header import commented_header, commonest, filled_cells, first_row_of_table
+from phoenix_cli.io.source import arrow_stream
 
 SEPARATORS = "\t;,| "
 COMMENT = re.compile(r'"?(#|![A-Za-z]+_)')  # the second kind is GEO's
@@ -118,10 +119,12 @@ def _parse(
         return "error"
 
     names = [str(place) for place in range(width)]
+    block = max(1 << 24, 128 * width)
+    threads = len(data) > block  # or they could still hold `handle` when a short run exits
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start:] if start < len(data) else b"\n"),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=max(1 << 24, 128 * width)),
+            arrow_stream(memoryview(data)[start:] or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=threads),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=ragged and b'"' in data,

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import pyarrow as pa
+
 from phoenix_cli.data.options import Source
 from phoenix_cli.errors import InputError
 
@@ -56,6 +58,13 @@ def read_content(source: Source, role: str) -> Content:
     if not data or data.isspace():
         raise InputError(f"{label} is empty.")
     return Content(label, data, checksum)
+
+
+def arrow_stream(data: bytes | memoryview) -> pa.BufferReader:
+    """A copy that Arrow owns: its threads abort the process if they free Python's bytes at exit."""
+    buffer = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    return pa.BufferReader(buffer)
 
 
 def as_utf8(content: Content) -> bytes:

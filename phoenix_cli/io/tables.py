@@ -15,7 +15,7 @@ from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.delimited import COMMENT, Cells, split_cells
 from phoenix_cli.io.numbers import holds_numbers, to_numbers
-from phoenix_cli.io.source import Content, as_utf8, is_path, label_of, read_content
+from phoenix_cli.io.source import Content, arrow_stream, as_utf8, is_path, label_of, read_content
 from phoenix_cli.io.workbook import workbook_text
 
 
@@ -130,7 +130,7 @@ def _parquet(content: Content) -> pd.DataFrame:
     import pyarrow.parquet
 
     try:
-        return pyarrow.parquet.ParquetFile(pa.BufferReader(content.data)).read().to_pandas()
+        return pyarrow.parquet.ParquetFile(arrow_stream(content.data)).read().to_pandas()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{content.label} is a damaged Parquet file: {error}") from error
 
