@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from phoenix_cli.analysis.network import default_top, edge_tables, pair_count
 from phoenix_cli.api.gene_names import with_gene_names
+from phoenix_cli.api.metrics import warn_if_unproven
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import load_model
@@ -48,11 +49,7 @@ def network_tables(
     top = pairs if all_pairs else min(top or default_top(model), pairs)
     if top < pairs:
         logger.info("%s", f"The top {top:,} of {pairs:,} candidate edges. --all lists every pair.")
-    if model.validation is None or not model.validation.beats_baselines:
-        logger.warning(
-            "This model did not beat the baselines on held-out data, so its dynamics are weak "
-            "evidence for an edge."
-        )
+    warn_if_unproven(model, "its dynamics say little about an edge")
     named = with_gene_names(pd.DataFrame({"gene": model.genes}), model)
     genes, names = pa.array(model.genes), named.get("gene_name")
     for table in edge_tables(model, None if top == pairs else top, choose_device(device)):

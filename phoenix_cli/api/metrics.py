@@ -66,3 +66,16 @@ def log_verdict(model: Model) -> None:
             scores.mse,
             best,
         )
+
+
+def warn_if_unproven(model: Model, consequence: str) -> None:
+    """Repeat a poor verdict in a later command, whose user may not have seen the fit's."""
+    if model.field.hidden is None and model.field.direct is None:
+        problem = "This model has no regulation, since held-out data supported none"
+    elif model.validation is None:
+        problem = "This model was not tested on held-out data"
+    elif not model.validation.beats_baselines:
+        problem = "This model did not beat the baselines on held-out data"
+    else:
+        return
+    logger.warning("%s, so %s.", problem, consequence)

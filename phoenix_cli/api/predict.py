@@ -13,6 +13,7 @@ import pyarrow as pa
 from phoenix_cli.analysis.forecast import Scenario, forecast_blocks
 from phoenix_cli.api.gene_names import with_gene_names
 from phoenix_cli.api.inputs import find_genes, load_states
+from phoenix_cli.api.metrics import warn_if_unproven
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.options import GeneList, InputOptions, Source
 from phoenix_cli.data.transform import LOGGED
@@ -63,6 +64,7 @@ def forecast_tables(
     states = load_states(initial, model, options)
     held_genes, held_values = _held(model, knockout, hold, states.size_factors)
     scenario = Scenario(states.values, states.size_factors, held_genes, held_values)
+    warn_if_unproven(model, "do not rely on its forecasts or knock-outs")
     samples = pa.array(states.samples, pa.string())
     for block, columns in forecast_blocks(model, scenario, grid, choose_device(device)):
         progress("Forecasting", min(block.stop, len(samples)), len(samples))

@@ -92,6 +92,13 @@ def test_an_ensemble_s_intervals_cover_new_noisy_samples(predict, ensemble_file,
     assert "<svg" in Path("f.svg").read_text()
 
 
+def test_a_model_without_regulation_says_so(model, starts, caplog):
+    bare = replace(model, field=replace(model.field, hidden=None, direct=None))
+    table = phoenix_cli.predict(bare, starts, [3], knockout="G02")
+    assert "has no regulation" in caplog.text
+    np.testing.assert_allclose(table.query("gene != 'G02'").change, 0, atol=1e-3)
+
+
 def test_extrapolation_is_finite_and_noted(predict):
     assert "extrapolates" not in predict("--times", 9).err
     result = predict("--times", "1e6", "--hold", "G01=1000")
