@@ -10,6 +10,7 @@ import numpy as np
 from phoenix_cli.data import lookup, names, series
 from phoenix_cli.data.aligning import States, align, distinct_names
 from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.data.depth import Places
 from phoenix_cli.data.describing import describe_dataset
 from phoenix_cli.data.edges import Edges, match_edges
 from phoenix_cli.data.expression import Expression
@@ -97,7 +98,8 @@ def load_states(source: Source, model: "Model", options: InputOptions = DEFAULTS
     ) as read:
         values = read.values(np.arange(len(read.samples)))
         genes, values, notes = merged_genes(read, values, model.preparation.transform.scale)
-    values, factors = _aligned(read, genes, values, model, options, read.notes + notes)
+    _tell(read.notes + notes)
+    values, factors = _aligned(read, genes, values, model, options, None)
     missing = np.isnan(values)
     if missing.all(axis=0).any():
         blank = examples(read.samples[missing.all(axis=0)])
@@ -116,7 +118,9 @@ def load_course(
     options = _for_model(options, model, expression)
     with open_expression(expression, options, _clues(sheet, model.genes)) as read:
         measured = measure(read, sheet, options, preparation.transform.scale, preparation.condition)
-    values, factors = _aligned(read, measured.genes, measured.values, model, options, [])
+    values, factors = _aligned(
+        read, measured.genes, measured.values, model, options, measured.places()
+    )
     design = series.form_series(measured.design, values, measured.names, measured.condition)
     _tell(design.notes)
     rows = design.rows[design.rows["condition"] == measured.condition]
@@ -215,11 +219,13 @@ def _aligned(
     values: np.ndarray,
     model: "Model",
     options: InputOptions,
-    notes: list[str],
+    places: Places | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     index = name_index(genes, names.add_aliases(genes, None, read.other_names), options.gene_map)
-    values, factors, more = align(read.label, index, values, model.genes, model.preparation)
-    _tell(notes + more)
+    values, factors, notes = align(
+        read.label, index, values, model.genes, model.preparation, places
+    )
+    _tell(notes)
     return values, factors
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phoenix_cli.data.dataset import Preparation
+from phoenix_cli.data.depth import Places
 from phoenix_cli.data.lookup import mismatch_hint
 from phoenix_cli.data.names import Aliases, NameIndex, add_aliases
 from phoenix_cli.data.transform import LOGGED, Transform, recognise_scale
@@ -27,6 +28,7 @@ def align(
     values: np.ndarray,
     genes: Sequence[str],
     preparation: Preparation,
+    places: Places | None,
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The transformed values of the model's genes, the size factors, and notes."""
     rows, notes = _rows_of(genes, index, preparation.aliases)
@@ -44,7 +46,7 @@ def align(
     if transform.reference is not None:
         steady = _rows_of(transform.reference.genes, index, preparation.aliases)[0]
         factors = transform.reference.size_factors(
-            np.where(steady[:, None] >= 0, values[steady], np.nan)
+            np.where(steady[:, None] >= 0, values[steady], np.nan), places
         )
     return transform.apply(values[rows], factors), factors, notes
 

@@ -1,7 +1,8 @@
 """Size factors: how deeply each sample was measured, relative to a typical one.
 
 The usual median of ratios drifts where most genes change with time, and the drift then looks like
-regulation of every gene. Here the genes that stay level along their series count most.
+regulation of every gene. Here all genes level the series' first samples with each other, before any
+response, and the genes that stay steady along a series level its later samples with its first.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,14 @@ ROUNDS = 3
 
 
 @dataclass(frozen=True)
+class Places:
+    """Per sample, the number of its series and whether it lies at that series' first time."""
+
+    series: np.ndarray
+    first: np.ndarray
+
+
+@dataclass(frozen=True)
 class DepthReference:
     """Well-expressed genes and their levels, averaged over all samples."""
 
@@ -24,14 +33,23 @@ class DepthReference:
     weights: np.ndarray | None = None  # None for cells, whose zeros leave only totals to go by
     deviation: float = 0.0  # of a typical gene's log level
 
-    def size_factors(self, values: np.ndarray) -> np.ndarray:
-        """One factor per sample, from the values of `genes` (NaN where unknown)."""
+    def size_factors(self, values: np.ndarray, places: Places | None = None) -> np.ndarray:
+        """One factor per sample, from the values of `genes` (NaN where unknown).
+
+        Without `places`, each sample is the first of a series of its own.
+        """
         if self.weights is None:
             expected = self.levels @ ~np.isnan(values)
             totals = np.nansum(values, axis=0, dtype=np.float64)
             return np.divide(totals, expected, out=np.ones_like(totals), where=totals > 0)
         ratios = _logs(values) - np.log(self.levels)[:, None]
-        return np.exp(_robust_mean(ratios, self.weights, self.deviation, _median(ratios)))
+        start = _median(ratios)
+        overall = _robust_mean(ratios, np.ones(len(ratios)), self.deviation, start)
+        if places is None:
+            return np.exp(overall)
+        steady = _robust_mean(ratios, self.weights, self.deviation, start)
+        gaps = pd.Series(overall - steady).where(places.first)
+        return np.exp(steady + gaps.groupby(places.series).transform("mean").fillna(0).to_numpy())
 
     def tells_apart(self, factors: np.ndarray) -> bool:
         """Whether the factors differ by more than the genes' own changes could make them."""
@@ -42,20 +60,20 @@ class DepthReference:
 
 
 def choose_reference(
-    genes: Sequence[str], values: np.ndarray, series: np.ndarray | None
+    genes: Sequence[str], values: np.ndarray, places: Places | None
 ) -> tuple[DepthReference, np.ndarray] | None:
     """The reference and its genes' rows, or None where too few genes are expressed.
 
-    `series` numbers each sample's series, and is None for bins of cells.
+    Bins of cells have no `places`.
     """
     means = np.nansum(values, axis=1, dtype=np.float64) / values.shape[1]
     detected = np.mean(values > 0, axis=1)
-    usable = np.flatnonzero(detected > (0 if series is None else 0.5))
+    usable = np.flatnonzero(detected > (0 if places is None else 0.5))
     rows = np.sort(usable[np.argsort(-means[usable], kind="stable")[:MOST_GENES]])
     if len(rows) < FEWEST_GENES:
         return None
     names = tuple(genes[row] for row in rows)
-    if series is None:
+    if places is None:
         return DepthReference(names, means[rows]), rows
     logs = _logs(values[rows])
     shift = _median(logs - np.nanmean(logs, axis=1, keepdims=True))
@@ -63,7 +81,7 @@ def choose_reference(
         level = logs - shift
         centres = np.nanmean(level, axis=1)
         deviation = max(float(np.median(np.nanstd(level, axis=1))), 0.01)
-        along = level - pd.DataFrame(level.T).groupby(series).transform("mean").to_numpy().T
+        along = level - pd.DataFrame(level.T).groupby(places.series).transform("mean").to_numpy().T
         changes = np.nanmean(along**2, axis=1)
         # Without a floor, the steadiest gene would take all the weight and explain itself.
         floor = np.quantile(changes, max(0.1, 5 / len(rows)))

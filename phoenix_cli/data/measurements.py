@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.data import cells, conditions
+from phoenix_cli.data.depth import Places
 from phoenix_cli.data.design import Design, read_design
 from phoenix_cli.data.expression import Expression, distinct_genes
 from phoenix_cli.data.names import date_like
@@ -30,6 +31,16 @@ class Measurements:
     detected: np.ndarray | None = None  # per gene, the cells that express it; None for bulk
     shares: bool = False
     bins: int = 0
+
+    def places(self) -> Places | None:
+        """Where bulk samples lie in their series. A shared sample counts for one of them."""
+        if self.detected is not None:
+            return None
+        rows = self.design.rows
+        groups = rows.groupby(["condition", "trajectory"])
+        first = rows["time"] == groups["time"].transform("min")
+        series = groups.ngroup().groupby(rows["sample"]).min()
+        return Places(series.to_numpy(), first.groupby(rows["sample"]).all().to_numpy())
 
 
 def measure(

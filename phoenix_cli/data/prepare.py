@@ -112,14 +112,12 @@ def _transformed(
             )
         notes.append(f"Negative values taken as 0: {negative:,}")
     reference, factors = None, np.ones(values.shape[1])
-    rows = measured.design.rows
-    groups = rows.groupby(["condition", "trajectory"]).ngroup().groupby(rows["sample"]).min()
-    in_series = groups.to_numpy() if measured.detected is None else None
-    chosen = depth.choose_reference(measured.genes, values, in_series)
+    places = measured.places()
+    chosen = depth.choose_reference(measured.genes, values, places)
     if chosen is None:
         notes.append(f"No size factors: fewer than {depth.FEWEST_GENES} genes are well expressed")
     else:
-        found = chosen[0].size_factors(values[chosen[1]])
+        found = chosen[0].size_factors(values[chosen[1]], places)
         if scale == "counts" or chosen[0].tells_apart(found):
             reference, factors = chosen[0], found
             notes.append(f"Size factors run from {factors.min():.3g} to {factors.max():.3g}")

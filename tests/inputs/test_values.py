@@ -43,18 +43,25 @@ def test_the_scale_can_be_overridden():
         load(LOGS - 6, scale="counts")
 
 
-def test_size_factors_recover_depth_though_a_third_of_the_genes_rise():
-    table = COUNTS.copy()
-    table.iloc[:20] *= np.tile([1, 2, 4, 8], 2)
+def test_size_factors_recover_depth_where_the_median_of_ratios_drifts():
+    responses = (0.7 + NOISE) * np.tile([0, 1, 1, 1], 2)
+    responses[:15] = 0
+    table = (COUNTS * 2**responses).round()
+    assert np.median(responses, axis=0).max() > np.log2(1.2)
     model = as_model(load(table))
-    factors = load_states(table, model).size_factors
-    np.testing.assert_allclose(factors / factors[0], DEPTHS, rtol=0.05)
+    factors = load_course(table, None, model)[1]
+    np.testing.assert_allclose(factors / factors[0], DEPTHS, rtol=0.1)
 
 
 def test_new_samples_are_transformed_as_in_training_and_come_back():
     dataset = load(COUNTS, top_genes=20)
     states = load_states(COUNTS.iloc[::-1], as_model(dataset))
-    np.testing.assert_allclose(states.values, dataset.course.values, rtol=1e-6)
+    starts = dataset.course.times == 0
+    np.testing.assert_allclose(
+        states.values[:, starts], dataset.course.values[:, starts], rtol=1e-6
+    )
+    course = load_course(COUNTS, None, as_model(dataset))[0]
+    np.testing.assert_allclose(course.values, dataset.course.values, rtol=1e-6)
     back = dataset.preparation.transform.invert(states.values, states.size_factors)
     np.testing.assert_allclose(back, COUNTS.loc[list(dataset.course.genes)], rtol=1e-5)
     deeper = load_states(10 * COUNTS.iloc[:, :1], as_model(dataset))
