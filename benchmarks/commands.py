@@ -1,0 +1,78 @@
+"""Run commands as whole processes, and print what they measured."""
+
+import argparse
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+
+class Run(NamedTuple):
+    seconds: float
+    gigabytes: float  # peak resident memory
+    output: str
+
+    def table(self) -> pd.DataFrame:
+        return pd.read_csv(io.StringIO(self.output), sep="\t", index_col=0)
+
+
+def run(*command: object) -> Run:
+    """Time a process. GNU time starts it, since a child of ours would inherit our peak memory."""
+    with tempfile.NamedTemporaryFile("r") as usage:
+        started = time.perf_counter()
+        timed = ["time", "-f", "%M", "-o", usage.name, *map(str, command)]
+        done = subprocess.run(timed, capture_output=True, text=True, check=False)
+        seconds = time.perf_counter() - started
+        if done.returncode:
+            raise SystemExit(f"{' '.join(timed[5:])} failed:\n{done.stderr}")
+        return Run(seconds, int(usage.read()) * 1024 / 1e9, done.stdout)
+
+
+def phoenix(*arguments: object) -> Run:
+    return run(sys.executable, "-m", "phoenix_cli", *arguments, "--quiet")
+
+
+def inputs_in(folder: Path) -> dict[str, Path]:
+    """Return a data set's expression, samples and, if it has one, prior."""
+    patterns = {
+        "expression": ["expression.*"],
+        "samples": ["samples.tsv"],
+        "prior": ["prior.tsv", "motif.tsv"],
+    }
+    return {
+        role: path
+        for role, names in patterns.items()
+        for name in names
+        for path in folder.glob(name)
+    }
+
+
+def fit(inputs: dict[str, Path], model: Path, *options: object) -> Run:
+    named = [f"--{role}={path}" for role, path in inputs.items() if role != "expression"]
+    return phoenix("fit", inputs["expression"], *named, "-o", model, *options)
+
+
+def command_line(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--threads", default=str(os.cpu_count()), help="for every command timed")
+    return parser
+
+
+def use_threads(count: str) -> None:
+    os.environ["OMP_NUM_THREADS"] = count
+
+
+def print_header(*names: str) -> None:
+    print("\n| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|")
+
+
+def print_row(*cells: object) -> None:
+    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("| " + " | ".join("" if text == "nan" else text for text in texts) + " |", flush=True)
