@@ -12,13 +12,14 @@ from torch.optim.adam import adam  # the class would import dynamo, which takes 
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.losses import PriorMatrix, prior_loss, ridge
 from phoenix_cli.core.parameters import Parameters
-from phoenix_cli.core.series import MOST_STEPS_PER_INTERVAL, Series, forecast_error, roll_out
+from phoenix_cli.core.series import Series, forecast_error, roll_out
 from phoenix_cli.errors import PhoenixError
 
 REVIEW_EVERY = 20
 WARM_UP_SHARE = 0.1
 # Steps are refined when halving them moves the forecasts by this share of their error.
 SOLVER_ERROR_SHARE = 0.02
+FINEST = 4.0
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _reviewed(
     gaps = [(a - b).square().mean() for (a, _), (b, _) in zip(coarse, fine, strict=True)]
     if torch.stack(gaps).mean() <= SOLVER_ERROR_SHARE * error + 1e-7:
         return parameters
-    return replace(parameters, fineness=min(2 * fineness, MOST_STEPS_PER_INTERVAL))
+    return replace(parameters, fineness=min(2 * fineness, FINEST))
 
 
 class _Adam:

@@ -22,6 +22,8 @@ from phoenix_cli.scoring.regulons import confidences_of
 
 PRIOR_WEIGHTS = (0.0, 0.1, 0.5, 0.9)
 EDGE_PENALTIES = (0.5, 3.0, 20.0)
+USUAL_SETTINGS = (0.5, 3.0)
+HEAD_START = 0.3
 TRIAL_GENES = 400
 LEAST_INCLUSION = 0.2
 
@@ -94,7 +96,10 @@ class EdgeSearch:
         residual = torch.cat([-covariate_fits(grams) @ residual, residual], 1)
         tests = gram_matrices(linearise(self.field, held_out), targets, self.sources[targets])
         errors = residual.mT @ tests.repeat(len(settings), 1, 1) @ residual
-        return settings[int(errors.view(len(settings), -1).sum(1).argmin())]
+        # On a few intervals the best setting is mostly luck, so the usual ones get a head start.
+        unusual = errors.new_tensor([sum(np.not_equal(each, USUAL_SETTINGS)) for each in settings])
+        handicaps = 1 + unusual * HEAD_START / len(held_out.starts)
+        return settings[int((errors.view(len(settings), -1).sum(1) * handicaps).argmin())]
 
     def rewired(self, parameters: Parameters, posterior: Posterior) -> Parameters:
         """Give the parameters the likely edges, and newly regulated genes the rate they assume."""

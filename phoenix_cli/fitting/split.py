@@ -15,6 +15,7 @@ from phoenix_cli.errors import InputError
 
 HELD_OUT_SHARE = 0.2
 LONGEST_BLOCK = 9
+SERIES_ARE = {"trajectories": "trajectories", "unpaired": "replicates", "cells": "shares of cells"}
 
 Chains = list[np.ndarray]
 """Runs of sample positions, each in time order."""
@@ -42,34 +43,42 @@ def chains(course: TimeCourse, kept: np.ndarray | None = None) -> Chains:
 
 
 def hold_out(course: TimeCourse, generator: np.random.Generator) -> Split | None:
-    """Set aside whole series, or else blocks of the only one. None if there is too little."""
-    labels = _usable_series(course)
-    if len(labels) > 1:
-        # One of the longer series goes first, so that a stub is never the whole test.
-        lengths = np.bincount(course.series)[labels]
-        order = generator.permutation(len(labels))
-        first = order[np.argmax(lengths[order] >= np.median(lengths))]
-        order = np.r_[first, order[order != first]]
-        count = max(1, round(HELD_OUT_SHARE * len(labels)))
-        held = np.isin(course.series, labels[order[:count]])
-        noun = {
-            "trajectories": "trajectories",
-            "unpaired": "replicates",
-            "cells": "shares of cells",
-        }
-        description = f"{count} of {len(labels)} {noun[course.replication]}"
-        return Split(chains(course, ~held), chains(course, held), description)
-    whole = chains(course)[0]
-    if len(whole) < 4:
+    """Set aside whole series, or else blocks of time. None if there is too little for either."""
+    labels, runs = _usable_series(course), chains(course)
+    # Two long trajectories may be different lineages, and either is half of all there is.
+    two_long = len(labels) == 2 and course.replication == "trajectories"
+    if len(labels) > 1 and not (two_long and min(map(len, runs)) > LONGEST_BLOCK):
+        return _hold_out_series(course, labels, generator)
+    return _hold_out_times(course, runs)
+
+
+def _hold_out_series(
+    course: TimeCourse, labels: np.ndarray, generator: np.random.Generator
+) -> Split:
+    # One of the longer series goes first, so that a stub is never the whole test.
+    lengths = np.bincount(course.series)[labels]
+    order = generator.permutation(len(labels))
+    first = order[np.argmax(lengths[order] >= np.median(lengths))]
+    order = np.r_[first, order[order != first]]
+    count = max(1, round(HELD_OUT_SHARE * len(labels)))
+    held = np.isin(course.series, labels[order[:count]])
+    description = f"{count} of {len(labels)} {SERIES_ARE[course.replication]}"
+    return Split(chains(course, ~held), chains(course, held), description)
+
+
+def _hold_out_times(course: TimeCourse, runs: Chains) -> Split | None:
+    """Space the blocks evenly along the longest series, and take the same spans from any other."""
+    times = course.times[max(runs, key=len)]
+    if len(times) < 4:
         return None
-    wanted = max(2, round(HELD_OUT_SHARE * len(whole)))
+    wanted = max(2, round(HELD_OUT_SHARE * len(times)))
     count = math.ceil(wanted / LONGEST_BLOCK)
     length = round(wanted / count)
-    firsts = [(2 * block + 1) * len(whole) // (2 * count) - length // 2 for block in range(count)]
-    blocks = [whole[first : first + length] for first in firsts]
-    held = np.isin(course.times, course.times[np.concatenate(blocks)])
-    description = f"{count * length} of {len(whole)} times, in {count} block{'s' * (count > 1)}"
-    return Split(chains(course, ~held), blocks, description)
+    firsts = [(2 * block + 1) * len(times) // (2 * count) - length // 2 for block in range(count)]
+    blocks = [(times[n] <= course.times) & (course.times <= times[n + length - 1]) for n in firsts]
+    held_out = [chain for block in blocks for chain in chains(course, block)]
+    description = f"{count * length} of {len(times)} times, in {count} block{'s' * (count > 1)}"
+    return Split(chains(course, ~np.any(blocks, 0)), held_out, description)
 
 
 def member_groups(

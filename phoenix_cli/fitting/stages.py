@@ -1,7 +1,7 @@
 """A fit is a short list of stages. Each may add a term to the field, and then trains it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -16,9 +16,10 @@ from phoenix_cli.scoring.regulons import confidences_of
 from phoenix_cli.fitting.edges import Candidates, EdgeSearch
 
 MOST_PRINCIPAL_UNITS = 16
+MOST_FREE_UNITS = 80
 SELECTION_SWEEPS = 5
-EDGE_RIDGE = 2.0
-FREE_RATE = 0.2
+EDGE_RIDGE = 2.0  # from a penalty per standard deviation of a regulator to one per weight
+FREE_RATE = 1.5  # the learning rate of a free unit's inputs, times the number of genes
 LEARNING_RATES = {
     "common_rate": 0.07,
     "own_rate": 0.2,
@@ -73,7 +74,7 @@ class Trainer:
                 parameters, self.series.states, units, torch.Generator().manual_seed(seed)
             )
         elif stage.adds == "free units":
-            units = int(np.clip(genes // 5, 8, 80))
+            units = int(np.clip(min(genes // 5, samples), 16, MOST_FREE_UNITS))
             parameters = with_free_units(parameters, units, torch.Generator().manual_seed(seed))
         return train(
             parameters, self.series, self._lesson(parameters, stage), generator, self.on_step
@@ -91,14 +92,18 @@ class Trainer:
             "edge_gains": stage.edge_penalty * EDGE_RIDGE,
             "edge_products": stage.edge_penalty * EDGE_RIDGE / 10,
         }
-        lesson = Lesson(stage.steps, stage.horizon, rates, ridge)
         if not parameters.has_hidden or parameters.basis is not None:
-            return lesson
-        # A free unit adds up every gene, so its inputs must move in smaller steps.
-        input_rate = stage.pace * FREE_RATE / len(parameters.varies) ** 0.5
-        rates |= {"sums": input_rate, "products": input_rate}
+            return Lesson(stage.steps, stage.horizon, rates, ridge)
+        # Free units overshoot on few samples. Each adds up every gene, so its inputs move least.
+        caution = min(0.7, (len(self.series.starts) / 1000) ** 0.5)
+        rates |= dict.fromkeys(
+            ("sums", "products"), stage.pace * FREE_RATE / len(parameters.varies)
+        )
+        rates = {name: caution * rate for name, rate in rates.items()}
         ridge |= {"sums": stage.hidden_penalty, "products": stage.hidden_penalty}
-        return replace(lesson, prior=self._prior_matrix(), prior_weight=stage.prior_weight)
+        return Lesson(
+            stage.steps, stage.horizon, rates, ridge, self._prior_matrix(), stage.prior_weight
+        )
 
     def _prior_matrix(self) -> PriorMatrix | None:
         prior, device = self.dataset.prior, self.series.states.device

@@ -20,7 +20,7 @@ TYPICAL_STEPS = 500  # for the progress bar: the path's length depends on the da
 WORTHWHILE = 0.98  # a stage that adds time or parts must cut the error to this share
 HARMLESS = 1.05
 DECISIVE = 0.7
-PAPER_PRIOR_WEIGHTS = (0.3, 0.1, 0.03, 0.01)
+PAPER_PRIOR_WEIGHTS = (0.002, 0.02, 0.2)
 
 
 class Tuner:
@@ -78,15 +78,16 @@ class Tuner:
             weights = (0.0,)
         elif self.settings.prior_weight is not None:
             weights = (self.settings.prior_weight,)
-        best = self._attempt(
-            self.decay, Stage("free units", 200, 1, prior_weight=weights[0], hidden_penalty=0.3)
+        start = self._attempt(
+            self.decay, Stage("free units", 120, 1, 1.0, weights[len(weights) // 2])
         )
-        for weight in weights[1:]:
-            weaker = self._continue(best, steps=100, prior_weight=weight, pace=0.5)
-            if weaker.held_out_error >= WORTHWHILE * best.held_out_error:
-                break
-            best = weaker
-        return self._repeat(best, lambda trial: self._continue(trial, steps=100, pace=0.5), 3)
+        trials = [
+            self._continue(start, steps=80, prior_weight=weight, pace=0.7) for weight in weights
+        ]
+        best = min(trials, key=lambda trial: trial.held_out_error)
+        if best.held_out_error >= start.held_out_error:
+            return start
+        return self._repeat(best, lambda trial: self._continue(trial, steps=80, pace=0.7), 3)
 
     def _add_edges(self, parent: Trial) -> Trial:
         return self._continue(parent, adds="edges", steps=50)
