@@ -16,15 +16,15 @@ from scipy.stats import spearmanr
 
 import phoenix_cli as phoenix
 from benchmarks.brute_force import brute_force_influence
-from benchmarks.differential_trials import Design, fit_pair
+from benchmarks.differential_trials import Design, fit_conditions
 from phoenix_cli.simulation.kinetics import solve
 from phoenix_cli.simulation.system import System, build_system
 
 Rows = Iterator[tuple[str, str, str]]  # measure, value, target
 
 TRIALS = 20
-NULL_DESIGNS = {
-    "12 trajectories": Design(12, members=6),
+DESIGNS = {
+    "12 trajectories": Design(12, members=4, changes=("none", "lost", "moved")),
     "3 trajectories": Design(3, members=3),
     "3 replicates of one start": Design(3, members=3, shared_start=True),
 }
@@ -92,19 +92,29 @@ def pathways(data: Path) -> Rows:
 
 
 def differential(_: Path) -> Rows:
-    for name, design in NULL_DESIGNS.items():
-        tables = [phoenix.diff_grn(*fit_pair(design, trial)[:2]) for trial in range(TRIALS)]
-        share = (pd.concat(tables)["p_value"].dropna() < 0.05).mean()
-        quiet = sum(not (table["fdr"] < 0.05).any() for table in tables)
-        yield f"No change, {name}: p < 0.05", f"{share:.1%}", "2% to 8%"
-        yield f"No change, {name}: trials without a call", f"{quiet} of {TRIALS}", ">= 17"
-    for change in ("lost", "moved"):
-        found = 0
+    for name, design in DESIGNS.items():
+        tables = {change: [] for change in design.changes}
         for trial in range(TRIALS):
-            target, reference, rewired = fit_pair(Design(12, members=6, change=change), trial)
-            table = phoenix.diff_grn(target, reference).set_index("gene")
-            found += (table["fdr"].reindex(rewired) < 0.05).sum() >= 2
-        yield f"Three regulators' edges {change}: two found", f"{found} of {TRIALS}", ">= 16"
+            fits = fit_conditions(design, trial)
+            for change, found in tables.items():
+                model, rewired = fits[change]
+                table = phoenix.diff_grn(model, fits["reference"][0])
+                found.append(table.assign(trial=trial, rewired=table["gene"].isin(rewired)))
+        for change, found in tables.items():
+            yield from _error_rates(f"{name}, change: {change}", pd.concat(found))
+
+
+def _error_rates(title: str, table: pd.DataFrame) -> Rows:
+    called = table["fdr"] < 0.05
+    if table["rewired"].any():
+        found = (called & table["rewired"]).groupby(table["trial"]).sum() >= 2
+        yield f"{title}: two of three regulators found", f"{found.sum()} of {TRIALS}", ">= 16"
+        return
+    tested = table.dropna(subset="p_value")
+    quiet = ~called.groupby(table["trial"]).any()
+    yield f"{title}: trials with a test", f"{tested['trial'].nunique()} of {TRIALS}", ""
+    yield f"{title}: p < 0.05", f"{(tested['p_value'] < 0.05).mean():.1%}", "2% to 8%"
+    yield f"{title}: trials without a call", f"{quiet.sum()} of {TRIALS}", ">= 17"
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Pairs of fits from simulated systems, in which the regulators that changed are known."""
+"""Fits of several conditions of simulated systems, in which the regulators that changed are known."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,6 @@ from phoenix_cli.simulation.experiment import run_experiment
 from phoenix_cli.simulation.rules import format_rule
 from phoenix_cli.simulation.system import System, build_system, random_system
 
-GENES = 30
 TIMES = (0, 1, 2, 3, 5, 8)
 NOISE = 0.05
 REWIRED = 3
@@ -18,40 +17,40 @@ REWIRED = 3
 
 @dataclass(frozen=True)
 class Design:
-    trajectories: int  # a side
+    trajectories: int  # in each condition
     members: int
-    change: str = "none"  # or what happens to the rewired regulators' edges: "lost", "moved"
     shared_start: bool = False  # replicates of one experiment, instead of uniform starts
+    changes: tuple[str, ...] = ("none",)  # to the rewired regulators' edges: also "lost", "moved"
+    genes: int = 30
 
 
-def fit_pair(design: Design, trial: int) -> tuple[phoenix.Model, phoenix.Model, list[str]]:
-    """Return the target model, the reference model and the rewired regulators."""
+def fit_conditions(design: Design, trial: int) -> dict[str, tuple[phoenix.Model, list[str]]]:
+    """Return a model and its rewired regulators for "reference" and for each change."""
     generator = np.random.default_rng(trial)
-    system = random_system(GENES, generator)
-    changed, rewired = _rewire(system, design.change, generator)
-    start = generator.random((GENES, 1))
-    experiments = {}
-    for condition, each in (("target", changed), ("reference", system)):
-        starts = generator.random((GENES, design.trajectories))
+    system = random_system(design.genes, generator)
+    start = generator.random((design.genes, 1))
+    experiments, rewired = {}, {}
+    for name in ("reference", *design.changes):
+        changed, rewired[name] = _rewire(system, name, generator)
+        starts = generator.random((design.genes, design.trajectories))
         if design.shared_start:
             starts = np.clip(start + generator.normal(0, NOISE, starts.shape), 0, 1)
-        table = pd.DataFrame(starts, index=list(system.genes)).add_prefix(condition)
-        experiments[condition] = run_experiment(each, generator, table, TIMES, NOISE, 0.1)
+        table = pd.DataFrame(starts, index=list(system.genes)).add_prefix(name)
+        experiments[name] = run_experiment(changed, generator, table, TIMES, NOISE, 0.1)
     expression = pd.concat([each.expression for each in experiments.values()], axis=1)
     samples = pd.concat(each.samples.assign(condition=name) for name, each in experiments.items())
-    prior = experiments["reference"].prior
-    target, reference = (
-        phoenix.fit(expression, prior, samples, condition=name, members=design.members)
+    inputs = expression, experiments["reference"].prior, samples
+    return {
+        name: (phoenix.fit(*inputs, condition=name, members=design.members), rewired[name])
         for name in experiments
-    )
-    return target, reference, rewired
+    }
 
 
 def _rewire(
     system: System, change: str, generator: np.random.Generator
 ) -> tuple[System, list[str]]:
     """Change the edges of three of the six regulators with the most targets."""
-    if change == "none":
+    if change not in ("lost", "moved"):
         return system, []
     hubs = system.edges["source"].value_counts().index[: 2 * REWIRED]
     rewired = list(generator.choice(hubs, REWIRED, replace=False))

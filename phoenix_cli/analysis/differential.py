@@ -5,11 +5,13 @@ import logging
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from phoenix_cli.analysis.jackknife import compare_members
 from phoenix_cli.analysis.statistics import false_discovery_rates
-from phoenix_cli.analysis.strength import outgoing_effects, strengths
+from phoenix_cli.analysis.strength import outgoing_effects
 from phoenix_cli.core.device import block_length
+from phoenix_cli.core.field import Field
 from phoenix_cli.errors import InputError
 from phoenix_cli.model import Model
 
@@ -57,13 +59,14 @@ def check_comparable(target: Model, reference: Model) -> None:
 def compare_regulators(target: Model, reference: Model, device: torch.device) -> pd.DataFrame:
     """Return one row per regulator: the most significant first, or else the most changed."""
     sources = torch.tensor(target.regulators, device=device)
-    both = torch.stack(
-        [strengths(model.field.to(device), sources) for model in (target, reference)]
-    )
-    strength = both.cpu().double().numpy()
+    fields = [model.field.to(device) for model in (target, reference)]
+    blocks = sources.split(block_length(len(target.genes), device))
+    sums = np.hstack([_absolute_sums(fields, block) for block in blocks])
+    strength, differences = sums[:2], sums[2]
     floored = np.maximum(strength, FLOOR_SHARE * strength.mean() or 1.0)
     changes = np.log2(floored[0] / floored[1])
-    if reason := _why_untestable(target, "target") or _why_untestable(reference, "reference"):
+    reasons = map(_why_untestable, (target, reference), ("target", "reference"), strength)
+    if reason := next(filter(None, reasons), None):
         logger.warning("p_value and fdr are empty, because %s", reason)
         p_values = np.full(len(sources), np.nan)
     else:
@@ -76,12 +79,21 @@ def compare_regulators(target: Model, reference: Model, device: torch.device) ->
             "log2_fold_change": changes,
             "p_value": p_values,
             "fdr": false_discovery_rates(p_values),
+            "rewiring": differences / floored.sum(axis=0),
         }
     )
     return table.iloc[np.lexsort((-np.abs(changes), p_values))].reset_index(drop=True)
 
 
-def _why_untestable(model: Model, role: str) -> str | None:
+def _absolute_sums(fields: list[Field], sources: Tensor) -> np.ndarray:
+    """Return rows of each field's strengths, and of the strengths of their difference."""
+    ours, theirs = (outgoing_effects(field, sources) for field in fields)
+    return torch.stack([ours, theirs, ours - theirs]).abs_().sum(dim=2).cpu().double().numpy()
+
+
+def _why_untestable(model: Model, role: str, strength: np.ndarray) -> str | None:
+    if not strength.any():
+        return f"the {role} model has no regulation to compare."
     if len(model.members) < model.settings.members:
         return (
             f"the {role} model holds {len(model.members)} of its {model.settings.members} "

@@ -6,6 +6,7 @@ import pandas as pd
 
 from phoenix_cli.analysis.differential import changed_edges, check_comparable, compare_regulators
 from phoenix_cli.api.gene_names import with_gene_names
+from phoenix_cli.api.metrics import warn_if_unproven
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import load_model
@@ -17,6 +18,8 @@ def diff_grn(
 ) -> pd.DataFrame:
     """Return each regulator's two strengths, their fold change and, with members, a test."""
     target, reference = _load_pair(target, reference)
+    for role, model in (("target", target), ("reference", reference)):
+        warn_if_unproven(model, f"the {role}'s strengths may be noise")
     return with_gene_names(compare_regulators(target, reference, choose_device(device)), target)
 
 

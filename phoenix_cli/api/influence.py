@@ -11,6 +11,7 @@ from phoenix_cli.analysis.influence import default_times, score_influence
 from phoenix_cli.analysis.shards import label_shard, rank_genes
 from phoenix_cli.api.gene_names import with_gene_names
 from phoenix_cli.api.inputs import find_genes, load_states
+from phoenix_cli.api.metrics import warn_if_unproven
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.options import GeneList, InputOptions, Source
 from phoenix_cli.errors import InputError
@@ -47,6 +48,7 @@ def influence(
     scored_times = default_times(model) if times is None else _checked_times(times)
     given = None if states is None else _states(model, states, InputOptions(**options))
     mine = positions if shard is None else _shard_of(positions, *shard)
+    warn_if_unproven(model, "do not rely on its influence scores")
     table = score_influence(
         model,
         mine,

@@ -2,12 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from scipy import stats
 
 from phoenix_cli.analysis import differential
 from phoenix_cli.analysis.differential import changed_edges, check_comparable, compare_regulators
+from phoenix_cli.analysis.jackknife import POOLED_FREEDOM
 from phoenix_cli.errors import InputError
 from phoenix_cli.model import Settings
-from tests.analysis.linear_models import CPU, linear_model, random_matrix
+from tests.analysis.linear_models import CPU, linear_field, linear_model, random_matrix
 
 SIZE = 30
 MATRIX = random_matrix(np.random.default_rng(0), SIZE)
@@ -35,21 +38,47 @@ def test_a_regulator_without_effect_in_either_model_has_no_fold_change():
 
 
 @pytest.mark.parametrize("replicates", [3, 8])
-def test_p_values_are_calibrated_when_nothing_differs(replicates):
+def test_a_smooth_fit_gets_the_whole_jackknife_variance(replicates):
     generator = np.random.default_rng(replicates)
     tables = [
         compare_regulators(*(replicated(MATRIX, generator, replicates) for _ in range(2)), CPU)
         for _ in range(40)
     ]
-    assert 0.02 < np.mean([table["p_value"] < 0.05 for table in tables]) < 0.08
+    assert np.mean([table["p_value"] < 0.05 for table in tables]) < 0.05
 
 
-def test_changed_regulators_are_called():
+def test_with_one_regulator_and_target_it_is_a_t_test_on_the_replicates():
+    values = np.array([[0.5, 0.7, 0.62, 0.58], [0.3, 0.45, 0.41, 0.5]])
+    models = []
+    for draws in values[:, :, None, None] * np.array([[0, 0], [1, 0]]):
+        models.append(linear_model(draws.mean(axis=0), (draws.sum(axis=0) - draws) / 3))
+    table = compare_regulators(*models, CPU)
+    expected = 2 * stats.t.sf(stats.ttest_ind(*values).statistic, 6 + POOLED_FREEDOM)
+    assert table.loc[0, "p_value"] == pytest.approx(expected, rel=1e-3)
+    assert np.isnan(table.loc[1, "p_value"])
+
+
+def test_members_that_jump_about_the_whole_fit_count_for_less_variance():
+    generator = np.random.default_rng(4)
+    smooth = [replicated(MATRIX, generator, 9) for _ in range(2)]
+    jump = torch.tensor(0.02 * generator.normal(size=MATRIX.shape), dtype=torch.float32)
+    rough = [
+        replace(model, field=linear_field(model.field.matrix.add(jump).numpy())) for model in smooth
+    ]
+    before, after = (compare_regulators(*pair, CPU).set_index("gene") for pair in (smooth, rough))
+    assert (after["p_value"] < before["p_value"][after.index]).all()
+
+
+def test_weakened_reversed_and_moved_edges_are_called():
     generator = np.random.default_rng(1)
-    changed = MATRIX * np.where(np.arange(SIZE) < 3, 0.3, 1)
+    changed = MATRIX.copy()
+    changed[:, :3] = np.c_[0.3 * MATRIX[:, 0], -MATRIX[:, 1], np.roll(MATRIX[:, 2], 1)]
     table = compare_regulators(*(replicated(each, generator, 4) for each in (changed, MATRIX)), CPU)
     assert set(table["gene"][:3]) == {"g000", "g001", "g002"}
     assert (table["fdr"][:3] < 0.05).all()
+    reversed_edges = table.set_index("gene").loc["g001"]
+    assert reversed_edges["rewiring"] > 0.95
+    assert abs(reversed_edges["log2_fold_change"]) < 0.2
 
 
 @pytest.mark.parametrize(
@@ -57,6 +86,7 @@ def test_changed_regulators_are_called():
     [
         ({"members": [], "settings": Settings()}, "--members"),
         ({"settings": Settings(members=5)}, "phoenix merge"),
+        ({"field": linear_field(0 * MATRIX)}, "no regulation"),
         ({"members_leave_out": "cells"}, "leave out cells"),
     ],
 )

@@ -13,7 +13,7 @@ def test_twice_the_rates_are_twice_the_strengths(phoenix, model, model_file, tmp
     save_model(replace(model, field=replace(model.field, rate=2 * model.field.rate)), faster)
     result = phoenix("diff-grn", faster, model_file, "--edges", edges, "--plot", plot)
     table = result.table()
-    assert list(table.columns) == COLUMNS
+    assert list(table.columns) == [*COLUMNS, "rewiring"]
     np.testing.assert_allclose(table["strength_target"], 2 * table["strength_reference"])
     np.testing.assert_allclose(table["log2_fold_change"][:5], 1)
     assert table["p_value"].isna().all()
