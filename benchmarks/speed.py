@@ -99,10 +99,9 @@ def by_size(scratch: Path) -> None:
         ]
         ratio = recipe.influence_seconds_per_gene(genes) * len(scored) / runs[3].seconds
         ap = runs[-1].table().loc["ap"]
-        print_row(
-            f"{genes:,}", f"{regulators:,}" if with_prior else "no prior", f"{samples:,}", suffix,
-            *map(cost, runs), f"{ratio:.0f}x", f"{ap['network']:.2f}" + with_prior * f" ({ap['prior']:.2f})",
-        )  # fmt: skip
+        size = f"{genes:,}", f"{regulators:,}" if with_prior else "no prior", f"{samples:,}", suffix
+        accuracy = f"{ap['network']:.2f}" + with_prior * f" ({ap['prior']:.2f})"
+        print_row(*size, *map(cost, runs), f"{ratio:.0f}x", accuracy)
 
 
 def other_jobs(scratch: Path) -> None:

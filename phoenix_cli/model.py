@@ -26,7 +26,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Validation:
-    """Mean squared errors of one-interval forecasts of held-out samples, on the transformed scale."""
+    """Mean squared errors of one-interval held-out forecasts, on the transformed scale."""
 
     mse: float
     no_change_mse: float

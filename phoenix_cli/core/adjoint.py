@@ -7,6 +7,7 @@ as if it had just reached its cap, so that it can come back down.
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from phoenix_cli.core.wiring import sparse_product
 
 
 def advance_with_gradients(
-    field: Field, states: Tensor, durations: Tensor | float, steps: int
+    field: Field, states: Tensor, durations: np.ndarray | float, steps: int
 ) -> Tensor:
     """Do what `solver.advance` does, as part of autograd's graph."""
     tensors = [field.baseline, *_hidden_weights(field)]

@@ -62,10 +62,8 @@ def _linearise_block(field: Field, series: Series, starts: np.ndarray) -> Regres
     pace = -torch.expm1(-rates.quantile(0.5) * durations / PATH_STEPS)
     activities, weight = torch.zeros_like(states), torch.zeros_like(durations)
     for _ in range(PATH_STEPS):
-        earlier, states = (
-            states,
-            advance(field, states, series.durations_from(starts) / PATH_STEPS, steps),
-        )
+        earlier = states
+        states = advance(field, states, series.durations[starts] / PATH_STEPS, steps)
         activities.lerp_(softsign((earlier + states) / 2 - CENTRE), pace)
         weight += pace * (1 - weight)
     activities /= weight

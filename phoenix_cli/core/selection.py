@@ -96,6 +96,11 @@ class _Slots:
     def __init__(self, partial: Tensor, freedom: Tensor, beliefs: Beliefs) -> None:
         self.empty = partial.shape[1] - 1
         self.products = pad(partial[:, :-1], (0, 0, 0, 1))  # the last column is the response's
+        self.matches = partial[:, :-1, -1].contiguous()
+        self.first_rows = (
+            torch.arange(len(partial), device=partial.device)[:, None] * partial.shape[1]
+        )
+        self.identity = torch.eye(SLOTS - 1, device=partial.device)
         self.total = partial[:, -1, -1:].clamp(min=1e-10)
         self.ridge = pad(beliefs.ridge, (0, 1), value=1.0)
         self.norms = partial.diagonal(dim1=1, dim2=2)[:, :-1] + beliefs.ridge
@@ -106,24 +111,26 @@ class _Slots:
         """Draw one slot anew; return each candidate's chance, slope and t statistic in it."""
         others = torch.cat([self.held[:, :slot], self.held[:, slot + 1 :]], 1)
         is_empty, ridge = others == self.empty, self.ridge[:, :-1]
-        rows = self.products.gather(1, others[:, :, None].expand(-1, -1, self.empty + 1))
+        rows = self.products.flatten(0, 1).index_select(0, (self.first_rows + others).flatten())
+        rows = rows.unflatten(0, others.shape)
         inner = rows.gather(2, others[:, None].expand(-1, SLOTS - 1, -1)) * ~is_empty[:, None]
         factor, _ = torch.linalg.cholesky_ex(inner + self.ridge.gather(1, others).diag_embed())
-        whitened = torch.linalg.solve_triangular(factor, rows, upper=False)
+        # For such small systems, the inverse and a product beat solving for the rows.
+        whitened = torch.linalg.solve_triangular(factor, self.identity, upper=False) @ rows
         squares = whitened.square().sum(1)
         norms = torch.maximum(self.norms - squares[:, :-1], ridge)
-        matches = self.products[:, :-1, -1] - (whitened[:, :, :-1] * whitened[:, :, -1:]).sum(1)
+        matches = self.matches - (whitened * whitened[:, :, -1:]).sum(1)[:, :-1]
         left = torch.maximum(self.total - squares[:, -1:], 1e-5 * self.total)
         correlations = (matches * (norms * left).rsqrt()).clamp(-0.9999, 0.9999)
         t_values = correlations * self.freedom.sqrt()
         agreement = torch.erf(self.signs * t_values * (TEMPERING / 2) ** 0.5)
         logits = (
             log_odds
-            - TEMPERING / 2 * self.freedom * torch.log1p(-correlations.square())
+            - TEMPERING / 2 * self.freedom * (1 - correlations.square()).log()
             + ((ridge / norms).sqrt() * (1 + (2 * SIGN_TRUST - 1) * agreement)).log()
         )
         logits = pad(logits, (0, 1)).scatter_(1, others, -torch.inf)
         logits[:, -1] = (is_empty.sum(1) + 1).log()  # any of the empty slots could have held it
         chances = logits.softmax(1)
-        self.held[:, slot] = (chances.cumsum(1) < draws).sum(1).clamp(max=self.empty)
+        self.held[:, slot] = (chances.cumsum(1) <= draws).sum(1).clamp(max=self.empty)
         return chances[:, :-1], matches / norms, t_values

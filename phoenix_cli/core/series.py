@@ -54,13 +54,6 @@ class Series:
             return values
         return values * self.observed.index_select(1, self.on_device(samples))
 
-    def durations_from(self, samples: np.ndarray) -> Tensor:
-        """Return the intervals' lengths: just one if all are equal, which saves the solver work."""
-        durations = self.durations[samples].astype(np.float32)
-        return self.on_device(
-            durations[:1] if np.ptp(durations) < 1e-3 * durations[0] else durations
-        )
-
     def steps_from(self, samples: np.ndarray, fineness: float) -> int:
         """Return the solver steps for these intervals, at `fineness` steps per unit of time."""
         wanted = math.ceil(fineness * min(self.durations[samples].max(), LONG_INTERVAL) - 0.05)
@@ -79,7 +72,7 @@ def roll_out(
     move = advance_with_gradients if torch.is_grad_enabled() else advance
     for _ in range(min(horizon, series.remaining[samples[0]])):
         samples = samples[series.remaining[samples] > 0]
-        durations, steps = series.durations_from(samples), series.steps_from(samples, fineness)
+        durations, steps = series.durations[samples], series.steps_from(samples, fineness)
         states = move(field, states[:, : len(samples)], durations, steps)
         samples = samples + 1
         yield states, samples

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from phoenix_cli.core.field import Field
 from phoenix_cli.errors import PhoenixError
 
+FEW_LENGTHS = 16
 ADAPTIVE_TIME_LIMIT = 200.0
 ADAPTIVE_STEP_LIMIT = 20_000
 DISTANT_STEP = 0.25
 DISTANT_STEP_LIMIT = 500
 
 
-def advance(field: Field, states: Tensor, durations: Tensor | float, steps: int) -> Tensor:
+def advance(field: Field, states: Tensor, durations: np.ndarray | float, steps: int) -> Tensor:
     """Move each column on by its own duration, in `steps` equal fourth-order steps.
 
     This is Krogstad's exponential Runge-Kutta method: the decay is integrated exactly, so any rate
@@ -40,13 +42,24 @@ def take_steps(
     return states
 
 
-def step_weights(rate: Tensor, lengths: Tensor | float) -> Tensor:
-    """Return the method's six weights, each genes x lengths.
+def step_weights(rate: Tensor, lengths: np.ndarray | float) -> Tensor:
+    """Return the method's six weights, each genes x columns, or genes x 1 for equal lengths."""
+    distinct, kinds = np.unique(lengths, return_inverse=True)
+    if len(distinct) > FEW_LENGTHS:
+        return _weights(rate.unsqueeze(1) * torch.tensor(lengths).to(rate, non_blocking=True))
+    weights = _weights(rate.unsqueeze(1) * torch.tensor(distinct).to(rate, non_blocking=True))
+    if len(distinct) == 1:
+        return weights
+    # Picking columns by a product is faster than by index, above all for the gradient.
+    return weights @ torch.tensor(np.eye(len(distinct))[:, kinds]).to(rate, non_blocking=True)
 
-    With z = rate * length, they mix z phi_k(-z) for k = 1, 2, 3, a gene's response over one step to
-    a production of 1, t and t^2 / 2, and the first two of these for half a step.
+
+def _weights(exposure: Tensor) -> Tensor:
+    """With z = rate * length, mix z phi_k(-z) for k = 1, 2, 3, and the first two for z / 2.
+
+    They are a gene's response over one step to a production of 1, t and t^2 / 2.
     """
-    exposure = (rate.unsqueeze(1) * lengths).clamp(min=1e-12)
+    exposure = exposure.clamp(min=1e-12)
     both = torch.stack([exposure / 2, exposure])
     relaxed = -torch.expm1(-both)
     (half_linear, linear), (half_relaxed, relaxed) = 2 - 2 * relaxed / both, relaxed

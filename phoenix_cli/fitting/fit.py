@@ -146,7 +146,7 @@ class _Job:
 
 
 def _curve(best: Trial, trials: list[Trial], to_input_scale: float) -> list[CurvePoint]:
-    """Follow the training error through the stages that were kept; each ends with its held-out one."""
+    """Follow the training error through the kept stages; each ends with its held-out error."""
     points, steps_before = [], 0
     for trial in trials:
         if trial.stages != best.stages[: len(trial.stages)]:

@@ -32,7 +32,7 @@ def refit(
 
 
 def weigh_edges(trainer: Trainer, recipe: Recipe, edges_only: Parameters) -> Evidence | None:
-    """Hidden units are left out of this, because they would explain away the hubs that they track."""
+    """Hidden units are left out, because they would explain away the hubs that they track."""
     stage, prior = recipe.edge_stage, trainer.dataset.prior
     if stage is None:
         return None

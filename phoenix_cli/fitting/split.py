@@ -115,7 +115,8 @@ def to_series(dataset: Dataset, runs: Chains, device: torch.device) -> Series:
     remaining = np.concatenate([np.arange(len(run))[::-1] for run in runs])
     durations = np.where(remaining > 0, np.roll(times, -1) - times, 0.0)
     # Rounded, so that the same times in another unit give the very same fit.
-    durations = durations.astype(np.float32).astype(np.float64)
+    mantissas, exponents = np.frexp(durations)
+    durations = np.ldexp(np.round(mantissas * 4096) / 4096, exponents)
     missing = np.isnan(states)
     observed = None
     if missing.any():

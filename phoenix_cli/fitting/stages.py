@@ -12,8 +12,8 @@ from phoenix_cli.core.parameters import Parameters, with_free_units, with_princi
 from phoenix_cli.core.series import Series
 from phoenix_cli.core.training import Lesson, train
 from phoenix_cli.data.dataset import Dataset
-from phoenix_cli.scoring.regulons import confidences_of
 from phoenix_cli.fitting.edges import Candidates, EdgeSearch
+from phoenix_cli.scoring.regulons import confidences_of
 
 MOST_PRINCIPAL_UNITS = 16
 MOST_FREE_UNITS = 80
@@ -69,7 +69,8 @@ class Trainer:
             )
             parameters = search.rewired(parameters, posterior)
         elif stage.adds == "principal units":
-            units = int(np.clip(samples // 3, 2, MOST_PRINCIPAL_UNITS))
+            # With about a unit per gene they would be a dense network, not shared programmes.
+            units = int(np.clip(min(samples // 3, genes // 4), 1, MOST_PRINCIPAL_UNITS))
             parameters = with_principal_units(
                 parameters, self.series.states, units, torch.Generator().manual_seed(seed)
             )

@@ -63,7 +63,7 @@ class Tuner:
         return self._repeat(best, lambda trial: self._continue(trial, steps=60, pace=0.6), 3)
 
     def _grow_horizon(self, best: Trial) -> Trial:
-        """Held-out runs may be too short to show drift, so a longer horizon need only do no harm."""
+        """Held-out runs may be too short to show drift, so a longer horizon need only not hurt."""
         for horizon, steps in STEPS_BY_HORIZON.items():
             if self.trainer.series.remaining.max() >= horizon / 2:
                 longer = self._continue(best, steps=steps, horizon=horizon, pace=0.6)

@@ -31,7 +31,7 @@ def observed_share(series: Series) -> Tensor:
 
 
 def gene_errors(parameters: Parameters, series: Series) -> np.ndarray:
-    """Return each gene's one-interval mean squared error; the average where it was never observed."""
+    """Return each gene's one-interval mean squared error; the average for an unobserved one."""
     errors = step_misses(parameters, series).square().mean(1) / observed_share(series)
     return errors.nan_to_num(float(errors.nanmean().nan_to_num())).cpu().numpy()
 
