@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -35,7 +36,7 @@ def test_effects_are_autograds_jacobian_at_the_centre(hidden, direct):
 @TERMS
 @pytest.mark.parametrize("durations", [[0.7], [0.01, 1.0, 3.0]])
 def test_hand_written_gradients_equal_autograds(hidden, direct, durations):
-    durations, leaves = torch.tensor(durations, dtype=torch.float64), [random_states()]
+    durations, leaves = np.array(durations), [random_states()]
 
     def watch(tensor):
         if tensor.is_floating_point():

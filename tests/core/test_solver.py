@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torchdiffeq import odeint
@@ -19,19 +20,22 @@ def exact(field, states, time):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_one_step_is_exact_for_decay_at_any_rate(dtype):
+@pytest.mark.parametrize("batch", [1, 3, 40])
+def test_one_step_is_exact_for_decay_at_any_rate(dtype, batch):
     rates = torch.tensor([0, 1e-6, 1e-3, 0.02, 1, 30, 1e4], dtype=dtype)
     field = replace(random_field(hidden=False, direct=False, dtype=dtype), rate=rates)
-    states, durations = random_states(dtype=dtype), torch.tensor([0.1, 1, 5], dtype=dtype)
+    states, durations = random_states(batch=batch, dtype=dtype), np.linspace(5, 0.1, batch)
     level = field.baseline[:, None]
-    expected = level + (states - level) * torch.exp(-rates[:, None] * durations)
+    expected = level + (states - level) * torch.exp(
+        -rates[:, None] * torch.tensor(durations).to(dtype)
+    )
     torch.testing.assert_close(advance(field, states, durations, 1), expected)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_each_column_reaches_torchdiffeqs_answer_for_its_own_duration(seed):
     field, states, durations = random_field(seed), random_states(seed), [0.2, 1.0, 3.0]
-    ours = advance(field, states, torch.tensor(durations).double(), 24)
+    ours = advance(field, states, np.array(durations), 24)
     for column, duration in enumerate(durations):
         expected = exact(field, states[:, [column]], duration)
         torch.testing.assert_close(ours[:, [column]], expected, atol=1e-4, rtol=0)
