@@ -125,7 +125,8 @@ class _Job:
             self._save()
 
         fitted = refit(trainer, recipe, self.state.refits.get(member), on_stage)
-        evidence = weigh_edges(trainer, recipe, fitted.edges_only)
+        prior = None if self.settings.prior_weight == 0 else self.dataset.prior
+        evidence = weigh_edges(trainer, recipe, fitted.edges_only, prior)
         trainer.on_done()
         return fitted, evidence
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from phoenix_cli.core.decay import fit_decay
 from phoenix_cli.core.parameters import Parameters
+from phoenix_cli.data.prior import Prior
 from phoenix_cli.fitting.recipe import Recipe
 from phoenix_cli.fitting.stages import Trainer
 from phoenix_cli.fitting.state import Refit
@@ -31,9 +32,11 @@ def refit(
     return so_far
 
 
-def weigh_edges(trainer: Trainer, recipe: Recipe, edges_only: Parameters) -> Evidence | None:
+def weigh_edges(
+    trainer: Trainer, recipe: Recipe, edges_only: Parameters, prior: Prior | None
+) -> Evidence | None:
     """Hidden units are left out, because they would explain away the hubs that they track."""
-    stage, prior = recipe.edge_stage, trainer.dataset.prior
+    stage = recipe.edge_stage
     if stage is None:
         return None
     search = trainer.edge_search(edges_only)

@@ -45,11 +45,16 @@ def chains(course: TimeCourse, kept: np.ndarray | None = None) -> Chains:
 def hold_out(course: TimeCourse, generator: np.random.Generator) -> Split | None:
     """Set aside whole series, or else blocks of time. None if there is too little for either."""
     labels, runs = _usable_series(course), chains(course)
+    by_time = _hold_out_times(course, runs)
+    if len(labels) < 2:
+        return by_time
+    by_series = _hold_out_series(course, labels, generator)
+    training, held_out = (sum(map(len, part)) for part in (by_series.training, by_series.held_out))
     # Two long trajectories may be different lineages, and either is half of all there is.
-    two_long = len(labels) == 2 and course.replication == "trajectories"
-    if len(labels) > 1 and not (two_long and min(map(len, runs)) > LONGEST_BLOCK):
-        return _hold_out_series(course, labels, generator)
-    return _hold_out_times(course, runs)
+    two_long = (
+        len(labels) == 2 and course.replication == "trajectories" and training > LONGEST_BLOCK
+    )
+    return (by_time or by_series) if two_long or held_out > 1.5 * training else by_series
 
 
 def _hold_out_series(

@@ -28,6 +28,11 @@ def test_held_out_runs_share_no_sample_with_training(seed, replication):
         assert (np.diff(course.times[run]) > 0).all()
 
 
+def test_the_one_long_series_is_not_given_up_for_a_stub():
+    split = hold_out(course_of([12, 2]), np.random.default_rng(0))
+    assert sum(map(len, split.training)) > sum(map(len, split.held_out))
+
+
 def test_three_times_are_too_few_to_hold_any_out():
     assert hold_out(course_of([3]), np.random.default_rng(0)) is None
 
