@@ -1,5 +1,6 @@
 """Stay within the job's share of the machine. Only the CLI changes these global settings."""
 
+import ctypes
 import os
 import sys
 import warnings
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def thread_count(asked: int | None) -> int:
@@ -53,6 +55,7 @@ def torch_settings(device: str | None, threads: int) -> Iterator[None]:
         from phoenix_cli.core.device import choose_device
 
         torch.set_num_threads(threads)
+        _keep_freed_memory()
         if choose_device(device).type == "cuda":
             torch.set_deterministic_debug_mode("error")
         # Weights that decay to zero pass through denormals, which some CPUs handle very slowly.
@@ -62,6 +65,13 @@ def torch_settings(device: str | None, threads: int) -> Iterator[None]:
             yield
         finally:
             torch.set_flush_denormal(False)
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each freed tensor back to the kernel, and fault it in again a step later."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
 def _count_in(variable: str) -> int | None:
