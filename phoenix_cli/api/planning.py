@@ -27,5 +27,9 @@ def describe_fit(dataset: Dataset, members: int = 0) -> str:
 
 
 def expected_bytes(dataset: Dataset, members: int) -> float:
+    """The libraries, the search for edges, the training passes, and each member's weights.
+
+    The constants follow the measured peaks of fits from 2,000 to 20,000 genes, with a CPU build.
+    """
     genes, samples = dataset.course.values.shape
-    return 6e8 + 400 * genes * samples + 4000 * genes * (members + 1)
+    return 5.5e8 + genes * (25_000 + 70 * samples + 2_000 * members)
