@@ -32,9 +32,9 @@ def limited_threads(asked: int | None) -> Iterator[int]:
             from threadpoolctl import threadpool_limits
 
             stack.enter_context(threadpool_limits(count))
-        import pyarrow
-
-        pyarrow.set_cpu_count(count)
+        # Not imported here: loaded before conda's torch, it brings a C++ library too old for it.
+        if "pyarrow" in sys.modules:
+            sys.modules["pyarrow"].set_cpu_count(count)
         yield count
 
 

@@ -110,7 +110,8 @@ def table_of_content(content: Content, *, ragged: bool) -> Table:
 
 def table_of_frame(frame: pd.DataFrame, label: str) -> Table:
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.rename_axis(str(frame.index.name or "")).reset_index(allow_duplicates=True)
+        names = frame.index.to_frame(name=str(frame.index.name or ""))
+        frame = pd.concat([names, frame], axis="columns")
     if frame.empty:
         raise InputError(f"{label} is empty.")
     header = [str(name).strip() for name in frame.columns]
