@@ -5,11 +5,16 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from phoenix_cli.model import Model, Validation
+from phoenix_cli.scoring.evidence import CHANCE_GAIN
 from phoenix_cli.version import __version__
 
 logger = logging.getLogger(__name__)
 
 SCHEMA_VERSION = 1
+PROGRAMMES_ONLY = (
+    "Programmes that many genes share forecast these data as well as direct edges do. So weights, "
+    "influence and knock-outs show which genes track those programmes, not which cause them."
+)
 
 
 def fit_metrics(model: Model) -> dict[str, Any]:
@@ -57,6 +62,8 @@ def log_verdict(model: Model) -> None:
         logger.info(
             "The model beats all three baselines; its error is %.0f%% below the best.", gain
         )
+        if _rests_on_programmes(model):
+            logger.warning(PROGRAMMES_ONLY)
     else:
         logger.warning(
             "The model does not beat the baselines%s (held-out error %.4g against %.4g). "
@@ -77,5 +84,11 @@ def warn_if_unproven(model: Model, consequence: str) -> None:
     elif not model.validation.beats_baselines:
         problem = "This model did not beat the baselines on held-out data"
     else:
+        if _rests_on_programmes(model):
+            logger.warning(PROGRAMMES_ONLY)
         return
     logger.warning("%s, so %s.", problem, consequence)
+
+
+def _rests_on_programmes(model: Model) -> bool:
+    return model.field.hidden is not None and model.chosen.get("edge_gain", 1.0) <= CHANCE_GAIN

@@ -10,12 +10,11 @@ from phoenix_cli.data.prior import Prior
 from phoenix_cli.fitting.recipe import Recipe
 from phoenix_cli.fitting.stages import Trainer
 from phoenix_cli.fitting.state import Refit
-from phoenix_cli.scoring.evidence import Evidence
+from phoenix_cli.scoring.evidence import CHANCE_GAIN, Evidence
 from phoenix_cli.scoring.regulons import learn_regulons
 
 EVIDENCE_SWEEPS = 12
 CLEAR_T_VALUE = 3.0
-CHANCE_GAIN = 0.1  # fits that differ only by luck are this far apart on a few held-out samples
 
 
 def refit(

@@ -13,6 +13,7 @@ from phoenix_cli.data.prior import Prior
 from phoenix_cli.scoring.regulons import PairFeatures, Regulons, regulon_log_odds
 
 BY_DYNAMICS, BY_REGULON, BY_PRIOR = 1, 2, 4
+CHANCE_GAIN = 0.1  # fits that differ only by luck are this far apart on a few held-out samples
 REGULON_SUPPORT = math.log(5)  # co-expression must multiply the odds by five
 
 

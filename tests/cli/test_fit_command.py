@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 import phoenix_cli
 from phoenix_cli.api import fit
 from phoenix_cli.api.checkpoint import Checkpoint
 from phoenix_cli.api.metrics import log_verdict
+from phoenix_cli.core.field import Hidden
 from phoenix_cli.io.model_file import fingerprint, load_object
 
 ONE_CPU = ["--threads", 1, "--device", "cpu"]
@@ -112,3 +114,13 @@ def test_bad_options_are_refused_before_the_fit(phoenix, fit_inputs, options, me
     result = phoenix("fit", *fit_inputs, *options)
     assert (result.status, list(Path().iterdir())) == (2, [])
     assert message in result.err
+
+
+def test_a_model_that_rests_on_shared_programmes_says_so(model, caplog):
+    log_verdict(model)
+    assert "programmes" not in caplog.text
+    hidden = Hidden(*torch.zeros(2, 1, 30), torch.zeros(30, 2))
+    log_verdict(
+        replace(model, field=replace(model.field, hidden=hidden), chosen={"edge_gain": 0.0})
+    )
+    assert "not which cause them" in caplog.text
