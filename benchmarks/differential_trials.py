@@ -1,4 +1,4 @@
-"""Fits of several conditions of simulated systems, in which the regulators that changed are known."""
+"""Fits of several conditions of a simulated system, in which it is known what changed."""
 
 from dataclasses import dataclass, replace
 

@@ -17,6 +17,7 @@ from phoenix_cli.model import Model
 
 # In a fold change, a strength below this share of the mean strength counts as that much.
 FLOOR_SHARE = 0.05
+_TERMS = ("direct_edges", "hidden_units")
 FIT_ALIKE = (
     "Put both conditions in one expression table, with a `condition` column in the sample sheet, "
     "and run `phoenix fit --condition NAME` for each with otherwise the same options."
@@ -71,6 +72,7 @@ def compare_regulators(target: Model, reference: Model, device: torch.device) ->
         p_values = np.full(len(sources), np.nan)
     else:
         p_values = compare_members(target, reference, sources)
+    _warn_of_different_terms(target, reference)
     table = pd.DataFrame(
         {
             "gene": [target.genes[position] for position in target.regulators],
@@ -83,6 +85,20 @@ def compare_regulators(target: Model, reference: Model, device: torch.device) ->
         }
     )
     return table.iloc[np.lexsort((-np.abs(changes), p_values))].reset_index(drop=True)
+
+
+def _warn_of_different_terms(target: Model, reference: Model) -> None:
+    ours, theirs = (
+        " and ".join(term.replace("_", " ") for term in _TERMS if model.chosen.get(term))
+        for model in (target, reference)
+    )
+    if ours and theirs and ours != theirs:
+        logger.warning(
+            "Held-out data gave the target model %s, but the reference %s. Hidden units add to "
+            "every regulator's strength, so the differences partly reflect that choice.",
+            ours,
+            theirs,
+        )
 
 
 def _absolute_sums(fields: list[Field], sources: Tensor) -> np.ndarray:

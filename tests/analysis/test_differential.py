@@ -97,6 +97,17 @@ def test_models_that_cannot_support_a_test_get_none_and_a_reason(change, reason,
     assert reason in caplog.text
 
 
+def test_models_with_different_terms_get_a_warning(caplog):
+    sparse, dense = (
+        replace(linear_model(MATRIX), chosen={"direct_edges": 9, "hidden_units": units})
+        for units in (0, 4)
+    )
+    compare_regulators(sparse, sparse, CPU)
+    assert "hidden units" not in caplog.text
+    compare_regulators(sparse, dense, CPU)
+    assert "the reference direct edges and hidden units" in caplog.text
+
+
 def test_models_with_other_genes_scaling_or_regulators_are_refused():
     model = linear_model(MATRIX)
     check_comparable(model, model)
