@@ -76,7 +76,8 @@ def _layout(edges: pd.DataFrame, regulators: list[str]) -> dict[str, tuple[float
     inner = 0.5 * np.exp(2j * np.pi * np.arange(len(regulators)) / len(regulators))
     points = dict(zip(regulators, inner, strict=True))
     outward = edges[~edges["target"].isin(regulators)]
-    pulls = outward["source"].astype(str).map(points).groupby(outward["target"].astype(str)).sum()
+    toward = pd.Series([points[source] for source in outward["source"]], dtype=complex)
+    pulls = toward.groupby(outward["target"].to_numpy(object)).sum()
     if len(pulls):
         wanted = np.angle(pulls.to_numpy())
         order = np.argsort(wanted, kind="stable")
