@@ -1,14 +1,15 @@
 """Print the seconds that a peer needs for a data set: peers.py TOOL EXPR SHEET PRIOR WORKERS
 
 Run this with a Python that has inferelator 0.6.4 and arboreto 0.1.6. Both tools regress each target
-on its own, so the regulators and some evenly spread genes are timed on one core and the rest
-extrapolated. The work is taken to divide perfectly among the workers, which flatters the peer.
+on its own, so every worker does the regulators and some evenly spread genes, all at once, and the
+rest is extrapolated. Start-up and reading the input are left out, which flatters the peer.
 """
 
 import os
 import sys
 import tempfile
 import time
+from multiprocessing import Pool
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -64,9 +65,11 @@ def main():
     prior = prior[prior.target.isin(expression.index)]  # which drops a header too
     spread = expression.index[:: len(expression) // OTHER_GENES]
     timed = expression[expression.index.isin([*prior.source, *spread])]
-    started = time.perf_counter()
-    tool(timed, samples, prior)
-    print((time.perf_counter() - started) * len(expression) / len(timed) / int(sys.argv[5]))
+    workers = int(sys.argv[5])
+    with Pool(workers) as pool:
+        started = time.perf_counter()
+        pool.starmap(tool, [(timed, samples, prior)] * workers)
+        print((time.perf_counter() - started) * len(expression) / (len(timed) * workers))
 
 
 if __name__ == "__main__":

@@ -45,8 +45,8 @@ def torch_settings(device: str | None, threads: int) -> Iterator[None]:
         return
     defaults = {
         "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # for repeatable matrix products on CUDA
-        # Threads that spin while they wait make a fit crawl when another job shares the cores.
-        "OMP_WAIT_POLICY": "PASSIVE",
+        # Waiting threads spin only briefly, or a fit would crawl when another job shares the cores.
+        "GOMP_SPINCOUNT": "2000",
         "LOGNAME": "phoenix",  # torch names a cache after the user, who may have no name
     }
     with _environment({name: os.environ.get(name) or value for name, value in defaults.items()}):

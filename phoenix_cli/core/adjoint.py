@@ -89,18 +89,20 @@ class _Gradients:
         self.to_hidden = [torch.zeros_like(weight) for weight in _hidden_weights(field)]
         if self.direct is not None:
             order, units, offsets = self.direct.wiring.transposed
-            self.transposed = units, offsets, self.direct.weights.view(-1).index_select(0, order)
-            gains = self.direct.gains
-            self.unit_gains = torch.cat([torch.ones_like(gains[:1]), gains]).unsqueeze(2)
+            weights = self.direct.weights.detach().view(-1)
+            self.transposed = units, offsets, weights.index_select(0, order)
+            gains = self.direct.unit_gains.T
+            self.unit_gains = gains.unsqueeze(2).expand(-1, -1, like_states.shape[1]).contiguous()
             self.to_edges = self.direct.wiring.zeros(gains.dtype)
-            self.to_gains = like_states.new_zeros(2, *like_states.shape)
+            self.to_gains = torch.zeros_like(self.unit_gains[1:])
 
     def __call__(self, at: Evaluation, to_production: Tensor) -> Tensor:
         """Return the gradient by the evaluation's states."""
         if self.direct is not None and at.direct_units is not None:
             products = at.direct_units[1:]
-            self.to_gains.addcmul_(products, to_production)
-            to_units = self.unit_gains * to_production
+            to_regulated = to_production.index_select(0, self.direct.wiring.regulated)
+            self.to_gains.addcmul_(products, to_regulated)
+            to_units = self.unit_gains * to_regulated
             to_units[1:].mul_(products)
             to_units, edges = to_units.flatten(0, 1), self.to_edges
             torch.sparse.sampled_addmm(edges, to_units, at.features.flatten(0, 1).T, out=edges)
@@ -109,7 +111,8 @@ class _Gradients:
             to_features = torch.zeros_like(at.features)
         to_activity, to_logarithm = to_features.unbind()
         if self.hidden is not None and at.hidden_units is not None:
-            to_sums, to_products = (self.hidden.output_weight.T @ to_production).chunk(2)
+            # For a narrow batch, the transposed product is several times faster.
+            to_sums, to_products = (to_production.T @ self.hidden.output_weight).T.chunk(2)
             to_products.mul_(at.hidden_units[len(to_sums) :])
             to_activity.addmm_(self.hidden.sum_weight.T, to_sums)
             to_logarithm.addmm_(self.hidden.product_weight.T, to_products)
@@ -124,5 +127,9 @@ class _Gradients:
         if self.direct is not None:
             to_edges = self.to_edges.values().view(3, -1)
             to_edges[1:] *= math.log(2)  # the features are logarithms to base 2
-            totals += [to_edges, self.to_gains.sum(2)]
+            to_gains = torch.zeros_like(self.direct.gains)
+            totals += [
+                to_edges,
+                to_gains.index_copy_(1, self.direct.wiring.regulated, self.to_gains.sum(2)),
+            ]
         return totals

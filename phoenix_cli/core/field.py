@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from phoenix_cli.core.tensors import map_tensors
 from phoenix_cli.core.wiring import Wiring, sparse_product, wiring_of
@@ -46,19 +47,27 @@ class Direct:
     sources: Tensor  # per edge, int64
     offsets: Tensor  # genes + 1: where each target's edges start
     weights: Tensor  # 3 x edges: the sum's, then the products'
-    gains: Tensor  # 2 x genes: the products' output weights
+    gains: Tensor  # 2 x genes: the products' output weights; a gene without edges has no units
 
     @cached_property
     def wiring(self) -> Wiring:
         return wiring_of(self.sources, self.offsets)
 
+    @cached_property
+    def unit_gains(self) -> Tensor:
+        """Return the output weights, regulated genes x 3; the sum's is 1."""
+        return pad(self.gains.detach().T[self.wiring.regulated], (1, 0), value=1.0).contiguous()
+
     def units(self, features: Tensor) -> Tensor:
-        """Return each gene's sum and products, 3 x genes x batch."""
-        wiring, weights = self.wiring, self.weights.view(-1)
+        """Return the sums and products, 3 x regulated genes x batch."""
+        wiring, weights = self.wiring, self.weights.detach().view(-1)
         units = sparse_product(wiring.inputs, wiring.unit_offsets, weights, features.flatten(0, 1))
-        units = units.view(3, *features.shape[1:])
-        units[1:].clamp_(max=LARGEST_EXPONENT).exp2_()
-        return units
+        units[len(wiring.regulated) :].clamp_(max=LARGEST_EXPONENT).exp2_()
+        return units.view(3, len(wiring.regulated), features.shape[2])
+
+    def production(self, units: Tensor) -> Tensor:
+        wiring, gains = self.wiring, self.unit_gains.view(-1)
+        return sparse_product(wiring.units_by_gene, wiring.gene_offsets, gains, units.flatten(0, 1))
 
     def slopes(self) -> Tensor:
         """Return each edge's derivative at the centre."""
@@ -92,14 +101,10 @@ class Field:
         factors = activity.div_(divisor).add(1 + 2**-23)  # never 0, however low a start
         torch.log2(factors, out=logarithm)
         hidden_units = direct_units = None
-        if self.direct is None:
-            production = self.baseline.unsqueeze(1).expand_as(states)
-        else:
+        production = self.baseline.unsqueeze(1).expand_as(states)
+        if self.direct is not None:
             direct_units = self.direct.units(features)
-            sums, first, second = direct_units.unbind()
-            first_gain, second_gain = self.direct.gains.unsqueeze(2).unbind()
-            production = sums.add_(self.baseline.unsqueeze(1))
-            production.addcmul_(first_gain, first).addcmul_(second_gain, second)
+            production = self.direct.production(direct_units).add_(production)
         if self.hidden is not None:
             hidden_units = self.hidden.units(features)
             production = (self.hidden.output_weight @ hidden_units).add_(production)

@@ -39,7 +39,7 @@ class Parameters:
         if self.sources is not None and self.offsets is not None:
             weights = torch.cat([values["edge_sums"][None], values["edge_products"]])
             direct = Direct(self.sources, self.offsets, weights, values["edge_gains"])
-            baseline = baseline - direct.gains.sum(0)
+            baseline = baseline - direct.gains.sum(0) * (self.offsets.diff() > 0)
         return Field(log_rate.exp() * self.varies, baseline, hidden, direct)
 
     def with_values(self, **values: Tensor) -> "Parameters":

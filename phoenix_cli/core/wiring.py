@@ -1,4 +1,4 @@
-"""The direct edges as one sparse matrix, from 2 features per gene to 3 units per gene."""
+"""The direct edges as sparse matrices: 2 features per gene feed 3 units per regulated gene."""
 
 import warnings
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 def sparse_product(columns: Tensor, offsets: Tensor, values: Tensor, rows: Tensor) -> Tensor:
@@ -18,29 +19,36 @@ def sparse_product(columns: Tensor, offsets: Tensor, values: Tensor, rows: Tenso
 class Wiring:
     targets: Tensor  # per edge
     keys: Tensor  # per edge, ascending: target * genes + source
+    regulated: Tensor  # the genes that have any edge
+    gene_offsets: Tensor  # where each gene's units start, in `units_by_gene`
     inputs: Tensor  # per weight, the feature that it reads
-    unit_offsets: Tensor  # where each unit's weights start
+    unit_offsets: Tensor  # where each unit's weights start: all sums, then each product
 
     @property
-    def genes(self) -> int:
-        return len(self.unit_offsets) // 3
+    def features(self) -> int:
+        return 2 * (len(self.gene_offsets) - 1)
+
+    @cached_property
+    def units_by_gene(self) -> Tensor:
+        units = torch.arange(3 * len(self.regulated), device=self.regulated.device)
+        return units.view(3, -1).T.flatten()
 
     @cached_property
     def transposed(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return the weights' order by feature, their units, and where each feature's start."""
         inputs, order = self.inputs.sort(stable=True)
-        units = torch.cat([self.targets + unit * self.genes for unit in range(3)])
-        features = torch.arange(2 * self.genes + 1, device=inputs.device)
+        units = torch.repeat_interleave(self.unit_offsets.diff(), output_size=len(inputs))
+        features = torch.arange(self.features + 1, device=inputs.device)
         return order, units[order], torch.searchsorted(inputs, features)
 
     def zeros(self, dtype: torch.dtype) -> Tensor:
-        """Return the matrix as a sparse tensor of zeros, to add gradients to."""
+        """Return the first matrix as a sparse tensor of zeros, to add gradients to."""
         with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta feature
             return torch.sparse_csr_tensor(
                 self.unit_offsets,
                 self.inputs,
                 torch.zeros_like(self.inputs, dtype=dtype),
-                (3 * self.genes, 2 * self.genes),
+                (3 * len(self.regulated), self.features),
                 check_invariants=False,
             )
 
@@ -49,9 +57,13 @@ class Wiring:
 def wiring_of(sources: Tensor, offsets: Tensor) -> Wiring:
     genes, edges = len(offsets) - 1, len(sources)
     targets = torch.repeat_interleave(offsets.diff(), output_size=edges)
+    has_edges = offsets.diff() > 0
+    firsts = offsets[:-1][has_edges]
     return Wiring(
         targets=targets,
         keys=targets * genes + sources,
+        regulated=has_edges.nonzero()[:, 0],
+        gene_offsets=pad(3 * has_edges.cumsum(0), (1, 0)),
         inputs=torch.cat([sources, sources + genes, sources + genes]),
-        unit_offsets=torch.cat([offsets[:-1], offsets[:-1] + edges, offsets + 2 * edges]),
+        unit_offsets=torch.cat([firsts, firsts + edges, firsts + 2 * edges, 3 * offsets[-1:]]),
     )

@@ -13,7 +13,7 @@ from phoenix_cli.fitting.stages import Stage, Trainer
 from phoenix_cli.fitting.state import Trial
 from phoenix_cli.model import Settings
 
-STEPS_BY_HORIZON = {4: 60, 16: 40}
+STEPS_BY_HORIZON = {4: 60, 16: 30}
 JUDGED_HORIZON = 8
 MOST_JUDGED_STARTS = 128
 TYPICAL_STEPS = 500  # for the progress bar: the path's length depends on the data

@@ -41,5 +41,6 @@ def plain_production(field, states):
         dense = states.new_zeros(3, len(states), len(states))
         dense[:, targets, field.direct.sources] = field.direct.weights
         products = ((1 + activity) ** dense[1:, :, :, None]).prod(2)
+        products = products * (field.direct.offsets.diff() > 0)[:, None]
         total = total + dense[0] @ activity + (field.direct.gains[:, :, None] * products).sum(0)
     return total

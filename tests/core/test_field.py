@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from phoenix_cli.core.adjoint import advance_with_gradients
+from phoenix_cli.core.field import Direct
 from phoenix_cli.core.losses import PriorMatrix, prior_loss
-from phoenix_cli.core.solver import step_weights, take_steps
+from phoenix_cli.core.solver import advance, step_weights, take_steps
 from phoenix_cli.core.tensors import map_tensors
 from tests.core.fields import plain_production, random_field, random_states
 
@@ -55,6 +58,15 @@ def test_hand_written_gradients_equal_autograds(hidden, direct, durations):
         rtol=1e-4,
         atol=1e-5,
     )
+
+
+def test_a_direct_term_without_edges_has_no_effect_and_can_be_trained():
+    field, states = random_field(hidden=False), random_states()
+    no_edges, weights = torch.zeros(0, dtype=torch.int64), states.new_zeros(3, 0).requires_grad_()
+    direct = Direct(no_edges, torch.zeros(8, dtype=torch.int64), weights, field.direct.gains)
+    moved = advance_with_gradients(replace(field, direct=direct), states, 1.0, 1)
+    moved.sum().backward()
+    torch.testing.assert_close(moved, advance(replace(field, direct=None), states, 1.0, 1))
 
 
 def test_production_stays_finite_from_absurd_states():
