@@ -19,7 +19,7 @@ MOST_JUDGED_STARTS = 128
 TYPICAL_STEPS = 500  # for the progress bar: the path's length depends on the data
 WORTHWHILE = 0.98  # a stage that adds time or parts must cut the error to this share
 HARMLESS = 1.05
-DECISIVE = 0.7
+DECISIVE = 0.85
 PAPER_PRIOR_WEIGHTS = (0.002, 0.02, 0.2)
 
 
@@ -44,30 +44,40 @@ class Tuner:
         return self._choose_paper() if self.settings.kind == "paper" else self._choose_full()
 
     def _choose_full(self) -> Trial:
+        best = self._choose_terms()
+        grown = self._grow_horizon(best)
+        # The final fit has more samples than this one, so a tie goes to regulation.
+        if min(best.held_out_error, grown.held_out_error) > HARMLESS * self.decay.held_out_error:
+            return self.decay
+        if grown.stages[-1].horizon == max(STEPS_BY_HORIZON):
+            return grown
+        return self._repeat(grown, lambda trial: self._continue(trial, steps=60, pace=0.6), 3)
+
+    def _choose_terms(self) -> Trial:
         edges = self._add_edges(self.decay)
         hidden = self._attempt(self.decay, Stage("principal units", 40, 1))
-        if edges.held_out_error > DECISIVE * hidden.held_out_error:
+        if hidden.held_out_error < DECISIVE * edges.held_out_error:
             hidden = self._tune_hidden_penalty(hidden)
-        if edges.held_out_error < WORTHWHILE * hidden.held_out_error:
-            best = self._repeat(edges, self._add_edges, 3)
-            both = self._continue(best, adds="principal units", steps=40, pace=0.3)
-            best = _better(best, both, WORTHWHILE)
-        else:
-            best = _better(hidden, self._add_edges(hidden), 1.0)
-        best = self._grow_horizon(best)
-        # The final fit has more samples than this one, so a tie goes to regulation.
-        if best.held_out_error > HARMLESS * self.decay.held_out_error:
-            return self.decay
-        if best.stages[-1].horizon == max(STEPS_BY_HORIZON):
-            return best
-        return self._repeat(best, lambda trial: self._continue(trial, steps=60, pace=0.6), 3)
+            return _better(hidden, self._add_edges(hidden), 1.0)
+        if edges.held_out_error < DECISIVE * hidden.held_out_error:
+            edges = self._repeat(edges, self._add_edges, 3)
+            return _better(edges, self._add_hidden(edges), WORTHWHILE)
+        # A close call is mostly luck, and lacking the right term costs more than a spare one.
+        either = _better(edges, hidden, 1.0)
+        return _better(either, self._add_hidden(edges), 1 / DECISIVE)
+
+    def _add_hidden(self, parent: Trial) -> Trial:
+        return self._continue(parent, adds="principal units", steps=40, pace=0.3)
 
     def _grow_horizon(self, best: Trial) -> Trial:
-        """Held-out runs may be too short to show drift, so a longer horizon need only not hurt."""
+        """A longer horizon need only not hurt. A brief held-out block cannot show drift at all."""
+        longest, tolerance = self.trainer.series.remaining.max(), HARMLESS
+        if self.held_out.remaining.max() < longest / 2:
+            tolerance = max(tolerance, 1 + 1 / len(self.held_out.starts))
         for horizon, steps in STEPS_BY_HORIZON.items():
-            if self.trainer.series.remaining.max() >= horizon / 2:
+            if longest >= horizon / 2:
                 longer = self._continue(best, steps=steps, horizon=horizon, pace=0.6)
-                if longer.held_out_error > HARMLESS * best.held_out_error:
+                if longer.held_out_error > tolerance * best.held_out_error:
                     break
                 best = longer
         return best
