@@ -13,8 +13,8 @@ blocks() { # language, page
 
 for page in README.md docs/tutorial-bulk.md docs/tutorial-single-cell.md; do
     echo "== $page"
-    # The README's lines that install are what has set up this environment.
-    blocks sh "$page" | grep -v 'pip install' | sed 's|\.venv/bin/||' >examples.sh
+    # Installing and testing have been done already.
+    blocks sh "$page" | sed -E '/pytest/d; s/.*pip install[^&]*&& //; s|\.venv/bin/||' >examples.sh
     bash -euo pipefail examples.sh
 done
 echo "== docs/python.md"
