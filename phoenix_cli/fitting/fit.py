@@ -17,7 +17,7 @@ from phoenix_cli.fitting.split import Chains, chains, hold_out, member_groups, t
 from phoenix_cli.fitting.stages import Trainer
 from phoenix_cli.fitting.state import FitState, Refit, Trial
 from phoenix_cli.fitting.tuning import TYPICAL_STEPS, Tuner
-from phoenix_cli.fitting.validation import gene_errors, validate
+from phoenix_cli.fitting.validation import gene_errors, step_misses, validate
 from phoenix_cli.model import CurvePoint, Member, Model, Settings, Validation
 from phoenix_cli.progress import Progress, no_progress
 from phoenix_cli.scoring.evidence import Evidence, Scorer
@@ -44,6 +44,8 @@ def fit_model(
     recipe, best, validation, errors = job.tune()
     everything = job.trainer(chains(course), "Fitting all samples", recipe.steps)
     fitted, evidence = job.refit(everything, recipe, 0)
+    if errors is None:  # nothing was held out
+        errors = gene_errors(step_misses(fitted.parameters, everything.series), everything.series)
     numbers = range(1, settings.members + 1) if only_member is None else [only_member]
     return Model(
         genes=course.genes,
@@ -59,7 +61,7 @@ def fit_model(
         settings=settings,
         chosen=recipe.summary(fitted.parameters),
         validation=validation,
-        gene_errors=gene_errors(fitted.parameters, everything.series) if errors is None else errors,
+        gene_errors=errors,
         curve=[] if best is None else _curve(best, state.trials, dataset.scaling.spread**2),
     )
 
@@ -90,15 +92,16 @@ class _Job:
         tuner = Tuner(trainer, held_out, self.settings, self.state.trials, self._save)
         best = tuner.choose()
         trainer.on_done()
+        misses = step_misses(best.parameters, held_out)
         validation = validate(
-            best.parameters,
+            misses,
             tuner.decay.parameters,
             held_out,
             spread=self.dataset.scaling.spread,
             description=split.description,
         )
         recipe = Recipe.of(best, [tuner.decay, *self.state.trials])
-        return recipe, best, validation, gene_errors(best.parameters, held_out)
+        return recipe, best, validation, gene_errors(misses, held_out)
 
     def trainer(self, runs: Chains, title: str, steps: int, member: int = 0) -> Trainer:
         done = 0

@@ -30,22 +30,22 @@ def observed_share(series: Series) -> Tensor:
     return series.masked(torch.ones_like(series.at(ends)), ends).mean(1)
 
 
-def gene_errors(parameters: Parameters, series: Series) -> np.ndarray:
+def gene_errors(misses: Tensor, series: Series) -> np.ndarray:
     """Return each gene's one-interval mean squared error; the average for an unobserved one."""
-    errors = step_misses(parameters, series).square().mean(1) / observed_share(series)
+    errors = misses.square().mean(1) / observed_share(series)
     return errors.nan_to_num(float(errors.nanmean().nan_to_num())).cpu().numpy()
 
 
 def validate(
-    fitted: Parameters,
+    misses: Tensor,
     decay: Parameters,
     held_out: Series,
     *,
     spread: float,
     description: str,
 ) -> Validation:
-    """`decay` comes from the training samples."""
-    starts, misses = held_out.starts, step_misses(fitted, held_out)
+    """`misses` are the model's, from `step_misses`. `decay` comes from the training samples."""
+    starts = held_out.starts
     baselines = [
         held_out.misses(held_out.at(starts), starts + 1),
         held_out.misses(decay.values["level"][:, None], starts + 1),
