@@ -16,7 +16,7 @@ class TimeCourse:
 
     - "trajectories": one culture, patient or donor, followed through time.
     - "unpaired": the k-th replicate of each time. Replicates are ranked by their content, so that
-      their labels cannot matter; a fit averages those that it trains on.
+      their labels cannot matter; a fit links the k-th of each time to the k-th of the next.
     - "cells": a share of the cells in each bin, treated like unpaired replicates, except that the
       shares say nothing about biological variation.
     """
