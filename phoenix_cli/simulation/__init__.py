@@ -1,1 +1,1 @@
-"""Random networks with Hill kinetics."""
+"""Data whose true network is known: series from random starts, cultures, and branching cells."""

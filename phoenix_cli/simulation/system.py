@@ -9,6 +9,7 @@ import pandas as pd
 
 from phoenix_cli.errors import InputError
 from phoenix_cli.simulation.rules import Rule, parse_rule, random_rule, regulator_signs
+from phoenix_cli.simulation.wiring import free_numbers, gene_names
 
 _CONSTANT_RANGES = {"ec50": (0.4, 0.6), "hill": (1.39, 1.8)}
 _MOST_REGULATORS_PER_GENE = 8
@@ -32,8 +33,7 @@ def random_system(
     `constant_share` of the regulators have no regulator themselves.
     """
     regulators = regulators or max(2, round(genes**0.75))
-    names = np.array([f"G{number:0{len(str(genes))}}" for number in range(1, genes + 1)])
-    names = generator.permutation(names)  # so that a name says nothing about its role
+    names = gene_names(genes, generator)
     constants = min(round(constant_share * regulators), genes - 1)
     popularity = generator.permutation(np.arange(1, regulators + 1) ** -0.8)
     in_degrees = np.minimum(generator.geometric(0.5, genes - constants), _MOST_REGULATORS_PER_GENE)
@@ -86,11 +86,9 @@ def corrupted_prior(system: System, share: float, generator: np.random.Generator
     true = np.searchsorted(names, system.edges.source.to_numpy(str)) * count
     true += np.searchsorted(names, system.edges.target.to_numpy(str))
     taken = np.union1d(true, np.arange(count) * (count + 1))
-    moved = min(round(share * len(true)), count**2 - len(taken))
-    # Drawing len(taken) extra pairs leaves enough that are free, without listing all pairs.
-    drawn = generator.choice(count**2, moved + len(taken), replace=False)
+    free = free_numbers(count**2, taken, round(share * len(true)), generator)
     pairs = true.copy()
-    pairs[generator.choice(len(true), moved, replace=False)] = drawn[~np.isin(drawn, taken)][:moved]
+    pairs[generator.choice(len(true), len(free), replace=False)] = free
     prior = pd.DataFrame({"source": names[pairs // count], "target": names[pairs % count]}).assign(
         weight=system.edges.weight
     )
