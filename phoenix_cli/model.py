@@ -7,8 +7,8 @@ import numpy as np
 
 from phoenix_cli.core.field import Field
 from phoenix_cli.data.dataset import Preparation
-from phoenix_cli.data.prior import Prior
-from phoenix_cli.data.scaling import Scaling
+from phoenix_cli.data.genes.prior import Prior
+from phoenix_cli.data.values.scaling import Scaling
 from phoenix_cli.scoring.evidence import Evidence
 
 ModelKind = Literal["full", "paper"]

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from phoenix_cli.core.device import block_length
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.solver import solve
-from phoenix_cli.data.scaling import Scaling
+from phoenix_cli.data.values.scaling import Scaling
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.model import Model
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 from phoenix_cli.analysis.edge_accuracy import ScoredEdges, compare_with_truth
 from phoenix_cli.api.inputs import load_edges, name_index
-from phoenix_cli.data.edges import Edges, match_edges
-from phoenix_cli.data.lookup import check_overlap
-from phoenix_cli.data.names import Aliases, NameIndex
+from phoenix_cli.data.genes.edges import Edges, match_edges
+from phoenix_cli.data.genes.lookup import check_overlap
+from phoenix_cli.data.genes.names import Aliases, NameIndex
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.options import Direction, GeneList, Source
-from phoenix_cli.data.prior import Prior
 from phoenix_cli.data.wording import count
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.gene_reader import read_gene_list

@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phoenix_cli.data import lookup, names, series
 from phoenix_cli.data.aligning import States, align, distinct_names
 from phoenix_cli.data.dataset import Dataset
-from phoenix_cli.data.depth import Places
 from phoenix_cli.data.describing import describe_dataset
-from phoenix_cli.data.edges import Edges, match_edges
-from phoenix_cli.data.expression import Expression
+from phoenix_cli.data.experiment import series
+from phoenix_cli.data.experiment.sheet import Sheet
+from phoenix_cli.data.experiment.times import SECONDS
+from phoenix_cli.data.genes import lookup, names
+from phoenix_cli.data.genes.edges import Edges, match_edges
+from phoenix_cli.data.genes.names import Aliases, NameIndex
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.measurements import measure, merged_genes
-from phoenix_cli.data.names import Aliases, NameIndex
 from phoenix_cli.data.options import Direction, GeneList, InputOptions, Source
 from phoenix_cli.data.prepare import Inputs, prepare
-from phoenix_cli.data.prior import Prior
-from phoenix_cli.data.sheet import Sheet
 from phoenix_cli.data.timecourse import TimeCourse
-from phoenix_cli.data.times import SECONDS
+from phoenix_cli.data.values.depth import Places
+from phoenix_cli.data.values.expression import Expression
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.edge_reader import read_edges

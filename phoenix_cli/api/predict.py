@@ -16,7 +16,7 @@ from phoenix_cli.api.inputs import find_genes, load_states
 from phoenix_cli.api.metrics import warn_if_unproven
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.options import GeneList, InputOptions, Source
-from phoenix_cli.data.transform import LOGGED
+from phoenix_cli.data.values.transform import LOGGED
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import load_model
 from phoenix_cli.model import Model

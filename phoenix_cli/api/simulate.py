@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.api.inputs import load_edges
+from phoenix_cli.data.genes.names import NameIndex
 from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.names import NameIndex
 from phoenix_cli.data.options import InputOptions, Source
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from phoenix_cli.data.dataset import Preparation
-from phoenix_cli.data.depth import Places
-from phoenix_cli.data.lookup import mismatch_hint
-from phoenix_cli.data.names import Aliases, NameIndex, add_aliases
-from phoenix_cli.data.transform import LOGGED, Transform, recognise_scale
+from phoenix_cli.data.genes.lookup import mismatch_hint
+from phoenix_cli.data.genes.names import Aliases, NameIndex, add_aliases
+from phoenix_cli.data.values.depth import Places
+from phoenix_cli.data.values.transform import LOGGED, Transform, recognise_scale
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from phoenix_cli.data.prior import Prior
-from phoenix_cli.data.scaling import Scaling
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.timecourse import Replication, TimeCourse
-from phoenix_cli.data.transform import Transform
+from phoenix_cli.data.values.scaling import Scaling
+from phoenix_cli.data.values.transform import Transform
 
 
 @dataclass(frozen=True)

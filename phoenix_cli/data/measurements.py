@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data import cells, conditions
-from phoenix_cli.data.depth import Places
-from phoenix_cli.data.design import Design, read_design
-from phoenix_cli.data.expression import Expression, distinct_genes
-from phoenix_cli.data.names import date_like
+from phoenix_cli.data.experiment import conditions
+from phoenix_cli.data.experiment.design import Design, read_design
+from phoenix_cli.data.experiment.series import content_order
+from phoenix_cli.data.experiment.sheet import Sheet
+from phoenix_cli.data.genes.names import date_like
 from phoenix_cli.data.options import InputOptions, Scale
-from phoenix_cli.data.series import content_order
-from phoenix_cli.data.sheet import Sheet
-from phoenix_cli.data.transform import LOGGED
+from phoenix_cli.data.values import cells
+from phoenix_cli.data.values.depth import Places
+from phoenix_cli.data.values.expression import Expression, distinct_genes
+from phoenix_cli.data.values.transform import LOGGED
 from phoenix_cli.data.wording import tally
 
 FAILED_DEPTH = 0.01

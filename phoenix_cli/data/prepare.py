@@ -4,19 +4,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from phoenix_cli.data import depth, series
 from phoenix_cli.data.dataset import Dataset, Preparation
-from phoenix_cli.data.edges import Edges, match_edges, restrict
-from phoenix_cli.data.expression import Expression
-from phoenix_cli.data.filtering import check_genes_left, filter_genes
-from phoenix_cli.data.lookup import check_overlap, find_genes
+from phoenix_cli.data.experiment import series
+from phoenix_cli.data.experiment.sheet import Sheet
+from phoenix_cli.data.genes.edges import Edges, match_edges, restrict
+from phoenix_cli.data.genes.lookup import check_overlap, find_genes
+from phoenix_cli.data.genes.names import NameIndex, add_aliases
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.measurements import Measurements, measure
-from phoenix_cli.data.names import NameIndex, add_aliases
 from phoenix_cli.data.options import InputOptions, Scale
-from phoenix_cli.data.prior import Prior
-from phoenix_cli.data.scaling import Scaling
-from phoenix_cli.data.sheet import Sheet
-from phoenix_cli.data.transform import LOGGED, Transform, choose_transform, recognise_scale
+from phoenix_cli.data.values import depth
+from phoenix_cli.data.values.expression import Expression
+from phoenix_cli.data.values.filtering import check_genes_left, filter_genes
+from phoenix_cli.data.values.scaling import Scaling
+from phoenix_cli.data.values.transform import LOGGED, Transform, choose_transform, recognise_scale
 from phoenix_cli.data.wording import count, tally
 from phoenix_cli.errors import InputError
 

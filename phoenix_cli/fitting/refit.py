@@ -6,7 +6,7 @@ import numpy as np
 
 from phoenix_cli.core.decay import fit_decay
 from phoenix_cli.core.parameters import Parameters
-from phoenix_cli.data.prior import Prior
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.fitting.recipe import Recipe
 from phoenix_cli.fitting.stages import Trainer
 from phoenix_cli.fitting.state import Refit

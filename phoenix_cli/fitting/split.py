@@ -9,8 +9,8 @@ import torch
 
 from phoenix_cli.core.series import Series
 from phoenix_cli.data.dataset import Dataset
-from phoenix_cli.data.scaling import CENTRE
 from phoenix_cli.data.timecourse import TimeCourse
+from phoenix_cli.data.values.scaling import CENTRE
 from phoenix_cli.errors import InputError
 
 HELD_OUT_SHARE = 0.2

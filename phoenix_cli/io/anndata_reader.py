@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.expression import GENE_COLUMNS, SYMBOL_COLUMNS, Expression
+from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.names import column_key
 from phoenix_cli.data.options import Source
+from phoenix_cli.data.values.expression import GENE_COLUMNS, SYMBOL_COLUMNS, Expression
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.source import is_path, label_of, opened

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phoenix_cli.data.edges import Edges
+from phoenix_cli.data.genes.edges import Edges
+from phoenix_cli.data.genes.names import MISSING, column_key
 from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.names import MISSING, column_key
 from phoenix_cli.data.options import Direction, Source
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from phoenix_cli.data.columns import annotation_columns, time_columns
-from phoenix_cli.data.expression import GENE_COLUMNS, SUMMARY_ROW, Expression
+from phoenix_cli.data.experiment.columns import annotation_columns, time_columns
+from phoenix_cli.data.experiment.sample_names import name_holds_time
+from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.names import column_key
 from phoenix_cli.data.options import InputOptions, Source
-from phoenix_cli.data.sample_names import name_holds_time
+from phoenix_cli.data.values.expression import GENE_COLUMNS, SUMMARY_ROW, Expression
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 from phoenix_cli.io import anndata_reader

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.expression import GENE_COLUMNS, SYMBOL_COLUMNS
-from phoenix_cli.data.names import add_aliases, column_key
+from phoenix_cli.data.genes.names import add_aliases, column_key
 from phoenix_cli.data.options import GeneList, Source
+from phoenix_cli.data.values.expression import GENE_COLUMNS, SYMBOL_COLUMNS
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.delimited import split_line

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from phoenix_cli.data.names import column_key
+from phoenix_cli.data.genes.names import column_key
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 HEADER_WORDS = {"gene", "geneid", "sample", "sampleid", "trajectory", "target", "weight", "type"}

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phoenix_cli.data.names import MISSING
+from phoenix_cli.data.genes.names import MISSING
 from phoenix_cli.errors import InputError
 
 PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"

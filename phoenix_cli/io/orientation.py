@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phoenix_cli.data.columns import time_columns
-from phoenix_cli.data.expression import GENE_COLUMNS, SYMBOL_COLUMNS
-from phoenix_cli.data.names import column_key
+from phoenix_cli.data.experiment.columns import time_columns
+from phoenix_cli.data.experiment.sample_names import name_holds_time
+from phoenix_cli.data.experiment.sheet import match_samples
+from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.options import InputOptions
-from phoenix_cli.data.sample_names import name_holds_time
-from phoenix_cli.data.sheet import match_samples
+from phoenix_cli.data.values.expression import GENE_COLUMNS, SYMBOL_COLUMNS
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.header import NUMBER

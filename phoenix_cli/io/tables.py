@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phoenix_cli.data.names import column_key
+from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.options import Source
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError

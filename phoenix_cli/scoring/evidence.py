@@ -9,7 +9,7 @@ from scipy import sparse
 from torch.nn.functional import softplus
 
 from phoenix_cli.core.field import Field
-from phoenix_cli.data.prior import Prior
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.scoring.regulons import PairFeatures, Regulons, regulon_log_odds
 
 BY_DYNAMICS, BY_REGULON, BY_PRIOR = 1, 2, 4

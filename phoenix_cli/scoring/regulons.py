@@ -16,7 +16,7 @@ from torch.nn.functional import normalize
 
 from phoenix_cli.core.device import block_length
 from phoenix_cli.core.parameters import principal_components
-from phoenix_cli.data.prior import Prior
+from phoenix_cli.data.genes.prior import Prior
 
 COMPONENTS = 32
 NEIGHBOURS = 24

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from phoenix_cli.data.dataset import Preparation
-from phoenix_cli.data.scaling import Scaling
+from phoenix_cli.data.values.scaling import Scaling
 from phoenix_cli.model import Member, Model, Settings
 
 CPU = torch.device("cpu")

@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 
 import phoenix_cli
 from phoenix_cli.analysis import forecast
-from phoenix_cli.data.transform import Transform
+from phoenix_cli.data.values.transform import Transform
 
 
 @pytest.fixture(scope="module")

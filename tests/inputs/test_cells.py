@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 from phoenix_cli.api.inputs import load_states
-from phoenix_cli.data import expression as expression_module
-from phoenix_cli.data.cells import assign_bins
+from phoenix_cli.data.values import expression as expression_module
+from phoenix_cli.data.values.cells import assign_bins
 from phoenix_cli.errors import InputError
 from tests.inputs.small_inputs import as_model, assert_same, load, summary
 

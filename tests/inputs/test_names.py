@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from phoenix_cli.api.inputs import find_genes, load_gene_sets, load_scores
-from phoenix_cli.data.names import NameIndex
+from phoenix_cli.data.genes.names import NameIndex
 from phoenix_cli.errors import InputError
 from tests.inputs.small_inputs import (
     EDGES,

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from phoenix_cli.core.field import Field, Hidden
-from phoenix_cli.data.prior import Prior
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.scoring import ranking
 from phoenix_cli.scoring.evidence import Scorer
 from phoenix_cli.scoring.regulons import (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from phoenix_cli.data.measurements import Measurements
-from phoenix_cli.data.transform import LOGGED, Transform
+from phoenix_cli.data.values.transform import LOGGED, Transform
 from phoenix_cli.data.wording import count
 from phoenix_cli.errors import InputError
 

@@ -7,13 +7,13 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data import columns
-from phoenix_cli.data.expression import Expression
-from phoenix_cli.data.names import MISSING
+from phoenix_cli.data.experiment import columns
+from phoenix_cli.data.experiment.sample_names import name_holds_time, sheet_from_names
+from phoenix_cli.data.experiment.sheet import Sheet, match_rows
+from phoenix_cli.data.experiment.times import read_times
+from phoenix_cli.data.genes.names import MISSING
 from phoenix_cli.data.options import InputOptions
-from phoenix_cli.data.sample_names import name_holds_time, sheet_from_names
-from phoenix_cli.data.sheet import Sheet, match_rows
-from phoenix_cli.data.times import read_times
+from phoenix_cli.data.values.expression import Expression
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 

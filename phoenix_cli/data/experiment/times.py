@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.names import MISSING
+from phoenix_cli.data.genes.names import MISSING
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 

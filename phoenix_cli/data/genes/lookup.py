@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from phoenix_cli.data.names import ACCESSION, NameIndex
+from phoenix_cli.data.genes.names import ACCESSION, NameIndex
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
 

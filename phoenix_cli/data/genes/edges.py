@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.lookup import check_overlap, mismatch_hint
-from phoenix_cli.data.names import Match, NameIndex, date_like
-from phoenix_cli.data.prior import Prior
+from phoenix_cli.data.genes.lookup import check_overlap, mismatch_hint
+from phoenix_cli.data.genes.names import Match, NameIndex, date_like
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.wording import count, examples, tally
 from phoenix_cli.errors import InputError
 

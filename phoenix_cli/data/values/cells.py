@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.design import Design
-from phoenix_cli.data.expression import Expression, dense
+from phoenix_cli.data.experiment.design import Design
+from phoenix_cli.data.values.expression import Expression, dense
 from phoenix_cli.data.wording import count
 
 MOST_BINS = 30

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.cells import MOST_BINS
-from phoenix_cli.data.design import Design
+from phoenix_cli.data.experiment.design import Design
+from phoenix_cli.data.values.cells import MOST_BINS
 from phoenix_cli.data.wording import count, examples, tally
 from phoenix_cli.errors import InputError
 

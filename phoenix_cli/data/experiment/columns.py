@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from phoenix_cli.data.names import column_key
+from phoenix_cli.data.experiment.times import unit_of
+from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.options import InputOptions
-from phoenix_cli.data.times import unit_of
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data import columns
-from phoenix_cli.data.expression import Expression
+from phoenix_cli.data.experiment import columns
 from phoenix_cli.data.options import InputOptions
+from phoenix_cli.data.values.expression import Expression
 from phoenix_cli.data.wording import count, examples, tally
 from phoenix_cli.errors import InputError
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.sheet import file_stem
-from phoenix_cli.data.times import PREFIX, UNIT
+from phoenix_cli.data.experiment.sheet import file_stem
+from phoenix_cli.data.experiment.times import PREFIX, UNIT
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 

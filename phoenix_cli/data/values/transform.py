@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phoenix_cli.data.depth import DepthReference
 from phoenix_cli.data.options import Scale
+from phoenix_cli.data.values.depth import DepthReference
 
 LOGGED: tuple[Scale, ...] = ("counts", "linear")
 LARGEST_LOG = 25  # 2**25 is 33 million, above any gene's count or intensity

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.data.dataset import Series
-from phoenix_cli.data.design import Design
-from phoenix_cli.data.expression import combine_rows
+from phoenix_cli.data.experiment.design import Design
 from phoenix_cli.data.timecourse import Replication, TimeCourse
+from phoenix_cli.data.values.expression import combine_rows
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 

@@ -1,0 +1,71 @@
+"""The experiment as it was run: all that later code knows about the design."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+Mode = Literal["ko", "kd", "oe"]
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str  # "" where the experiment has no conditions
+    factors: dict[str, str]  # column -> level
+
+
+@dataclass(frozen=True, order=True)
+class Perturbation:
+    regulator: int  # a position among the genes and then the unmeasured regulators
+    mode: Mode
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One entry per sample or cell.
+
+    Samples are sorted by condition, perturbation, trajectory and time. Their order within that,
+    and every numbering, follows from their values, and never from a label or a file's order.
+    A condition, a perturbation and a trajectory together name a series, which may have several
+    samples at one time.
+    """
+
+    samples: tuple[str, ...]
+    times: np.ndarray  # float64, in the user's unit; inf for a steady state; all NaN if none
+    time_unit: str | None
+    pseudotime: bool
+    conditions: tuple[Condition, ...]
+    serves: np.ndarray  # bool, samples x conditions; several for a library taken before they part
+    perturbations: tuple[tuple[Perturbation, ...], ...]  # the distinct sets; the first is empty
+    perturbation: np.ndarray
+    input_names: tuple[str, ...]
+    inputs: np.ndarray  # float64, samples x inputs; a value acts until its sample is taken
+    trajectory_names: tuple[str, ...]
+    trajectory: np.ndarray  # -1 where the sample is not followed through time
+    replicate_names: tuple[str, ...]
+    replicate: np.ndarray  # a donor or the like, which may span arms; -1 if unknown
+    batch_names: tuple[str, ...]
+    batch: np.ndarray  # -1 if none
+    lineage_names: tuple[str, ...]
+    lineages: np.ndarray  # bool, samples x lineages; several for a cell of the trunk
+    shares: bool = False  # the replicates are shares of a bin's cells, so not biological ones
+
+    @property
+    def condition(self) -> np.ndarray:
+        """Each sample's condition, or -1 for a library that `serves` several."""
+        return np.where(self.serves.sum(axis=1) == 1, self.serves.argmax(axis=1), -1)
+
+    def take(self, rows: np.ndarray) -> "Experiment":
+        """These samples, with every numbering as it was."""
+        return replace(
+            self,
+            samples=tuple(np.array(self.samples, dtype=object)[rows]),
+            times=self.times[rows],
+            serves=self.serves[rows],
+            perturbation=self.perturbation[rows],
+            inputs=self.inputs[rows],
+            trajectory=self.trajectory[rows],
+            replicate=self.replicate[rows],
+            batch=self.batch[rows],
+            lineages=self.lineages[rows],
+        )

@@ -1,0 +1,1 @@
+"""Expression values: their scale, their depth, and which genes are worth modelling."""
