@@ -6,14 +6,24 @@ import anndata
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
 
 from phoenix_cli.io.table_writer import write_table
+from phoenix_cli.simulation.arms import Arm
+from phoenix_cli.simulation.cells import sample_cells
+from phoenix_cli.simulation.cultures import run_cultures
 from phoenix_cli.simulation.experiment import run_experiment
 from phoenix_cli.simulation.kinetics import solve
+from phoenix_cli.simulation.organism import random_organism
+from phoenix_cli.simulation.response import respond
 from phoenix_cli.simulation.rules import format_rule
+from phoenix_cli.simulation.switches import random_lineage
 from phoenix_cli.simulation.system import build_system, corrupted_prior, random_system
+from phoenix_cli.simulation.wiring import PriorQuality
 
 HERE = Path(__file__).parent
+PRIOR = PriorQuality(coverage=0.7, wrong=0.3, signed=True)
 
 
 def write(folder, **tables):
@@ -22,6 +32,11 @@ def write(folder, **tables):
         write_table(
             table.reset_index() if table.index.name else table, HERE / folder / f"{name}.tsv"
         )
+
+
+def write_sets(folder, sets):
+    lines = ["\t".join([name, "simulated", *sorted(genes)]) + "\n" for name, genes in sets.items()]
+    (HERE / folder / "gene_sets.gmt").write_text("".join(lines))
 
 
 def simulated(generator):
@@ -78,8 +93,7 @@ def bulk(generator):
     ranked = control.edges.source.value_counts().index
     sets = {"LARGEST_HUBS": ranked[:6]}
     sets |= {f"RANDOM_SET_{n}": generator.choice(control.genes, 20, False) for n in range(1, 12)}
-    lines = ["\t".join([name, "simulated", *sorted(genes)]) + "\n" for name, genes in sets.items()]
-    (HERE / "bulk" / "gene_sets.gmt").write_text("".join(lines))
+    write_sets("bulk", sets)
 
 
 def single_cell(generator):
@@ -101,6 +115,56 @@ def single_cell(generator):
     cells.write_h5ad(HERE / "single_cell" / "cells.h5ad", compression="gzip")
 
 
+def responsive_organism(generator):
+    """Draw until the stimulus reaches a second wave of regulators, and an unmeasured one."""
+    while True:
+        organism = random_organism(generator, 200, 15, unmeasured=2, stimuli=["dose"])
+        activity = respond(organism, {"stimulated": Arm({"dose": 10})}, [2, 8]).activity
+        moved = activity.index[activity.abs().max(axis=1) > 1]
+        if (
+            len(moved.difference(organism.gates.regulator)) >= 3
+            and not moved.isin(organism.measured).all()
+        ):
+            return organism
+
+
+def stimulus(generator):
+    organism = responsive_organism(generator)
+    gates, hubs = organism.gates, organism.truth.source.value_counts().index
+    switched_on = gates.regulator[gates.strength > 0]
+    mutant = hubs[hubs.isin(switched_on) & hubs.isin(organism.measured)][0]
+    arms = {"control": Arm(), "stimulated": Arm({"dose": 10}), "mutant": Arm({"dose": 10}, mutant)}
+    data = run_cultures(organism, arms, generator, (0, 0.5, 1, 2, 4, 8), prior=PRIOR)
+    knockouts = data.test_knockouts + generator.normal(0, 0.15, data.test_knockouts.shape)
+    write(
+        "stimulus",
+        counts=data.expression,
+        samples=data.samples,
+        prior=data.prior,
+        truth=data.truth,
+        test_activity=data.test_activity.round(2) + 0.0,
+        test_knockouts=knockouts.round(2) + 0.0,
+    )
+    regulons = data.truth.groupby("source").target
+    sets = {f"TARGETS_OF_{name}": targets for name, targets in regulons if len(targets) >= 10}
+    sets |= {f"RANDOM_SET_{n}": generator.choice(organism.measured, 20, False) for n in range(1, 9)}
+    write_sets("stimulus", sets)
+
+
+def branching(generator):
+    lineage = random_lineage(generator, 100, 12)
+    data = sample_cells(lineage, generator, 1500, (0, 2, 4, 6, 8, 12), depth=3, prior=PRIOR)
+    counts = data.expression.X.toarray()
+    depths = counts.sum(axis=1, keepdims=True)
+    components = PCA(8).fit_transform(np.log1p(counts / depths * np.median(depths)))
+    embedding = TSNE(perplexity=100, random_state=0).fit_transform(components)
+    data.expression.obsm["X_tsne"] = embedding.round(2)
+    write(
+        "branching", prior=data.prior, truth=data.truth, test_fates=data.test_fates.round(3) + 0.0
+    )
+    data.expression.write_h5ad(HERE / "branching" / "cells.h5ad", compression="gzip")
+
+
 if __name__ == "__main__":
-    for seed, make in enumerate([simulated, bulk, single_cell]):
+    for seed, make in enumerate([simulated, bulk, single_cell, stimulus, branching]):
         make(np.random.default_rng(seed))

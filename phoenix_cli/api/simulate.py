@@ -1,9 +1,10 @@
-"""`simulate`: make a time course whose true network is known."""
+"""`simulate`: make data whose true network is known."""
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,31 @@ from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.expression_reader import Clues, open_expression
 from phoenix_cli.io.tables import read_frame
+from phoenix_cli.simulation.arms import draw_mutants
+from phoenix_cli.simulation.cells import CELLS, DAYS, Cells, sample_cells
+from phoenix_cli.simulation.cultures import REPLICATES, TIMES, Cultures
+from phoenix_cli.simulation.designs import laboratory, two_arms
 from phoenix_cli.simulation.experiment import Experiment, run_experiment
+from phoenix_cli.simulation.organism import random_organism
+from phoenix_cli.simulation.switches import random_lineage
 from phoenix_cli.simulation.system import System, build_system, random_system
+from phoenix_cli.simulation.wiring import PriorQuality
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_GENES = 100
+RANDOM_STARTS, TWO_ARMS, LABORATORY, BRANCHING = DESIGNS = (
+    "random-starts",
+    "two-arms",
+    "laboratory",
+    "branching",
+)
+DEFAULT_GENES = {RANDOM_STARTS: 100, TWO_ARMS: 800, LABORATORY: 800, BRANCHING: 400}
+DEFAULT_TIMES = {
+    RANDOM_STARTS: (0, 2, 3, 7, 9),
+    TWO_ARMS: TIMES,
+    LABORATORY: TIMES,
+    BRANCHING: DAYS,
+}
 DEFAULT_TRAJECTORIES = 160
 MOST_VALUES = 10**9
 LONGEST_SPAN = 1000
@@ -29,59 +49,137 @@ LONGEST_SPAN = 1000
 
 def simulate(
     *,
+    design: str = RANDOM_STARTS,
     genes: int | None = None,
+    regulators: int | None = None,
+    kinetics: str | None = None,
     network: Source | None = None,
     rules: Source | None = None,
+    fates: int | None = None,
+    growth: float | None = None,
+    times: Iterable[float] | None = None,
     trajectories: int | None = None,
     initial: Source | None = None,
-    times: Iterable[float] = (0, 2, 3, 7, 9),
-    noise: float = 0.0,
-    prior_noise: float = 0.0,
+    noise: float | None = None,
+    replicates: int | None = None,
+    mutants: int | None = None,
+    cells: int | None = None,
+    donors: int | None = None,
+    velocity_noise: float | None = None,
+    prior_noise: float | None = None,
+    prior_coverage: float | None = None,
+    signed_prior: bool = False,
     seed: int = 0,
-) -> Experiment:
-    """Solve Hill kinetics on `network`, or on a random network of `genes` genes."""
-    grid = list(map(float, times))
-    _check_design(grid, noise, prior_noise)
-    if genes is not None and network is not None:
-        raise InputError("--genes draws a random network, and --network gives one. Choose one.")
-    if rules is not None and network is None:
-        raise InputError("--rules needs the --network that they belong to.")
-    if trajectories is not None and initial is not None:
-        raise InputError("Each sample of --initial starts a trajectory, so drop --trajectories.")
+) -> Experiment | Cultures | Cells:
+    """Make the data of one `design`. The result has an attribute for each file of the command."""
+    if design not in DESIGNS:
+        raise InputError(f"--design is '{design}'. Choose from: {', '.join(DESIGNS)}.")
+    _only_for(design, [RANDOM_STARTS], network=network, rules=rules, initial=initial)
+    _only_for(design, [RANDOM_STARTS], trajectories=trajectories, noise=noise)
+    _only_for(design, DESIGNS[1:], regulators=regulators, kinetics=kinetics)
+    _only_for(design, DESIGNS[1:], prior_coverage=prior_coverage, signed_prior=signed_prior or None)
+    _only_for(design, [TWO_ARMS, LABORATORY], replicates=replicates)
+    _only_for(design, [LABORATORY, BRANCHING], mutants=mutants)
+    _only_for(design, [BRANCHING], cells=cells, donors=donors, velocity_noise=velocity_noise)
+    _only_for(design, [BRANCHING], fates=fates, growth=growth)
+    _at_least(2, genes=genes, regulators=regulators, fates=fates)
+    _at_least(1, trajectories=trajectories, replicates=replicates, cells=cells, donors=donors)
+    _at_least(0, noise=noise, velocity_noise=velocity_noise, mutants=mutants)
+    grid = _checked_times(DEFAULT_TIMES[design] if times is None else times, design)
+    prior = PriorQuality(signed=signed_prior, **_given(coverage=prior_coverage, wrong=prior_noise))
+    size = genes or DEFAULT_GENES[design]
+    check_limit("The simulation", size, "genes")
     # Separate streams keep the system the same when only the experiment changes, and conversely.
     for_system, for_experiment = np.random.default_rng(seed).spawn(2)
-    if network is None:
-        check_limit("The simulation", genes or DEFAULT_GENES, "genes")
-        system = random_system(genes or DEFAULT_GENES, for_system)
-    else:
-        given = _rules(rules)
-        system = build_system(_edges(network), for_system, given)
-        if rules is not None and (drawn := sorted(system.rules.keys() - given.keys())):
-            logger.warning(
-                "%d genes have no rule and get a random one: %s", len(drawn), examples(drawn)
-            )
-    starts = trajectories or DEFAULT_TRAJECTORIES if initial is None else _starts(initial, system)
-    size = len(system.genes) * len(grid) * (starts if isinstance(starts, int) else starts.shape[1])
-    if size > MOST_VALUES:
-        raise InputError(
-            f"That is {size:,} values, and the limit is {MOST_VALUES:,}. "
-            "Ask for fewer genes, trajectories or times."
+
+    if design == RANDOM_STARTS:
+        if genes is not None and network is not None:
+            raise InputError("--genes draws a random network, and --network gives one. Choose one.")
+        system = _system(size, network, rules, for_system)
+        starts = _starts(system, trajectories, initial)
+        series = starts if isinstance(starts, int) else starts.shape[1]
+        _check_size(len(system.genes) * len(grid) * series)
+        return run_experiment(system, for_experiment, starts, grid, noise or 0, prior_noise or 0)
+
+    if design == BRANCHING:
+        cells = cells or CELLS
+        if not max(len(grid), donors or 1) <= cells:
+            raise InputError(f"--cells is {cells}. Give at least one for each time and donor.")
+        check_limit("The simulation", cells, "samples or cells")
+        drawn = _given(fates=fates, kinetics=kinetics, growth=growth)
+        lineage = random_lineage(for_system, size, regulators, **drawn)
+        _check_size(cells * (len(lineage.genes) + round(lineage.filler.sum())))
+        return sample_cells(
+            lineage,
+            for_experiment,
+            cells,
+            grid,
+            donors=donors or 1,
+            perturbations=draw_mutants(lineage.regulators, mutants or 0, for_experiment),
+            velocity_noise=velocity_noise,
+            prior=prior,
         )
-    return run_experiment(system, for_experiment, starts, grid, noise, prior_noise)
+
+    replicates = replicates or REPLICATES
+    samples = len(grid) * replicates * (2 if design == TWO_ARMS else 4 + (mutants or 0))
+    check_limit("The simulation", samples, "samples or cells")
+    _check_size(size * samples)
+    organism = random_organism(for_system, size, regulators, **_given(kinetics=kinetics))
+    if design == TWO_ARMS:
+        return two_arms(organism, for_experiment, grid, replicates, prior)
+    return laboratory(organism, for_experiment, grid, replicates, prior, mutants)
 
 
-def _check_design(times: list[float], noise: float, prior_noise: float) -> None:
-    if len(times) < 2 or not all(earlier < later for earlier, later in pairwise(times)):
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _only_for(design: str, designs: Sequence[str], **options: object) -> None:
+    if design not in designs and (given := list(_given(**options))):
+        raise InputError(
+            f"--{given[0].replace('_', '-')} is for --design {' or '.join(designs)}, not {design}."
+        )
+
+
+def _at_least(least: int, **options: float | None) -> None:
+    for name, value in _given(**options).items():
+        if not least <= value < math.inf:
+            raise InputError(f"--{name.replace('_', '-')} is {value}. Give {least} or more.")
+
+
+def _checked_times(times: Iterable[float], design: str) -> list[float]:
+    grid = list(map(float, times))
+    if len(grid) < 2 or not all(earlier < later for earlier, later in pairwise(grid)):
         raise InputError("--times needs two or more times in rising order, such as 0,2,3,7,9.")
-    if times[-1] - times[0] > LONGEST_SPAN:
+    if grid[-1] - (grid[0] if design == RANDOM_STARTS else 0) > LONGEST_SPAN:
         raise InputError(
-            f"--times spans more than {LONGEST_SPAN}. Simulated genes decay at rate 1, and most "
-            "systems settle by time 10."
+            f"--times spans more than {LONGEST_SPAN}. Most simulated systems settle by time 20."
         )
-    if not 0 <= noise < math.inf:
-        raise InputError(f"--noise is {noise}. Give a standard deviation, such as 0.05.")
-    if not 0 <= prior_noise <= 1:
-        raise InputError(f"--prior-noise is {prior_noise}. Give a share from 0 to 1.")
+    return grid
+
+
+def _check_size(values: int) -> None:
+    if values > MOST_VALUES:
+        raise InputError(
+            f"That is {values:,} values, and the limit is {MOST_VALUES:,}. "
+            "Ask for fewer genes, samples or cells."
+        )
+
+
+def _system(
+    genes: int, network: Source | None, rules: Source | None, generator: np.random.Generator
+) -> System:
+    if network is None:
+        if rules is not None:
+            raise InputError("--rules needs the --network that they belong to.")
+        return random_system(genes, generator)
+    given = _rules(rules)
+    system = build_system(_edges(network), generator, given)
+    if rules is not None and (drawn := sorted(system.rules.keys() - given.keys())):
+        logger.warning(
+            "%d genes have no rule and get a random one: %s", len(drawn), examples(drawn)
+        )
+    return system
 
 
 def _edges(network: Source) -> pd.DataFrame:
@@ -117,7 +215,11 @@ def _rules(rules: Source | None) -> dict[str, str]:
     return dict(zip(table.target, table.rule, strict=True))
 
 
-def _starts(initial: Source, system: System) -> pd.DataFrame:
+def _starts(system: System, trajectories: int | None, initial: Source | None) -> int | pd.DataFrame:
+    if initial is None:
+        return trajectories or DEFAULT_TRAJECTORIES
+    if trajectories is not None:
+        raise InputError("Each sample of --initial starts a trajectory, so drop --trajectories.")
     with open_expression(initial, InputOptions(), Clues([], system.genes)) as read:
         values = read.values(np.arange(len(read.samples)))
     rows = NameIndex(list(read.genes)).match(system.genes).positions

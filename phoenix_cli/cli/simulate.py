@@ -1,20 +1,28 @@
 """`phoenix simulate`."""
 
 import logging
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
 
 from typer import Option
 
 from phoenix_cli.cli.options import OUTPUT_PANEL, Debug, Quiet, Seed, Threads, parse_times
 from phoenix_cli.cli.running import running
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.output import check_outputs
+from phoenix_cli.io.output import check_outputs, open_output, write_bytes
+from phoenix_cli.simulation.ledger import LEDGER, entry, ledger_bytes, read_ledger, unchanged_files
 
 logger = logging.getLogger(__name__)
 
-SYSTEM, EXPERIMENT = "System", "Experiment"
-TABLES = ("rules", "truth", "prior", "samples", "expression")  # rules.tsv marks a folder as ours
+ALL, STARTS = "Every design", "Design random-starts"
+ACTIVITIES, CELLS = "Designs two-arms, laboratory and branching", "Design branching"
+
+
+def _option(panel: str, metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel=panel)
 
 
 def simulate(
@@ -24,114 +32,167 @@ def simulate(
             "--output",
             "-o",
             metavar="DIR",
-            help="Folder for expression.tsv, samples.tsv, prior.tsv, truth.tsv and rules.tsv.",
+            help="Folder for the data, the prior and the truths.",
             rich_help_panel=OUTPUT_PANEL,
         ),
     ],
+    design: Annotated[
+        str,
+        _option(
+            ALL,
+            "NAME",
+            "random-starts; two-arms (a control and a stimulus); laboratory (doses, two stimuli "
+            "and mutants); or branching (single cells that choose a fate).",
+        ),
+    ] = "random-starts",
     genes: Annotated[
-        int | None,
-        Option(
-            min=2,
-            metavar="N",
-            help="Genes of a random network. Default: 100.",
-            rich_help_panel=SYSTEM,
+        int | None, _option(ALL, "N", "Default: 100 from random starts, 400 in cells, else 800.")
+    ] = None,
+    times: Annotated[
+        str | None, _option(ALL, "T,T,...", "Times to sample: hours for cultures, days for cells.")
+    ] = None,
+    prior_noise: Annotated[
+        float | None,
+        _option(
+            ALL,
+            "FRACTION",
+            "Share of the prior that is wrong. Default: 0 from random starts, else 0.5.",
         ),
     ] = None,
     network: Annotated[
         Path | None,
-        Option(
-            metavar="EDGES",
-            help="Your own network: source, target, and optionally weight, ec50 and hill.",
-            rich_help_panel=SYSTEM,
+        _option(
+            STARTS,
+            "EDGES",
+            "Your own network: source, target, and optionally weight, ec50 and hill.",
         ),
     ] = None,
     rules: Annotated[
         Path | None,
-        Option(
-            metavar="FILE",
-            help="Columns target and rule, such as !A | (B & C). Default: random rules.",
-            rich_help_panel=SYSTEM,
+        _option(
+            STARTS, "FILE", "Columns target and rule, such as !A | (B & C). Default: random rules."
         ),
     ] = None,
     trajectories: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Random starts. Default: 160.", rich_help_panel=EXPERIMENT),
+        int | None, _option(STARTS, "N", "Random starts. Default: 160.")
     ] = None,
     initial: Annotated[
         Path | None,
-        Option(
-            metavar="EXPR",
-            help="Start a trajectory from each sample of this table instead.",
-            rich_help_panel=EXPERIMENT,
+        _option(STARTS, "EXPR", "Start a trajectory from each sample of this table instead."),
+    ] = None,
+    noise: Annotated[
+        float | None, _option(STARTS, "SD", "Gaussian noise on each value. Default: 0.")
+    ] = None,
+    regulators: Annotated[
+        int | None, _option(ACTIVITIES, "N", "Default: about one for every 20 genes.")
+    ] = None,
+    kinetics: Annotated[
+        str | None,
+        _option(
+            ACTIVITIES, "NAME", "How regulators combine: hill (default), logistic or additive."
         ),
     ] = None,
-    times: Annotated[
-        str,
-        Option(
-            metavar="T,T,...",
-            help="Times to sample. Trajectories start at the first.",
-            rich_help_panel=EXPERIMENT,
-        ),
-    ] = "0,2,3,7,9",
-    noise: Annotated[
-        float,
-        Option(metavar="SD", help="Gaussian noise on each value.", rich_help_panel=EXPERIMENT),
-    ] = 0.0,
-    prior_noise: Annotated[
-        float,
-        Option(
-            metavar="FRACTION",
-            help="Share of the prior's edges moved to random pairs.",
-            rich_help_panel=EXPERIMENT,
-        ),
-    ] = 0.0,
+    replicates: Annotated[
+        int | None, _option(ACTIVITIES, "N", "Cultures in each arm. Default: 3.")
+    ] = None,
+    mutants: Annotated[
+        int | None,
+        _option(ACTIVITIES, "N", "Knock-outs. Default: up to 8 in laboratory, 0 in branching."),
+    ] = None,
+    prior_coverage: Annotated[
+        float | None,
+        _option(ACTIVITIES, "FRACTION", "Share of the true edges in the prior. Default: 0.6."),
+    ] = None,
+    signed_prior: Annotated[
+        bool, Option("--signed-prior", help="Give the prior signs.", rich_help_panel=ACTIVITIES)
+    ] = False,
+    cells: Annotated[int | None, _option(CELLS, "N", "Over all days. Default: 3600.")] = None,
+    fates: Annotated[int | None, _option(CELLS, "N", "2 to 6. Default: 3.")] = None,
+    growth: Annotated[
+        float | None,
+        _option(CELLS, "RATE", "How much faster the last fate grows than the first, per day."),
+    ] = None,
+    donors: Annotated[int | None, _option(CELLS, "N", "Default: 1.")] = None,
+    velocity_noise: Annotated[
+        float | None,
+        _option(CELLS, "RATIO", "Add a layer of velocities, with this ratio of noise to signal."),
+    ] = None,
     seed: Seed = 0,
     threads: Threads = None,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Make a time course, a prior and the true network, from Hill kinetics.
+    """Make an experiment, a prior, and the true network to score a fit against.
 
-    Example: phoenix simulate -o simulated --genes 50 --noise 0.05 --prior-noise 0.1
+    Example: phoenix simulate -o simulated --design laboratory
     """
     with running(threads=threads, quiet=quiet, debug=debug):
         from phoenix_cli.api.simulate import simulate
-        from phoenix_cli.io.table_writer import write_table
 
-        paths = {name: output / f"{name}.tsv" for name in TABLES}
-        _check_folder(output, paths, inputs=[network, rules, initial])
-        experiment = simulate(
+        if output.exists() and not output.is_dir():
+            raise InputError(f"The output {output} is a file. Name a folder.")
+        data = simulate(
+            design=design,
             genes=genes,
+            regulators=regulators,
+            kinetics=kinetics,
             network=network,
             rules=rules,
+            fates=fates,
+            growth=growth,
+            times=None if times is None else parse_times(times),
             trajectories=trajectories,
             initial=initial,
-            times=parse_times(times),
             noise=noise,
+            replicates=replicates,
+            mutants=mutants,
+            cells=cells,
+            donors=donors,
+            velocity_noise=velocity_noise,
             prior_noise=prior_noise,
+            prior_coverage=prior_coverage,
+            signed_prior=signed_prior,
             seed=seed,
         )
-        output.mkdir(parents=True, exist_ok=True)
-        for name, path in paths.items():
-            table = getattr(experiment, name)
-            write_table(table.reset_index() if name == "expression" else table, path)
-        logger.info(
-            "Wrote %d genes x %d samples and %d true edges to %s.",
-            *experiment.expression.shape,
-            len(experiment.truth),
-            output,
+        _write_folder(data.files(), output, inputs=[network, rules, initial])
+        rows, columns = data.expression.shape
+        shape = (
+            f"{rows} cells x {columns} genes"
+            if design == "branching"
+            else f"{rows} genes x {columns} samples"
         )
+        logger.info("Wrote %s and %d true edges to %s.", shape, len(data.truth), output)
 
 
-def _check_folder(folder: Path, paths: dict[str, Path], inputs: list[Path | None]) -> None:
-    if not folder.exists():
-        return
-    if not folder.is_dir():
-        raise InputError(f"The output {folder} is a file. Name a folder.")
-    check_outputs(paths.values(), inputs)
-    taken = [path for path in paths.values() if path.exists()]
-    if taken and paths["rules"] not in taken:
-        raise InputError(
-            f"{taken[-1]} exists and may be real data, since no rules.tsv of an earlier "
-            "simulation lies beside it. Choose another folder."
-        )
+def _write_folder(files: Mapping[str, Any], folder: Path, inputs: list[Path | None]) -> None:
+    """Put `files` in place of an earlier simulation, or change nothing."""
+    from phoenix_cli.io.table_writer import write_table
+
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / name for name in files]
+    check_outputs([*paths, folder / LEDGER], inputs)
+    with TemporaryDirectory(prefix=".phoenix-", dir=folder) as drafts:
+        for name, content in files.items():
+            if name.endswith(".h5ad"):
+                content.write_h5ad(Path(drafts, name), compression="gzip", compression_opts=1)
+            else:
+                write_table(
+                    content.reset_index() if content.index.name else content, Path(drafts, name)
+                )
+        new = {entry(Path(drafts, name)) for name in files}
+        known = read_ledger(folder) | new
+        ours = unchanged_files(folder, known)
+        if theirs := [path for path in paths if path.exists() and path not in ours]:
+            raise InputError(
+                f"{theirs[0]} was edited, or `simulate` has no record of writing it. "
+                "Choose another folder, or remove the file."
+            )
+        outdated = [path for path in ours if path not in paths]
+        check_outputs(outdated, inputs)
+        write_bytes(folder / LEDGER, ledger_bytes(known))  # so that a stopped run can be repeated
+        for path in paths:
+            with Path(drafts, path.name).open("rb") as draft, open_output(path) as file:
+                shutil.copyfileobj(draft, file)
+    for path in outdated:  # truths of another system would mislead
+        path.unlink()
+    write_bytes(folder / LEDGER, ledger_bytes(new))

@@ -42,6 +42,12 @@ def perturbed_folds(perturbation: str, regulators: pd.Index) -> np.ndarray:
     return by_name(folds, regulators, 1.0)
 
 
+def draw_mutants(regulators: pd.Index, count: int, generator: np.random.Generator) -> list[str]:
+    if count > len(regulators):
+        raise InputError(f"--mutants is {count}, but there are only {len(regulators)} regulators.")
+    return sorted(generator.choice(regulators, count, replace=False))
+
+
 def by_name(values: Mapping[str, float], names: pd.Index, otherwise: float) -> np.ndarray:
     """Lay `values` out in the order of `names`."""
     if unknown := [name for name in values if name not in names]:
@@ -51,9 +57,13 @@ def by_name(values: Mapping[str, float], names: pd.Index, otherwise: float) -> n
     return result
 
 
-def hours(times: Sequence[Time]) -> np.ndarray:
+def time_grid(times: Sequence[Time]) -> np.ndarray:
     """Return the times as numbers, with infinity for a steady state."""
     numbers = np.array([math.inf if time == "steady" else float(time) for time in times])
     if not (len(numbers) and numbers[0] >= 0 and (numbers[1:] > numbers[:-1]).all()):
         raise InputError("--times needs times from 0 on, in rising order, such as 0,1,2,4,8.")
     return numbers
+
+
+def time_label(time: Time) -> str:
+    return "steady" if time in ("steady", math.inf) else f"{time:.12g}"

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.arms import Arm, Time, by_name, hours, modes
+from phoenix_cli.simulation.arms import Arm, Time, by_name, modes, time_grid, time_label
 from phoenix_cli.simulation.counts import draw_counts, draw_factors
 from phoenix_cli.simulation.organism import Organism
 from phoenix_cli.simulation.response import perturbation_effects, respond
 from phoenix_cli.simulation.wiring import TYPICAL_PRIOR, PriorQuality, draw_prior
 
 TIMES = (0, 0.5, 1, 2, 4, 8, 12)
+REPLICATES = 3
 MOST_TEST_KNOCKOUTS = 100
 
 
@@ -59,7 +60,7 @@ class Cultures:
         }
         return {
             "expression.tsv": self.expression,
-            "samples.tsv": self.samples,
+            "samples.tsv": self.samples.assign(time=self.samples.time.map(time_label)),
             "prior.tsv": self.prior,
             "truth.tsv": self.truth,
         } | {name: table.round(3) + 0.0 for name, table in truths.items() if table is not None}
@@ -70,7 +71,7 @@ def run_cultures(
     arms: Mapping[str, Arm],
     generator: np.random.Generator,
     times: Sequence[Time] = TIMES,
-    replicates: int = 3,
+    replicates: int = REPLICATES,
     noise: Noise = TYPICAL_NOISE,
     prior: PriorQuality = TYPICAL_PRIOR,
 ) -> Cultures:
@@ -85,7 +86,7 @@ def run_cultures(
         folds *= draw_factors(noise.culture, len(folds), for_cultures)
         own = dict(zip(organism.regulators, folds, strict=True))
         cultures[trajectory] = replace(arms[condition], folds=own)
-    every_time = sorted(set(samples.time), key=lambda time: hours([time])[0])
+    every_time = sorted(set(samples.time), key=lambda time: time_grid([time])[0])
     response = respond(organism, cultures, every_time)
     columns, names = (
         list(zip(samples.trajectory, samples.time, strict=True)),
@@ -109,7 +110,7 @@ def sample_sheet(arms: Mapping[str, Arm], times: Sequence[Time], replicates: int
     stimuli = sorted({stimulus for arm in arms.values() for stimulus in arm.doses})
     rows = []
     for condition, arm in arms.items():
-        grid = hours(arm.times or times)
+        grid = time_grid(arm.times or times)
         if np.isfinite(arm.washout) and arm.washout not in grid:
             raise InputError(f"Sample {condition} at its wash-out, or the sheet cannot show it.")
         for replicate in range(1, (arm.replicates or replicates) + 1):
@@ -118,7 +119,7 @@ def sample_sheet(arms: Mapping[str, Arm], times: Sequence[Time], replicates: int
                 steady, doses = np.isinf(time), arm.doses if time <= arm.washout else {}
                 rows.append(
                     {
-                        "sample": f"{trajectory}_{'steady' if steady else f'{time:.12g}h'}",
+                        "sample": f"{trajectory}_{time_label(time)}{'' if steady else 'h'}",
                         "time": "steady" if steady else time,
                         "trajectory": trajectory,
                         "condition": condition,

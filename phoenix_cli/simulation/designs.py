@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.arms import Arm, Time
-from phoenix_cli.simulation.cultures import TIMES, Cultures, run_cultures
+from phoenix_cli.simulation.arms import Arm, Time, draw_mutants, time_label
+from phoenix_cli.simulation.cultures import REPLICATES, TIMES, Cultures, run_cultures
 from phoenix_cli.simulation.organism import Organism
 from phoenix_cli.simulation.response import respond
 from phoenix_cli.simulation.wiring import TYPICAL_PRIOR, PriorQuality
@@ -20,7 +19,7 @@ def two_arms(
     organism: Organism,
     generator: np.random.Generator,
     times: Sequence[Time] = TIMES,
-    replicates: int = 3,
+    replicates: int = REPLICATES,
     prior: PriorQuality = TYPICAL_PRIOR,
 ) -> Cultures:
     """A control and a stimulus. As in most real sheets, only the condition tells them apart."""
@@ -33,7 +32,7 @@ def laboratory(
     organism: Organism,
     generator: np.random.Generator,
     times: Sequence[Time] = TIMES,
-    replicates: int = 3,
+    replicates: int = REPLICATES,
     prior: PriorQuality = TYPICAL_PRIOR,
     mutants: int | None = None,
 ) -> Cultures:
@@ -44,8 +43,6 @@ def laboratory(
     """
     regulators = organism.regulators
     mutants = min(8, len(regulators) // 5) if mutants is None else mutants
-    if not 0 <= mutants <= len(regulators):
-        raise InputError(f"--mutants is {mutants}, but there are {len(regulators)} regulators.")
     arms = {
         "control": Arm(),
         "A10": Arm(_STIMULATED),
@@ -54,7 +51,7 @@ def laboratory(
     }
     few_times = list(dict.fromkeys([times[0], times[len(times) // 2], times[-1]]))
     mutant = Arm(_STIMULATED, times=few_times, replicates=min(2, replicates))
-    for name in sorted(generator.choice(regulators, mutants, replace=False)):
+    for name in draw_mutants(regulators, mutants, generator):
         arms[f"A10_no_{name}"] = replace(mutant, perturbation=name)
     data = run_cultures(organism, arms, generator, times, replicates, prior=prior)
 
@@ -63,10 +60,6 @@ def laboratory(
         for doses in _UNSEEN_DOSES
     }
     changes = respond(organism, unseen, times).expression
-    names = [f"{arm},time={_plain(time)}" for arm in unseen for time in times]
+    names = [f"{arm},time={time_label(time)}" for arm in unseen for time in times]
     shown = [time != 0 for _ in unseen for time in times]
     return replace(data, test_inputs=changes.set_axis(names, axis=1).loc[:, shown])
-
-
-def _plain(time: Time) -> str:
-    return time if isinstance(time, str) else f"{time:.12g}"

@@ -1,4 +1,4 @@
-"""A simulated time course, as the tables that a user would bring to a fit."""
+"""Series from random starts, as the tables that a user would bring to a fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +18,9 @@ class Experiment:
     prior: pd.DataFrame  # source, target, weight
     truth: pd.DataFrame  # source, target, weight, ec50, hill
     rules: pd.DataFrame  # target, rule
+
+    def files(self) -> dict[str, pd.DataFrame]:
+        return {f"{name}.tsv": table for name, table in vars(self).items()}
 
 
 def run_experiment(

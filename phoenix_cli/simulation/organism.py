@@ -55,12 +55,16 @@ class Organism:
 def random_organism(
     generator: np.random.Generator,
     genes: int = 800,
-    regulators: int = 40,
+    regulators: int | None = None,
     unmeasured: int | None = None,
     kinetics: str = "hill",
     stimuli: Sequence[str] = ("dose_a", "dose_b"),
 ) -> Organism:
-    """Draw `genes` measured genes. `unmeasured` regulators, a tenth by default, come on top."""
+    """Draw `genes` measured genes, by default with a regulator for every 20.
+
+    `unmeasured` of the regulators, by default a tenth, are not among those genes.
+    """
+    regulators = regulators or max(2, genes // 20)
     unmeasured = regulators // 10 if unmeasured is None else unmeasured
     if not 2 <= regulators <= genes / 2:
         raise InputError(

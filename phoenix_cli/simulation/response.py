@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.integrate import solve_ivp
 
 from phoenix_cli.errors import PhoenixError
-from phoenix_cli.simulation.arms import Arm, Time, by_name, hours, modes, perturbed_folds
+from phoenix_cli.simulation.arms import Arm, Time, by_name, modes, perturbed_folds, time_grid
 from phoenix_cli.simulation.organism import Organism
 from phoenix_cli.simulation.promoters import Promoters
 from phoenix_cli.simulation.signalling import Signalling
@@ -31,7 +31,7 @@ class Response:
 
 def respond(organism: Organism, arms: Mapping[str, Arm], times: Sequence[Time]) -> Response:
     """Follow one culture of each arm from its own state of rest."""
-    grid = hours(times)
+    grid = time_grid(times)
     mrna = np.empty((len(organism.genes), len(arms), len(grid)))
     activity = np.empty((len(organism.regulators), len(arms), len(grid)))
     cultures = list(arms.values())
