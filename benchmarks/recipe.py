@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torchdiffeq import odeint, odeint_adjoint
 
-from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.fitting.plain import PlainDataset
 
 SAMPLES_PER_STEP, PRIOR_INPUTS, INFLUENCE_STARTS = 4, 10_000, 60
 
@@ -40,7 +40,7 @@ def seconds_per_call(work: Callable[[], None], calls: int) -> float:
     return (time.perf_counter() - started) / calls
 
 
-def training_step_seconds(dataset: Dataset, units: int, steps: int) -> float:
+def training_step_seconds(dataset: PlainDataset, units: int, steps: int) -> float:
     """Time the first steps, on the data's own values and times."""
     torch.manual_seed(0)
     course, prior, generator = dataset.course, dataset.prior, np.random.default_rng(0)

@@ -23,6 +23,7 @@ from benchmarks.commands import (
     use_threads,
 )
 from phoenix_cli.api.inputs import load_dataset
+from phoenix_cli.fitting.plain import plain_dataset
 
 RECIPES = {"sim350": (40, 14_000), "yeast": (120, 205), "bsubtilis": None}  # units, steps
 # Genes, regulators, samples, the table's format, and whether the fit gets the prior.
@@ -50,7 +51,9 @@ def against_others(data: Path, scratch: Path, peers: Path | None, threads: str) 
         both = fitting + phoenix("extract-grn", model, "-o", scratch / "network.tsv").seconds
         others = ["", "", ""]
         if settings:
-            step = recipe.training_step_seconds(load_dataset(**inputs), settings[0], steps=3)
+            step = recipe.training_step_seconds(
+                plain_dataset(load_dataset(**inputs)), settings[0], steps=3
+            )
             others[0] = slower(step * settings[1], fitting)
         for place, tool in enumerate(("grnboost2", "inferelator") if peers else (), 1):
             timed = run(

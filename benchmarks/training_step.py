@@ -15,6 +15,7 @@ from phoenix_cli.api.inputs import load_dataset
 from phoenix_cli.core.decay import fit_decay
 from phoenix_cli.core.series import forecast_error
 from phoenix_cli.fitting.edges import Candidates
+from phoenix_cli.fitting.plain import plain_dataset
 from phoenix_cli.fitting.split import chains, to_series
 from phoenix_cli.fitting.stages import Stage, Trainer
 
@@ -46,7 +47,7 @@ def report(scratch: Path) -> None:
     memory_rate = 2 * source.nbytes / seconds_per_call(lambda: copy.copy_(source), 5)
     (folder := scratch / "step").mkdir()
     synthetic.write_course(folder, 20_000, 1500, 200, "parquet")
-    dataset, cpu = load_dataset(**inputs_in(folder)), torch.device("cpu")
+    dataset, cpu = plain_dataset(load_dataset(**inputs_in(folder))), torch.device("cpu")
     series = to_series(dataset, chains(dataset.course), cpu)
     trainer = Trainer(dataset, series, Candidates.of(dataset, cpu), 0, lambda: None, lambda: None)
     rates = f"Of {matrix_rate / 1e9:.0f} GFLOP/s", f"Of {memory_rate / 1e9:.0f} GB/s"

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 
 from phoenix_cli.core.solver import solve
-from phoenix_cli.data.timecourse import TimeCourse
+from phoenix_cli.core.timecourse import TimeCourse
 from phoenix_cli.model import Model
 
 GRADES = ("Good", "Typical", "Poor")

@@ -9,7 +9,7 @@ import torch
 
 from phoenix_cli.analysis.correlation import correlation
 from phoenix_cli.analysis.forecast import follow
-from phoenix_cli.data.timecourse import TimeCourse
+from phoenix_cli.core.timecourse import TimeCourse
 from phoenix_cli.model import Model
 
 

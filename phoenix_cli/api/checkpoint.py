@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.errors import InputError, PhoenixError
+from phoenix_cli.fitting.plain import PlainDataset
 from phoenix_cli.fitting.state import FitState
 from phoenix_cli.io.model_file import fingerprint, load_object, save_object
 from phoenix_cli.model import Settings
@@ -25,7 +25,7 @@ class Checkpoint:
     state: FitState
 
 
-def fit_origin(dataset: Dataset, settings: Settings, member: int | None) -> dict[str, str]:
+def fit_origin(dataset: PlainDataset, settings: Settings, member: int | None) -> dict[str, str]:
     return {
         "version of phoenix": __version__,
         "time course": fingerprint((dataset.course, dataset.scaling)),

@@ -1,7 +1,7 @@
 """`evaluate --truth`: a network against known edges."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.analysis.edge_accuracy import ScoredEdges, compare_with_truth
-from phoenix_cli.api.inputs import load_edges, name_index
+from phoenix_cli.api.inputs import name_index, tell
+from phoenix_cli.data.experiment.headers import named_column
 from phoenix_cli.data.genes.edges import Edges, match_edges
 from phoenix_cli.data.genes.lookup import check_overlap
 from phoenix_cli.data.genes.names import Aliases, NameIndex
 from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.options import Direction, GeneList, Source
-from phoenix_cli.data.wording import count
+from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.gene_reader import read_gene_list
+from phoenix_cli.io.edge_reader import edges_of, read_network
+from phoenix_cli.io.gene_reader import holds_p_values, read_gene_list
 from phoenix_cli.io.signature import is_safetensors
 from phoenix_cli.io.source import is_path
 
@@ -41,24 +43,47 @@ def evaluate_network(
     all_pairs: bool = False,
     gene_map: Source | None = None,
     prior_direction: Direction | None = None,
+    prior_columns: str | Sequence[str] | None = None,
+    truth_columns: str | Sequence[str] | None = None,
+    network_columns: str | Sequence[str] | None = None,
+    score_column: str | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
     """Score a model's network, or a table of edges, beside the prior, out-degree and chance.
 
     Judged are the truth's regulators x all genes, or with `all_pairs` every pair of genes.
     """
-    known = load_edges(truth, prior_direction)
+    truth_table = read_network(truth, "known network")
+    truth_columns = truth_columns or (prior_columns if prior is None else None)
+
+    def known_among(index: NameIndex) -> Edges:
+        return edges_of(
+            truth_table, "known network", index, truth_columns, prior_direction, "--truth-columns"
+        )
+
     if _holds_model(network):
         if genes is not None:
             raise InputError("A model knows its genes. --genes is for a table of edges.")
-        found = _from_model(network, None if all_pairs else known, gene_map, device)
+        found, known = _from_model(network, known_among, all_pairs, gene_map, device)
     else:
-        found = _from_table(load_edges(network), known, genes, gene_map)
+        table = read_network(network, "network")
+        known = known_among(name_index(table.names(), None, gene_map))
+        theirs = name_index(
+            sorted({*known.names("source"), *known.names("target")}), None, gene_map
+        )
+        listed = edges_of(
+            table, "network", theirs, network_columns, option="--network-columns", ranked=True
+        )
+        tell(listed.notes)
+        found = _from_table(listed, _scores(listed, score_column), known, genes, gene_map)
     index = name_index(found.genes, found.aliases, gene_map)
     matched = _matched(known, index, "Known network")
     baseline = found.prior
     if prior is not None:
-        baseline = _matched(load_edges(prior, prior_direction), index, "Prior")
+        edges = edges_of(
+            read_network(prior, "prior"), "prior", index, prior_columns, prior_direction
+        )
+        baseline = _matched(edges, index, "Prior")
     if baseline is None:
         logger.info("Without --prior, its baselines are empty and every edge counts as new.")
     sources = len(found.genes) if all_pairs else len(np.unique(matched.sources))
@@ -77,9 +102,13 @@ def _holds_model(network: Source) -> bool:
 
 
 def _from_model(
-    source: Source, known: Edges | None, gene_map: Source | None, device: str
-) -> _Network:
-    """Score every candidate edge, or only those from the sources in `known`."""
+    source: Source,
+    known_among: Callable[[NameIndex], Edges],
+    all_pairs: bool,
+    gene_map: Source | None,
+    device: str,
+) -> tuple[_Network, Edges]:
+    """Score every candidate edge, or only those from the known network's sources."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -88,8 +117,9 @@ def _from_model(
     from phoenix_cli.io.model_file import load_model
 
     model = load_model(source)
-    if known is not None:
-        index = name_index(model.genes, model.preparation.aliases, gene_map)
+    index = name_index(model.genes, model.preparation.aliases, gene_map)
+    known = known_among(index)
+    if not all_pairs:
         judged = np.intersect1d(model.regulators, index.match(known.names("source")).matched())
         model = replace(model, regulators=judged if len(judged) else model.regulators[:1])
     genes = pa.array(model.genes)
@@ -104,13 +134,13 @@ def _from_model(
     ]
     edges = ScoredEdges(*map(np.concatenate, zip(*batches, strict=True)))
     prior = _scored(model.prior) if model.prior else None
-    return _Network(model.genes, model.preparation.aliases, edges, prior)
+    return _Network(model.genes, model.preparation.aliases, edges, prior), known
 
 
 def _from_table(
-    listed: Edges, known: Edges, genes: GeneList | None, gene_map: Source | None
+    listed: Edges, scores: np.ndarray, known: Edges, genes: GeneList | None, gene_map: Source | None
 ) -> _Network:
-    table = listed.table.assign(score=_scores(listed))
+    table = listed.table.assign(score=scores)
     table = table.sort_values("score", ascending=False, kind="stable")
     repeated = table.duplicated(["source", "target"])
     if repeated.any():
@@ -151,11 +181,28 @@ def _from_table(
     return _Network(names, aliases, edges, replace(edges[in_prior], scores=ones, signs=0 * ones))
 
 
-def _scores(listed: Edges) -> pd.Series:
-    scores = listed.table.get("score", listed.table["weight"].abs())
-    if not pd.api.types.is_numeric_dtype(scores) or scores.isna().any():
+def _scores(listed: Edges, wanted: str | None) -> np.ndarray:
+    """From the column that is named, else one known to hold scores, else the weights' sizes."""
+    table = listed.table
+    name = "score" if "score" in table else "weight"
+    if wanted is not None:
+        name = named_column(listed.label, list(table.columns[2:]), wanted, "--score-column")
+    if not pd.api.types.is_numeric_dtype(table[name]) or table[name].isna().any():
         raise InputError(f"{listed.label} has text or a blank among its scores. Give numbers.")
-    return scores.astype(float)
+    scores = table[name].to_numpy(float)
+    if holds_p_values(scores, name) or "rank" in name:
+        logger.info("The smallest values of '%s' are taken as the best.", name)
+        scores = 1 / pd.Series(scores).rank().to_numpy()
+    scores = np.abs(scores) if name == "weight" else scores
+    if np.ptp(scores) == 0 and len(scores) > 1:
+        numbers = table.iloc[:, 4:].select_dtypes("number")
+        if others := list(numbers.columns[numbers.nunique() > 1]):
+            raise InputError(
+                f"{listed.label} has no column that is known to rank its edges. Choose from "
+                f"{examples(others, 12)} with --score-column."
+            )
+        logger.warning("All rows of the network tie, so it is scored as one unranked set of edges.")
+    return scores
 
 
 def _absent_genes(known: Edges, index: NameIndex) -> list[str]:
@@ -174,8 +221,7 @@ def _absent_genes(known: Edges, index: NameIndex) -> list[str]:
 
 def _matched(edges: Edges, index: NameIndex, what: str) -> ScoredEdges:
     matched, notes = match_edges(edges, index, what)
-    for note in notes:
-        logger.info("%s", note)
+    tell(notes)
     return _scored(matched)
 
 

@@ -13,6 +13,7 @@ from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.options import InputOptions, Source
 from phoenix_cli.errors import InputError
 from phoenix_cli.fitting.fit import fit_model
+from phoenix_cli.fitting.plain import plain_dataset
 from phoenix_cli.model import Model, ModelKind, Settings
 from phoenix_cli.progress import Progress, no_progress
 
@@ -35,12 +36,12 @@ def fit(
     progress: Progress = no_progress,
     **options: Any,
 ) -> Model:
-    """Fit one condition. `options` are fields of `InputOptions`, such as `condition`.
+    """Fit a model. `options` are fields of `InputOptions`, such as `condition`.
 
     With `member`, only that one of the `members` is fitted, for `merge` to join with the others.
     """
     return fit_dataset(
-        dataset_for(model, expression, prior, samples, InputOptions(**options)),
+        dataset_for(model, expression, prior, samples, InputOptions.of(options)),
         Settings(kind=model, prior_weight=prior_weight, members=members, seed=seed),
         member=member,
         checkpoint=None if checkpoint is None else Path(checkpoint),
@@ -63,11 +64,12 @@ def fit_dataset(
     _check_settings(dataset, settings, member)
     for line in describe_dataset(dataset):
         logger.info("%s", line)
-    origin = fit_origin(dataset, settings, member) if checkpoint else {}
+    plain = plain_dataset(dataset)
+    origin = fit_origin(plain, settings, member) if checkpoint else {}
     resume = saved_state(checkpoint, origin) if checkpoint else None
     with saving(checkpoint, origin, checkpoint_interval) if checkpoint else nullcontext() as save:
         return fit_model(
-            dataset,
+            plain,
             settings,
             device=choose_device(device),
             only_member=member,

@@ -10,10 +10,10 @@ import pandas as pd
 from phoenix_cli.analysis.influence import default_times, score_influence
 from phoenix_cli.analysis.shards import label_shard, rank_genes
 from phoenix_cli.api.gene_names import with_gene_names
-from phoenix_cli.api.inputs import find_genes, load_states
 from phoenix_cli.api.metrics import warn_if_unproven
+from phoenix_cli.api.model_inputs import find_genes, load_states, model_times
 from phoenix_cli.core.device import choose_device
-from phoenix_cli.data.options import GeneList, InputOptions, Source
+from phoenix_cli.data.options import GeneList, MatrixOptions, Source
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import fingerprint, load_model
 from phoenix_cli.model import Model
@@ -27,7 +27,7 @@ def influence(
     *,
     genes: GeneList | None = None,
     states: Source | None = None,
-    times: Sequence[float] | None = None,
+    times: str | Sequence[float | str] | None = None,
     starts: int | None = None,
     shard: tuple[int, int] | None = None,
     seed: int = 0,
@@ -38,15 +38,17 @@ def influence(
     """Score `genes` (default: the candidate regulators; or "all"), largest first.
 
     Starts are uniform over each gene's observed range, or the samples of `states`, which is read
-    with `options`, the fields of `InputOptions`.
+    with `options`, the fields of `MatrixOptions`.
     `shard=(I, N)` scores the I-th of N parts, for `merge`.
     """
     if starts is not None and not 2 <= starts <= MOST_STARTS:
         raise InputError(f"--starts is {starts}. Give a number from 2 to {MOST_STARTS:,}.")
-    model = load_model(model)
+    model, reading = load_model(model), MatrixOptions(**options)
     positions = _positions(model, genes)
-    scored_times = default_times(model) if times is None else _checked_times(times)
-    given = None if states is None else _states(model, states, InputOptions(**options))
+    scored_times = (
+        default_times(model) if times is None else _checked_times(model_times(times, model))
+    )
+    given = None if states is None else _states(model, states, reading)
     mine = positions if shard is None else _shard_of(positions, *shard)
     warn_if_unproven(model, "do not rely on its influence scores")
     table = score_influence(
@@ -84,7 +86,7 @@ def _checked_times(times: Sequence[float]) -> np.ndarray:
     return values[values > 0]
 
 
-def _states(model: Model, states: Source, options: InputOptions) -> np.ndarray:
+def _states(model: Model, states: Source, options: MatrixOptions) -> np.ndarray:
     """Return the states in x, in an order that does not depend on the file's."""
     read = load_states(states, model, options)
     return model.scaling.to_state(read.values[:, np.argsort(read.samples)])

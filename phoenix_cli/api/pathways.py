@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.analysis.pathways import score_pathways
-from phoenix_cli.api.inputs import load_gene_sets, load_scores
+from phoenix_cli.api.inputs import load_scored_sets
 from phoenix_cli.data.options import Source
 from phoenix_cli.errors import InputError
+from phoenix_cli.io.gene_reader import holds_p_values
 
 logger = logging.getLogger(__name__)
 
@@ -32,16 +33,15 @@ def pathways(
             f"--min-size is {min_size} and --max-size is {max_size}. The first must be at least 1 "
             "and at most the second."
         )
-    scored = load_scores(scores, score_column)
+    scored, sets = load_scored_sets(scores, gene_sets, score_column, gene_map)
     values = _magnitudes(scored.values, scored.column)
-    sets = load_gene_sets(gene_sets, scored.genes, scored.aliases, gene_map)
     tested = _within_limits(sets, min_size, max_size, len(values))
     return score_pathways(scored.genes, values, tested, seed)
 
 
 def _magnitudes(values: np.ndarray, column: str) -> np.ndarray:
     """Return scores for which larger means more, whatever the direction."""
-    if _holds_p_values(values, column):
+    if holds_p_values(values, column):
         logger.info("'%s' holds p-values, so its scores are -log10 of them.", column)
         values = -np.log10(np.maximum(values, values[values > 0].min(initial=1.0)))
     elif values.min() < 0:
@@ -53,12 +53,6 @@ def _magnitudes(values: np.ndarray, column: str) -> np.ndarray:
             "out. Choose another column with --score-column."
         )
     return magnitudes
-
-
-def _holds_p_values(values: np.ndarray, column: str) -> bool:
-    name = "".join(filter(str.isalpha, column.lower()))
-    named = name in ("p", "padj", "fdr") or name.startswith(("pval", "adjp", "qval"))
-    return named and values.min() >= 0 and values.max() <= 1
 
 
 def _within_limits(

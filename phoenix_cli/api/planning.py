@@ -14,10 +14,10 @@ def dataset_for(
     samples: Source | None,
     options: InputOptions,
 ) -> Dataset:
-    """Read the inputs for a kind of model. In the paper's, every gene is a candidate regulator."""
+    """Read the inputs for a kind of model. The paper's regulators are all measured genes."""
     if kind == "paper" and options.regulators is None:
         options = replace(options, regulators="all")
-    return load_dataset(expression, prior, samples, options)
+    return load_dataset(expression, prior, samples, options, measured_only=kind == "paper")
 
 
 def describe_fit(dataset: Dataset, members: int = 0) -> str:
@@ -31,5 +31,6 @@ def expected_bytes(dataset: Dataset, members: int) -> float:
 
     The constants follow the measured peaks of fits from 2,000 to 20,000 genes, with a CPU build.
     """
-    genes, samples = dataset.course.values.shape
-    return 5.5e8 + genes * (25_000 + 70 * samples + 2_000 * members)
+    cells = dataset.cells
+    values = 24 * cells.matrix.nnz if cells else 70 * len(dataset.genes) * len(dataset.size_factors)
+    return 5.5e8 + values + len(dataset.genes) * (25_000 + 2_000 * members)

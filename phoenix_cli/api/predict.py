@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from phoenix_cli.analysis.forecast import Scenario, forecast_blocks
 from phoenix_cli.api.gene_names import with_gene_names
-from phoenix_cli.api.inputs import find_genes, load_states
 from phoenix_cli.api.metrics import warn_if_unproven
+from phoenix_cli.api.model_inputs import find_genes, load_states, model_times
 from phoenix_cli.core.device import choose_device
-from phoenix_cli.data.options import GeneList, InputOptions, Source
+from phoenix_cli.data.options import GeneList, MatrixOptions, Source
 from phoenix_cli.data.values.transform import LOGGED
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import load_model
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 def predict(
     model: Model | Path | str,
     initial: Source,
-    times: Iterable[float],
+    times: str | Iterable[float | str],
     *,
     knockout: GeneList = (),
     hold: Mapping[str, float] | None = None,
@@ -38,10 +38,10 @@ def predict(
     """Forecast each sample of `initial` at `times` after it, on the training input's scale.
 
     Genes in `knockout` are held at no expression, and those in `hold` at their values.
-    `options` are fields of `InputOptions`.
+    `options` are fields of `MatrixOptions`.
     """
     held = list((hold or {}).items())
-    reading = InputOptions(**options)
+    reading = MatrixOptions(**options)
     tables = forecast_tables(model, initial, times, knockout, held, reading, device)
     return pa.concat_tables(tables).to_pandas()
 
@@ -49,18 +49,18 @@ def predict(
 def forecast_tables(
     model: Model | Path | str,
     initial: Source,
-    times: Iterable[float],
+    times: str | Iterable[float | str],
     knockout: GeneList,
     hold: Sequence[tuple[str, float]],
-    options: InputOptions,
+    options: MatrixOptions,
     device: str,
     progress: Progress = no_progress,
 ) -> Iterator[pa.Table]:
     """Yield the rows of `predict` for a few starts at a time."""
-    grid = sorted(set(map(float, times)))
-    if not grid or not all(0 <= time < math.inf for time in grid):
-        raise InputError("Times count from each start: give one or more, none of them negative.")
     model = load_model(model)
+    grid = sorted(set(model_times(times, model)))
+    if not all(0 <= time < math.inf for time in grid):
+        raise InputError("Times count from each start: give finite ones, none of them negative.")
     states = load_states(initial, model, options)
     held_genes, held_values = _held(model, knockout, hold, states.size_factors)
     scenario = Scenario(states.values, states.size_factors, held_genes, held_values)

@@ -12,6 +12,7 @@ from phoenix_cli.api.gene_names import with_gene_names
 from phoenix_cli.api.inputs import describe_dataset
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.fitting.plain import plain_course
 from phoenix_cli.model import Model
 from phoenix_cli.report.page import Findings, render_page
 
@@ -28,7 +29,7 @@ def build_report(model: Model, dataset: Dataset, device: str = "auto") -> str:
         }
     ).sort_values("strength", ascending=False, kind="stable")
     edges = pa.concat_tables(edge_tables(model, default_top(model), chosen)).to_pandas()
-    observed, forecast = example_trajectories(model, dataset.course, chosen)
+    observed, forecast = example_trajectories(model, plain_course(dataset, dataset.genes), chosen)
     findings = Findings(
         design=describe_dataset(dataset),
         regulators=with_gene_names(regulators, model),

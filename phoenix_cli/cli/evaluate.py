@@ -13,7 +13,6 @@ from phoenix_cli.cli.options import (
     Plot,
     Quiet,
     Threads,
-    input_options_among,
 )
 from phoenix_cli.cli.outputs import check_table_outputs, write_plot
 from phoenix_cli.cli.running import running
@@ -56,6 +55,22 @@ def evaluate(
             rich_help_panel=NETWORK,
         ),
     ] = None,
+    score_column: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="The column that ranks a table's edges.", rich_help_panel=NETWORK
+        ),
+    ] = None,
+    network_columns: Annotated[
+        str | None,
+        Option(
+            metavar="A,B[,C]", help="As --prior-columns, for the table.", rich_help_panel=NETWORK
+        ),
+    ] = None,
+    truth_columns: Annotated[
+        str | None,
+        Option(metavar="A,B[,C]", help="As --prior-columns, for --truth.", rich_help_panel=NETWORK),
+    ] = None,
     expression: Annotated[
         Path | None,
         Option(metavar="EXPR", help="Samples that the fit did not see.", rich_help_panel=FORECAST),
@@ -66,14 +81,21 @@ def evaluate(
     ] = None,
     samples: input_options.Samples = None,
     condition: input_options.Condition = None,
+    scale: input_options.StatedScale = None,
     gene_map: input_options.GeneMap = None,
     genes_in: input_options.GenesIn = None,
     sample_column: input_options.SampleColumn = None,
     time_column: input_options.TimeColumn = None,
+    time_unit: input_options.TimeUnit = None,
     trajectory_column: input_options.TrajectoryColumn = None,
     condition_column: input_options.ConditionColumn = None,
+    perturbation_column: input_options.PerturbationColumn = None,
+    batch_column: input_options.BatchColumn = None,
+    prior_columns: input_options.PriorColumns = None,
     prior_direction: input_options.PriorDirection = None,
     layer: input_options.Layer = None,
+    lineage_column: input_options.LineageColumn = None,
+    order_from: input_options.OrderFrom = None,
     bins: input_options.Bins = None,
     output: Output = None,
     plot: Plot = None,
@@ -88,7 +110,6 @@ def evaluate(
 
     Example: phoenix evaluate model.safetensors --expression test.tsv --samples test_samples.tsv
     """
-    reading = input_options_among(locals())
     device_used = device if is_safetensors(subject) else None
     with running(threads=threads, quiet=quiet, debug=debug, device=device_used):
         from phoenix_cli.io.table_writer import write_table
@@ -106,12 +127,36 @@ def evaluate(
                 all_pairs=all_pairs,
                 gene_map=gene_map,
                 prior_direction=prior_direction,
+                prior_columns=prior_columns,
+                truth_columns=truth_columns,
+                network_columns=network_columns,
+                score_column=score_column,
                 device=device,
             )
         elif expression and not (truth or prior or all_pairs or genes):
             from phoenix_cli.api.evaluate_forecast import evaluate_forecast
 
-            accuracy = evaluate_forecast(subject, expression, samples, device=device, **reading)
+            accuracy = evaluate_forecast(
+                subject,
+                expression,
+                samples,
+                device=device,
+                condition=condition,
+                sample_column=sample_column,
+                time_column=time_column,
+                time_unit=time_unit,
+                trajectory_column=trajectory_column,
+                condition_column=condition_column,
+                lineage_column=lineage_column,
+                perturbation_column=perturbation_column,
+                batch_column=batch_column,
+                order_from=order_from,
+                bins=bins,
+                scale=scale,
+                gene_map=gene_map,
+                genes_in=genes_in,
+                layer=layer,
+            )
             table = accuracy.overall
             if per_gene:
                 write_table(accuracy.per_gene, per_gene)

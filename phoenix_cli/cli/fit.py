@@ -3,7 +3,8 @@
 import json
 import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import quote
 
 from typer import Argument, Option
 
@@ -16,13 +17,15 @@ from phoenix_cli.cli.options import (
     Quiet,
     Seed,
     Threads,
-    input_options_among,
     parse_part,
 )
 from phoenix_cli.cli.running import running
 from phoenix_cli.data.options import InputOptions
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.output import check_outputs, write_bytes
+
+if TYPE_CHECKING:
+    from phoenix_cli.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -37,13 +40,15 @@ def fit(
     prior: input_options.Prior = None,
     samples: input_options.Samples = None,
     condition: input_options.Condition = None,
+    inputs: input_options.Inputs = None,
     output: Annotated[
         Path | None,
         Option(
             "--output",
             "-o",
             metavar="MODEL",
-            help="The model file. Default: EXPR's stem with .safetensors, in this folder.",
+            help="The model file. Default: EXPR's stem with .safetensors, in this folder; with the "
+            "condition too, if that name holds another's model.",
             rich_help_panel=OUTPUT_PANEL,
         ),
     ] = None,
@@ -54,6 +59,14 @@ def fit(
     report: Annotated[
         Path | None,
         Option(metavar="HTML", help="A report that opens offline.", rich_help_panel=OUTPUT_PANEL),
+    ] = None,
+    design: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Write the experiment as it was read. As --samples, it leaves nothing to guess.",
+            rich_help_panel=OUTPUT_PANEL,
+        ),
     ] = None,
     dry_run: Annotated[
         bool,
@@ -103,10 +116,17 @@ def fit(
     genes_in: input_options.GenesIn = None,
     sample_column: input_options.SampleColumn = None,
     time_column: input_options.TimeColumn = None,
+    time_unit: input_options.TimeUnit = None,
     trajectory_column: input_options.TrajectoryColumn = None,
     condition_column: input_options.ConditionColumn = None,
+    perturbation_column: input_options.PerturbationColumn = None,
+    batch_column: input_options.BatchColumn = None,
+    prior_columns: input_options.PriorColumns = None,
     prior_direction: input_options.PriorDirection = None,
     layer: input_options.Layer = None,
+    lineage_column: input_options.LineageColumn = None,
+    velocity_layer: input_options.VelocityLayer = None,
+    order_from: input_options.OrderFrom = None,
     bins: input_options.Bins = None,
     checkpoint: Annotated[
         Path | None,
@@ -130,16 +150,43 @@ def fit(
 
     Example: phoenix fit counts.tsv --samples samples.tsv --prior prior.tsv --report report.html
     """
-    reading = input_options_among(locals())
     device_used = None if dry_run else device
     with running(threads=threads, quiet=quiet, debug=debug, device=device_used) as progress:
         from phoenix_cli.api.planning import dataset_for, describe_fit
+        from phoenix_cli.io.table_writer import table_format, write_table
 
-        output = output or Path(f"{Path(expression.name.removesuffix('.gz')).stem}.safetensors")
-        inputs = [expression, prior, samples, gene_map, regulators, keep_genes]
-        check_outputs([output, metrics, report, checkpoint], inputs)
+        usual = Path(f"{Path(expression.name.removesuffix('.gz')).stem}.safetensors")
+        sources = [expression, prior, samples, gene_map, regulators, keep_genes]
+        check_outputs([metrics, report, design], sources, models=[output or usual, checkpoint])
+        table_format(design)
         only_member, member_count = _members(member, members)
-        dataset = dataset_for(model, expression, prior, samples, InputOptions(**reading))
+        reading = InputOptions(
+            inputs=inputs or (),
+            condition=condition,
+            sample_column=sample_column,
+            time_column=time_column,
+            time_unit=time_unit,
+            trajectory_column=trajectory_column,
+            condition_column=condition_column,
+            lineage_column=lineage_column,
+            perturbation_column=perturbation_column,
+            batch_column=batch_column,
+            order_from=order_from,
+            bins=bins,
+            scale=scale,
+            gene_map=gene_map,
+            genes_in=genes_in,
+            layer=layer,
+            velocity_layer=velocity_layer,
+            regulators=regulators,
+            top_genes=top_genes,
+            keep_genes=keep_genes,
+            prior_direction=prior_direction,
+            prior_columns=prior_columns,
+        )
+        dataset = dataset_for(model, expression, prior, samples, reading)
+        if design:
+            write_table(dataset.design.frame(), design)
         if dry_run:
             write_bytes(None, describe_fit(dataset, member_count).encode())
             return
@@ -158,6 +205,7 @@ def fit(
             device=device,
             progress=progress,
         )
+        output = output or _beside_others(usual, fitted)
         save_model(fitted, output)
         if metrics:
             write_bytes(metrics, f"{json.dumps(fit_metrics(fitted), indent=2)}\n".encode())
@@ -167,8 +215,29 @@ def fit(
             write_bytes(report, build_report(fitted, dataset, device).encode())
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
-        logger.info("Wrote %s.", ", ".join(str(path) for path in (output, metrics, report) if path))
+        written = filter(None, (output, design, metrics, report))
+        logger.info("Wrote %s.", ", ".join(map(str, written)))
         log_verdict(fitted)
+
+
+def _beside_others(usual: Path, model: "Model") -> Path:
+    """The usual name, unless that holds the model of another condition or of another member."""
+    from phoenix_cli.io.model_file import load_model
+
+    def part(model: "Model") -> str:
+        alone = len(model.members) == 1
+        member = f".member{model.members[0].number}" if alone else ""
+        return quote(model.preparation.condition or "all", safe="+= ") + member
+
+    try:
+        other = part(load_model(usual))
+    except InputError:  # there is no model to lose
+        return usual
+    if other == part(model):
+        return usual
+    path = usual.with_suffix(f".{part(model)}.safetensors")
+    logger.warning("%s holds the model of '%s', so this one is %s.", usual, other, path)
+    return path
 
 
 def _members(member: str | None, members: int | None) -> tuple[int | None, int]:

@@ -17,7 +17,6 @@ from phoenix_cli.cli.options import (
     Seed,
     Threads,
     parse_part,
-    parse_times,
 )
 from phoenix_cli.cli.outputs import check_table_outputs, write_plot
 from phoenix_cli.cli.running import running
@@ -59,6 +58,7 @@ def influence(
             rich_help_panel=_PANEL,
         ),
     ] = None,
+    scale: input_options.StatedScale = None,
     gene_map: input_options.GeneMap = None,
     genes_in: input_options.GenesIn = None,
     layer: input_options.Layer = None,
@@ -93,9 +93,10 @@ def influence(
             model,
             genes=genes,
             states=states,
-            times=None if times is None else parse_times(times),
+            times=times,
             starts=starts,
             shard=None if shard is None else parse_part("--shard", shard),
+            scale=scale,
             gene_map=gene_map,
             genes_in=genes_in,
             layer=layer,

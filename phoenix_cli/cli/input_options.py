@@ -1,4 +1,4 @@
-"""The options that say how inputs are read. Each defaults to None and fills `InputOptions`."""
+"""The options that say how inputs are read. Each defaults to None and fills a field of options."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,22 +16,29 @@ def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
 
 Prior = Annotated[
     Path | None,
-    _option(INPUTS, "FILE", "Prior network: an edge list, SIF or a matrix.", "--prior"),
+    _option(INPUTS, "FILE", "Prior network: an edge list, SIF, GMT or a matrix.", "--prior"),
 ]
 Samples = Annotated[
     Path | None,
     _option(
         INPUTS,
         "FILE",
-        "Sample sheet: sample, time, and optionally trajectory and condition. "
+        "Sample sheet: sample, time, and optionally trajectory, condition, perturbation and batch. "
         "Without it, times are read from the samples' names.",
         "--samples",
     ),
 ]
 Condition = Annotated[
     str | None,
+    _option(INPUTS, "NAME", "Use only this condition or lineage.", "--condition"),
+]
+Inputs = Annotated[
+    list[str] | None,
     _option(
-        INPUTS, "NAME", "The condition or lineage to use, if there are several.", "--condition"
+        INPUTS,
+        "COLUMN",
+        "A column of numbers, such as a dose, that acts on the samples. Repeatable.",
+        "--input",
     ),
 ]
 Regulators = Annotated[
@@ -50,17 +57,23 @@ Scale = Annotated[
         GENES,
         None,
         "What the values are. counts and linear (TPM, intensities) are normalised and logged; "
-        "log, centred (ratios, z-scores) and unit (about 0..1) are used as they are. "
+        "log, centred (ratios, z-scores) and unit (about 0..1) are used as they are; "
+        "ct (qPCR) is turned round. "
         "Default: recognised from the values.",
         "--scale",
     ),
+]
+StatedScale = Annotated[
+    options.Scale | None,
+    _option(GENES, None, "Vouch that the values are on the model's scale.", "--scale"),
 ]
 TopGenes = Annotated[
     int | None,
     _option(
         GENES,
         "N",
-        "Keep the N most variable genes, and with them the regulators and --keep-genes.",
+        "Keep the N genes that vary most beyond their noise, and the regulators and --keep-genes. "
+        "Default: all, or 2,000 for single cells.",
         "--top-genes",
     ),
 ]
@@ -97,6 +110,12 @@ TimeColumn = Annotated[
         "--time-column",
     ),
 ]
+TimeUnit = Annotated[
+    str | None,
+    _option(
+        LAYOUT, "UNIT", "The unit of times that have none: s, min, h, d, wk or mo.", "--time-unit"
+    ),
+]
 TrajectoryColumn = Annotated[
     str | None,
     _option(
@@ -111,10 +130,37 @@ ConditionColumn = Annotated[
     str | None,
     _option(
         LAYOUT,
-        "NAME|none",
-        "The column of conditions or lineages. none pools them in one fit.",
+        "NAME,...|none",
+        "The columns that make up the conditions; none pools them. Default: all that divide the "
+        "samples and change expression, or are named like a treatment.",
         "--condition-column",
-        "--lineage-column",
+    ),
+]
+PerturbationColumn = Annotated[
+    str | None,
+    _option(
+        LAYOUT,
+        "NAME|none",
+        "The column of perturbed genes, such as Batf, Satb1:kd or MYC:oe.",
+        "--perturbation-column",
+    ),
+]
+BatchColumn = Annotated[
+    str | None,
+    _option(
+        LAYOUT,
+        "NAME|none",
+        "The column of samples that share a technical offset.",
+        "--batch-column",
+    ),
+]
+PriorColumns = Annotated[
+    str | None,
+    _option(
+        LAYOUT,
+        "A,B[,C]",
+        "The prior's source, target and weight or sign, as names or numbers.",
+        "--prior-columns",
     ),
 ]
 PriorDirection = Annotated[
@@ -131,13 +177,35 @@ Layer = Annotated[
     str | None,
     _option(CELLS, "NAME", "The h5ad matrix to read: X (default), raw, or a layer.", "--layer"),
 ]
+LineageColumn = Annotated[
+    str | None,
+    _option(CELLS, "NAME|none", "The column of the cells' lineages.", "--lineage-column"),
+]
+VelocityLayer = Annotated[
+    str | None,
+    _option(
+        CELLS,
+        "NAME",
+        "The h5ad layer of RNA velocities. Times are then optional.",
+        "--velocity-layer",
+    ),
+]
+OrderFrom = Annotated[
+    str | None,
+    _option(
+        CELLS,
+        "COLUMN=VALUE",
+        "Order cells or samples that have no time, starting from this group. Needs scanpy.",
+        "--order-from",
+    ),
+]
 Bins = Annotated[
     int | None,
     _option(
         CELLS,
         "N",
-        "Average the samples as cells, in N bins along time; 0 never does. "
-        "Default: cells are recognised, and get up to 30 bins.",
+        "Average the samples as cells, in N bins along time; 0 takes them as bulk samples. "
+        "Default: cells are recognised, and not binned.",
         "--bins",
     ),
 ]

@@ -10,6 +10,7 @@ from phoenix_cli.cli.options import OUTPUT_PANEL, Debug, Quiet, Threads
 from phoenix_cli.cli.running import running
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.output import check_outputs
+from phoenix_cli.io.signature import is_safetensors
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +47,10 @@ def merge(
         from phoenix_cli.io.table_writer import write_table
         from phoenix_cli.model import Model
 
-        check_outputs([output], inputs=parts)
+        if is_safetensors(parts[0]):
+            check_outputs([], parts, models=[output])
+        else:
+            check_outputs([output], parts)
         merged = merge(parts)
         if not isinstance(merged, Model):
             write_table(merged, output)

@@ -2,14 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from phoenix_cli.data.options import InputOptions
 from phoenix_cli.errors import InputError
 
 OUTPUT_PANEL = "Output"
@@ -75,7 +72,7 @@ Debug = Annotated[
 
 
 def parse_times(text: str) -> list[float]:
-    """Read `--times 1,2,5`."""
+    """Read `--times 1,2,5`, where there is no model to give them a unit."""
     try:
         times = [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
@@ -93,9 +90,3 @@ def parse_part(option: str, text: str) -> tuple[int, int]:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"{option} is '{text}'. Give I/N with I from 1 to N, such as 2/5.")
     return int(match[1]), int(match[2])
-
-
-def input_options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick out those of a command's arguments that are fields of `InputOptions`."""
-    names = [field.name for field in fields(InputOptions)]
-    return {name: arguments[name] for name in names if name in arguments}

@@ -14,11 +14,10 @@ from phoenix_cli.cli.options import (
     Plot,
     Quiet,
     Threads,
-    parse_times,
 )
 from phoenix_cli.cli.outputs import check_table_outputs, write_plot
 from phoenix_cli.cli.running import running
-from phoenix_cli.data.options import InputOptions
+from phoenix_cli.data.options import MatrixOptions
 from phoenix_cli.errors import InputError
 
 PANEL = "Forecast"
@@ -38,7 +37,7 @@ def predict(
         str,
         Option(
             metavar="T,T,...",
-            help="Times since the start, in the training data's unit.",
+            help="Times since the start, such as 30min,2h. Bare numbers are in the model's unit.",
             rich_help_panel=PANEL,
         ),
     ],
@@ -50,6 +49,7 @@ def predict(
         list[str] | None,
         Option(metavar="GENE=VALUE", help="Hold at a value. Repeatable.", rich_help_panel=PANEL),
     ] = None,
+    scale: input_options.StatedScale = None,
     gene_map: input_options.GeneMap = None,
     genes_in: input_options.GenesIn = None,
     layer: input_options.Layer = None,
@@ -76,10 +76,10 @@ def predict(
         tables = forecast_tables(
             model,
             initial,
-            parse_times(times),
+            times,
             ",".join(knockout or ()),
             [_parse_hold(text) for text in hold or ()],
-            InputOptions(gene_map=gene_map, genes_in=genes_in, layer=layer),
+            MatrixOptions(scale=scale, gene_map=gene_map, genes_in=genes_in, layer=layer),
             device,
             progress,
         )

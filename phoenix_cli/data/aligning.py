@@ -1,18 +1,36 @@
-"""New samples, put on the genes and the scale that a model was fitted on."""
+"""Samples put on given genes and a given scale. A fit and every later command do it here."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from phoenix_cli.data.dataset import Preparation
+from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.genes.lookup import mismatch_hint
 from phoenix_cli.data.genes.names import Aliases, NameIndex, add_aliases
-from phoenix_cli.data.values.depth import Places
-from phoenix_cli.data.values.transform import LOGGED, Transform, recognise_scale
+from phoenix_cli.data.options import Scale
+from phoenix_cli.data.values.cells import Cells, slices
+from phoenix_cli.data.values.depth import FEWEST_GENES, DepthReference
+from phoenix_cli.data.values.expression import Expression, Glance
+from phoenix_cli.data.values.scales import LARGEST_LOG, recognise_scale
+from phoenix_cli.data.values.scaling import Scaling
+from phoenix_cli.data.values.survey import relative_totals
+from phoenix_cli.data.values.transform import LOGGED, Transform
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
+
+
+class Fitted(Protocol):
+    """What the readers need of a model."""
+
+    @property
+    def genes(self) -> tuple[str, ...]: ...
+    @property
+    def scaling(self) -> Scaling: ...
+    @property
+    def preparation(self) -> Preparation: ...
 
 
 @dataclass(frozen=True)
@@ -22,69 +40,127 @@ class States:
     size_factors: np.ndarray  # per sample, for `Transform.invert`
 
 
-def align(
-    label: str,
-    index: NameIndex,
-    values: np.ndarray,
-    genes: Sequence[str],
-    preparation: Preparation,
-    places: Places | None,
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """The transformed values of the model's genes, the size factors, and notes."""
-    rows, notes = _rows_of(genes, index, preparation.aliases)
-    if absent := [gene for gene, row in zip(genes, rows, strict=True) if row < 0]:
+@dataclass(frozen=True)
+class AnnotatedCells:
+    """All of a file's cells or samples, in its own order."""
+
+    samples: tuple[str, ...]
+    cells: Cells  # on the model's genes
+    obs: pd.DataFrame  # a row per cell, numbered from 0
+    obsm: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Course:
+    """An experiment on a model's genes, scale and unit of time, laid out as in `Dataset`."""
+
+    experiment: Experiment
+    values: np.ndarray | None
+    cells: Cells | None
+    size_factors: np.ndarray
+    unmeasured: tuple[str, ...]  # the model's own, then perturbed genes that it lacks
+
+
+def size_factors(
+    expression: Expression, index: NameIndex, samples: np.ndarray, reference: DepthReference | None
+) -> np.ndarray:
+    """For these samples of the file, whose distinct genes are in `index`."""
+    if reference is None:
+        return np.ones(len(samples))
+    genes = index.match(reference.genes, any_case=True).positions
+    genes, levels = genes[genes >= 0], reference.levels[genes >= 0]
+    if reference.by_totals:
+        return relative_totals(expression, genes, levels)[samples]
+    matrix, present = expression.sparse(samples, genes, add=True), replace(reference, levels=levels)
+    parts = (matrix[rows].toarray().T for rows in slices(*matrix.shape))
+    return np.concatenate([present.size_factors(part) for part in parts])
+
+
+def read_cells(
+    expression: Expression,
+    samples: np.ndarray,
+    genes: np.ndarray,
+    transform: Transform,
+    factors: np.ndarray,
+) -> Cells:
+    matrix = expression.sparse(samples, genes, add=transform.scale in LOGGED)
+    if (layer := expression.velocities) is None:
+        return Cells(matrix, factors, transform)
+    found = pd.Index(layer.distinct_genes).get_indexer(pd.Index(expression.distinct_genes)[genes])
+    columns = np.unique(layer.gene_of_column, return_index=True)[1][found]
+    velocities = layer.values(samples, columns)
+    velocities[found < 0] = np.nan
+    if np.isnan(velocities).all():
+        raise InputError(f"{expression.label} has no velocity for any gene that is modelled.")
+    return Cells(matrix, factors, transform, velocities)
+
+
+def model_genes(
+    label: str, index: NameIndex, model: Fitted
+) -> tuple[NameIndex, np.ndarray, list[str]]:
+    """An index that knows the model's aliases too, each model gene's position in it, and notes."""
+    genes, aliases = model.genes, model.preparation.aliases
+    match = index.match(genes, any_case=True)
+    if (match.positions < 0).any():
+        index = _with_aliases(index, aliases)
+        match = index.match(genes, any_case=True)
+    if absent := [gene for gene, row in zip(genes, match.positions, strict=True) if row < 0]:
         hint = mismatch_hint(index.genes, genes) if 2 * len(absent) > len(genes) else ""
         raise InputError(
             f"{label} lacks {len(absent):,} of the model's {count(len(genes), 'gene')} "
             f"({examples(absent)}); it has {examples(index.genes)}. "
             + (hint or "Add a row for each, with NA where the value is unknown.")
         )
-    if unused := len(index.genes) - len(set(rows)):
+    notes = match.notes("The model's genes")
+    if unused := len(index.genes) - len(set(match.positions)):
         notes.append(f"Genes that the model does not have, left out: {unused:,}")
-    transform, factors = preparation.transform, np.ones(values.shape[1])
-    notes += _check_scale(label, values[rows], transform)
-    if transform.reference is not None:
-        steady = _rows_of(transform.reference.genes, index, preparation.aliases)[0]
-        factors = transform.reference.size_factors(
-            np.where(steady[:, None] >= 0, values[steady], np.nan), places
-        )
-    return transform.apply(values[rows], factors), factors, notes
+    return index, match.positions, notes
 
 
-def distinct_names(samples: np.ndarray) -> tuple[str, ...]:
-    """Number the repeats of a name, so that each start's rows can be told apart."""
-    seen: Counter[str] = Counter()
-    names = []
-    for name in samples:
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return tuple(names)
+def usable_reference(index: NameIndex, model: Fitted) -> tuple[DepthReference | None, list[str]]:
+    """The model's reference or, for a file that has only the modelled genes, their means."""
+    transform = model.preparation.transform
+    if (reference := transform.reference) is None:
+        return None, []
+    found = np.sum(index.match(reference.genes, any_case=True).positions >= 0)
+    if found >= min(FEWEST_GENES, len(reference.genes)):
+        return reference, []
+    levels = np.maximum(transform.invert(model.scaling.means).astype(np.float64), 1e-3)
+    note = "The genes that levelled the training samples are absent, so the model's genes do it"
+    return replace(reference, genes=model.genes, levels=levels), [note]
 
 
-def _rows_of(
-    genes: Sequence[str], index: NameIndex, aliases: Aliases
-) -> tuple[np.ndarray, list[str]]:
-    match = index.match(genes, any_case=True)
-    if (match.positions < 0).any():
-        pairs = [(gene, other) for gene in genes for other in aliases.get(gene, ())]
-        index = NameIndex(index.genes, add_aliases(index.genes, index.aliases, pairs))
-        match = index.match(genes, any_case=True)
-    return match.positions, match.notes("The model's genes")
-
-
-def _check_scale(label: str, values: np.ndarray, transform: Transform) -> list[str]:
-    known = values[~np.isnan(values)]
-    if not known.size:
-        raise InputError(f"{label} holds no values: its cells are blank.")
-    if transform.scale == "counts" and known.min() < 0:
+def check_scale(
+    expression: Expression, glance: Glance, genes: np.ndarray, model: Fitted, stated: Scale | None
+) -> None:
+    """Refuse log values for a model of linear ones, and the reverse, unless the user vouches."""
+    transform, scaling = model.preparation.transform, model.scaling
+    values = expression.merged(glance.values.T, add=False)[genes]
+    if np.isnan(values).all():
+        raise InputError(f"{expression.label} holds no values for the model's genes.")
+    top, found = np.nanmax(values), stated or recognise_scale(glance.values)
+    if transform.scale == "counts" and np.nanmin(values) < 0:
+        wrong = True
+    elif stated:
+        wrong = (stated in LOGGED) != (transform.scale in LOGGED)
+    elif transform.scale in LOGGED:
+        far_below = transform.invert(scaling.highest).max() > 10 * top
+        fractional = (values % 1 > 0).any()
+        logged_cells = found == "log" and transform.scale == "counts"
+        wrong = found not in LOGGED and fractional and (far_below or logged_cells)
+    else:
+        gaps = np.abs(np.log2(np.maximum(values, 0) + 1) - scaling.means[:, None])
+        as_read = np.abs(values - scaling.means[:, None])
+        large = top > max(LARGEST_LOG, 3 * scaling.highest.max()) or found == "counts"
+        wrong = transform.scale == "log" and large and 2 * np.nanmean(gaps) < np.nanmean(as_read)
+    if wrong:
         raise InputError(
-            f"{label} has negative values, but the model was fitted on counts. Give counts: they "
-            "are normalised and logged as the training data was."
+            f"{expression.label} seems to be on another scale ({found}) than the data that the "
+            f"model was fitted on ({transform.scale}). Give values on that scale, as they were "
+            f"before any transform by phoenix. If they are, pass --scale {transform.scale}."
         )
-    found = recognise_scale(known)
-    if (found in LOGGED) == (transform.scale in LOGGED):
-        return []
-    return [
-        f"{label} seems to be on another scale ({found}) than the training data "
-        f"({transform.scale}). It is read on the training data's scale"
-    ]
+
+
+def _with_aliases(index: NameIndex, aliases: Aliases) -> NameIndex:
+    pairs = [(gene, other) for gene in aliases for other in aliases[gene]]
+    return NameIndex(index.genes, add_aliases(index.genes, index.aliases, pairs))

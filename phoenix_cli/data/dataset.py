@@ -1,21 +1,28 @@
 """Everything that a fit needs, and the record of how it was prepared."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.genes.prior import Prior
-from phoenix_cli.data.timecourse import Replication, TimeCourse
+from phoenix_cli.data.values.cells import Cells
 from phoenix_cli.data.values.scaling import Scaling
 from phoenix_cli.data.values.transform import Transform
+
+if TYPE_CHECKING:
+    from phoenix_cli.data.experiment.design import Design
+
+Replication = Literal["trajectories", "unpaired", "cells"]
 
 
 @dataclass(frozen=True)
 class Series:
-    """One trajectory as it was read, or all the unpaired samples of one condition."""
+    """The samples of one arm, counted."""
 
     condition: str  # "" where the data has no conditions
-    label: str  # the trajectory's name; "" for unpaired samples
+    label: str  # what else tells the arm from others, such as its perturbation
     times: list[float]
     counts: list[int]  # samples or cells at each time
 
@@ -25,26 +32,37 @@ class Preparation:
     """How the inputs were read. It is stored in the model, so it holds no sample's profile."""
 
     replication: Replication
-    condition: str | None = None
+    condition: str | None = None  # where one condition or lineage was fitted
     notes: list[str] = field(default_factory=list)  # each reading, drop and merge, with its count
     checksums: dict[str, str] = field(default_factory=dict)  # input's role -> SHA-256
     transform: Transform = field(default_factory=Transform)
     dropped: dict[str, list[str]] = field(default_factory=dict)  # reason -> genes
     aliases: dict[str, list[str]] = field(default_factory=dict)  # gene -> its other names
-    design: list[Series] = field(default_factory=list)  # of the fitted condition
+    design: list[Series] = field(default_factory=list)  # of the fitted arms
     conditions: list[str] = field(default_factory=list)  # all that share the genes and scaling
     time_unit: str | None = None  # such as "min", where the input names one
     prior_unsigned: bool = False
     layer: str | None = None  # the matrix that --layer chose
-    bins: int = 0  # the most bins in a series; 0 unless the samples are single cells
+    bins: int = 0  # the most bins in a series; 0 unless cells were binned
+    inputs: list[str] = field(default_factory=list)  # the columns of the inputs
+    factors: list[str] = field(default_factory=list)  # the columns that name the conditions
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """One condition, ready to fit."""
+    """An experiment, ready to fit.
 
-    course: TimeCourse
+    A regulator's position counts through `genes` and then on through `unmeasured`.
+    """
+
+    genes: tuple[str, ...]  # sorted
+    unmeasured: tuple[str, ...]  # sorted
+    experiment: Experiment
+    values: np.ndarray | None  # genes x samples, float32, transformed, NaN where missing
+    cells: Cells | None  # in place of `values`
+    size_factors: np.ndarray  # per sample or cell, float64
     scaling: Scaling
     prior: Prior | None
-    regulators: np.ndarray  # int64 gene positions, ascending
+    regulators: np.ndarray  # int64 positions, ascending
     preparation: Preparation
+    design: "Design"  # the whole sheet as it was read, for `fit --design`

@@ -1,47 +1,121 @@
 """A dataset in words, for the summary and for `fit --dry-run`."""
 
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
 from phoenix_cli.data.dataset import Dataset, Series
+from phoenix_cli.data.experiment import Experiment
+from phoenix_cli.data.experiment.binning import MOST_BINS, assign_bins
+from phoenix_cli.data.experiment.perturbations import perturbation_text
+from phoenix_cli.data.experiment.times import STEADY
 from phoenix_cli.data.wording import count, examples
 
-SERIES_SHOWN = 6
+ARMS_SHOWN = 14
+
+
+def summarise(experiment: Experiment, regulators: Sequence[str], *, cells: bool) -> list[Series]:
+    """The samples at each time of each arm. A long pseudotime is counted in bins."""
+    times = pd.Series(experiment.times)
+    if times.nunique() > (MOST_BINS if cells else 1000):
+        times = times.groupby(assign_bins(experiment.times, None)).transform("mean")
+    summary = []
+    for rows in times.groupby(experiment.arm).indices.values():
+        served = sorted(
+            experiment.conditions[n].name for n in np.flatnonzero(experiment.serves[rows[0]])
+        )
+        perturbed = experiment.perturbations[experiment.perturbation[rows[0]]]
+        doses = zip(experiment.input_names, experiment.inputs[rows[0]], strict=True)
+        parts = [
+            perturbation_text(
+                sorted((regulators[each.regulator], each.mode) for each in perturbed)
+            ),
+            *(f"{name}={dose:g}" for name, dose in doses if dose),
+        ]
+        counts = times.iloc[rows].value_counts().sort_index()
+        condition = served[0] if len(served) == 1 else f"shared start of {examples(served, 6)}"
+        label = ", ".join(filter(None, parts))
+        summary.append(Series(condition, label, counts.index.tolist(), counts.tolist()))
+    return sorted(
+        summary, key=lambda each: (each.times[:1], -len(each.times), each.condition, each.label)
+    )
 
 
 def describe_dataset(dataset: Dataset) -> list[str]:
     """The design as read, the scale, the prior's overlap, and all that was dropped or merged."""
-    course, preparation, prior = dataset.course, dataset.preparation, dataset.prior
-    design, noun = preparation.design, "cell" if preparation.bins else "sample"
-    kind = {
-        "trajectories": f"in {count(len(design), 'trajectory', 'trajectories')}",
-        "unpaired": "as unpaired replicates",
-        "cells": f"in {count(len(design[0].times), 'bin')}",
-    }[course.replication]
-    total = (
-        sum(sum(series.counts) for series in design) if preparation.bins else len(course.samples)
-    )
-    lines = [f"Design: {count(len(course.genes), 'gene')}; {count(total, noun)} {kind}"]
-    lines += [_series_line(series, preparation.time_unit, noun) for series in design[:SERIES_SHOWN]]
-    if len(design) > SERIES_SHOWN:
-        lines.append(f"  and {len(design) - SERIES_SHOWN:,} more")
-    if len(preparation.conditions) > 1:
+    experiment, preparation, prior = dataset.experiment, dataset.preparation, dataset.prior
+    noun = "cell" if dataset.cells else "bin share" if experiment.shares else "sample"
+    sizes = f"{count(len(dataset.genes), 'gene')}; {count(len(experiment.samples), noun)}"
+    lines = [f"Design: {sizes}{_series(dataset)}"]
+    lines += [_arm_line(series, experiment, noun) for series in preparation.design[:ARMS_SHOWN]]
+    if len(preparation.design) > ARMS_SHOWN:
+        lines.append(
+            f"  and {len(preparation.design) - ARMS_SHOWN:,} more; --design FILE lists all"
+        )
+    regulators = dataset.genes + dataset.unmeasured
+    labels = {
+        "Conditions": [each.name for each in experiment.conditions if each.name],
+        "Lineages": experiment.lineage_names,
+        "Perturbations": [
+            perturbation_text((regulators[each.regulator], each.mode) for each in some)
+            for some in experiment.perturbations[1:]
+        ],
+        "Inputs": experiment.input_names,
+        "Trajectories": experiment.trajectory_names if dataset.cells else (),
+        "Replicates": () if experiment.shares else experiment.replicate_names,
+        "Batches": experiment.batch_names,
+    }
+    lines += [
+        f"{what}: {len(names):,} ({examples(sorted(names), 12)})"
+        for what, names in labels.items()
+        if names
+    ]
+    if preparation.condition and len(preparation.conditions) > 1:
         lines.append(
             f"Condition: {preparation.condition}; genes and scaling come from all of "
             f"{examples(preparation.conditions, 8)}"
         )
     lines.append(f"Scale: {preparation.transform.describe()}; --scale overrides this")
+    if dataset.cells and dataset.cells.velocities is not None:
+        known = np.isfinite(dataset.cells.velocities).any(axis=1)
+        lines.append(f"Velocities: for {count(int(known.sum()), 'gene')}")
     if prior is not None:
-        signs = "unsigned" if preparation.prior_unsigned else "signed"
-        sources = count(len(set(prior.sources.tolist())), "source")
+        repressing = np.sum(prior.signs < 0)
+        signs = "unsigned" if preparation.prior_unsigned else f"signed ({repressing:,} repressing)"
+        sources = count(len(np.unique(prior.sources)), "source")
         lines.append(f"Prior: {count(len(prior.sources), 'edge')} from {sources}, {signs}")
-    lines.append(f"Candidate regulators: {len(dataset.regulators):,}")
+    unmeasured = [regulators[n] for n in dataset.regulators if n >= len(dataset.genes)]
+    of_which = f", of which {len(unmeasured):,} unmeasured ({examples(unmeasured)})" * bool(
+        unmeasured
+    )
+    lines.append(f"Candidate regulators: {len(dataset.regulators):,}{of_which}")
     return lines + preparation.notes
 
 
-def _series_line(series: Series, unit: str | None, noun: str) -> str:
-    times = [f"{time:.6g}" if noun == "sample" else f"{time:.3g}" for time in series.times]
+def _series(dataset: Dataset) -> str:
+    experiment = dataset.experiment
+    if dataset.cells or experiment.shares:
+        return ""
+    followed = experiment.trajectory >= 0
+    if not followed.any():
+        return " as unpaired replicates"
+    columns = [experiment.condition, experiment.perturbation, experiment.trajectory]
+    series = np.unique(np.column_stack(columns)[followed & (experiment.condition >= 0)], axis=0)
+    loose = f", and {np.sum(~followed):,} of them not followed through time" * int(
+        not followed.all()
+    )
+    return f" in {count(len(series), 'trajectory', 'trajectories')}{loose}"
+
+
+def _arm_line(series: Series, experiment: Experiment, noun: str) -> str:
+    name = ", ".join(filter(None, [series.condition, series.label]))
+    if not series.times:
+        return f"  {name + ': ' * bool(name)}no times"
+    digits = 3 if noun != "sample" and series.times[-1] < 1000 else 6
+    times = [STEADY if np.isinf(time) else f"{time:.{digits}g}" for time in series.times]
     shown = ", ".join(times if len(times) <= 12 else [*times[:4], "...", times[-1]])
-    line = f"  {series.label + ': ' if series.label else ''}{count(len(times), 'time')} ({shown}"
-    line += f" {unit})" if unit else ")"
+    unit = f" {experiment.time_unit}" * bool(experiment.time_unit and np.isfinite(series.times[-1]))
+    line = f"  {name + ': ' * bool(name)}{count(len(times), 'time')} ({shown}{unit})"
     fewest, most = min(series.counts), max(series.counts)
-    if most > 1:
-        line += f", {f'{fewest:,} to ' * (fewest < most)}{most:,} {noun}s each"
-    return line
+    return line + f", {f'{fewest:,} to ' * (fewest < most)}{most:,} {noun}s each" * (most > 1)

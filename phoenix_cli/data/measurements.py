@@ -1,114 +1,120 @@
-"""From expression and its design to a matrix in canonical order, still on the user's scale."""
+"""From expression and its sheet to an experiment in canonical order, still on the user's scale."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.experiment import conditions
-from phoenix_cli.data.experiment.design import Design, read_design
-from phoenix_cli.data.experiment.series import content_order
+from phoenix_cli.data.experiment import Experiment
+from phoenix_cli.data.experiment.arranging import arrange
+from phoenix_cli.data.experiment.binning import bin_cells
+from phoenix_cli.data.experiment.design import Design
+from phoenix_cli.data.experiment.listing import list_samples
+from phoenix_cli.data.experiment.reading import read_design
 from phoenix_cli.data.experiment.sheet import Sheet
-from phoenix_cli.data.genes.names import date_like
-from phoenix_cli.data.options import InputOptions, Scale
-from phoenix_cli.data.values import cells
-from phoenix_cli.data.values.depth import Places
-from phoenix_cli.data.values.expression import Expression, distinct_genes
+from phoenix_cli.data.genes.names import NameIndex, date_like
+from phoenix_cli.data.options import Scale, SheetOptions
+from phoenix_cli.data.values import survey
+from phoenix_cli.data.values.depth import FEWEST_GENES
+from phoenix_cli.data.values.expression import Expression, Glance
 from phoenix_cli.data.values.transform import LOGGED
-from phoenix_cli.data.wording import tally
+from phoenix_cli.data.wording import count, tally
 
 FAILED_DEPTH = 0.01
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """All conditions. The design's `sample` is a column of `values`."""
+    """All conditions, and all of the expression file's distinct genes."""
 
-    genes: list[str]  # distinct and sorted
-    names: np.ndarray
-    values: np.ndarray  # genes x samples, or x bins of cells
     design: Design
-    condition: str
-    detected: np.ndarray | None = None  # per gene, the cells that express it; None for bulk
-    shares: bool = False
-    bins: int = 0
+    experiment: Experiment
+    regulators: list[str]  # what a perturbation's position counts through
+    glance: Glance
+    samples: np.ndarray  # the positions in the file of the experiment's samples, or of the cells
+    values: np.ndarray | None  # genes x samples or bins; None for cells
+    of_cells: survey.Survey | None = None
+    members: Any = None  # sparse, bins x `samples`
 
-    def places(self) -> Places | None:
-        """Where bulk samples lie in their series. A shared sample counts for one of them."""
-        if self.detected is not None:
-            return None
-        rows = self.design.rows
-        groups = rows.groupby(["condition", "trajectory"])
-        first = rows["time"] == groups["time"].transform("min")
-        series = groups.ngroup().groupby(rows["sample"]).min()
-        return Places(series.to_numpy(), first.groupby(rows["sample"]).all().to_numpy())
+    def per_sample(self, per_cell: np.ndarray) -> np.ndarray:
+        """Each bin's mean of a number that `samples` have; without bins, those numbers."""
+        if self.members is None:
+            return per_cell
+        return self.members @ per_cell / self.members.getnnz(axis=1)
 
 
 def measure(
-    expression: Expression,
-    sheet: Sheet | None,
-    options: InputOptions,
-    scale: Scale,
-    usual_condition: str | None = None,
+    expression: Expression, sheet: Sheet | None, options: SheetOptions, known: NameIndex
 ) -> Measurements:
-    """`usual_condition` is taken if the options name none and the data has it."""
-    design = read_design(expression, sheet, options)
-    if options.condition is None and usual_condition in set(design.rows["condition"]):
-        options = replace(options, condition=usual_condition)
-    design = conditions.without_time_labels(design)
-    design = replace(design, notes=expression.notes + design.notes)
-    if options.bins is None:
-        reason = cells.why_cells(expression, design, expression.some_values())
+    """`known` holds the regulators that may be perturbed."""
+    listing = list_samples(expression, sheet, options)
+    glance = expression.glance(np.unique(listing.rows["sample"]), options.scale)
+    design = read_design(expression, listing, glance, known, options)
+    used, add = np.unique(design.rows["sample"]), glance.scale in LOGGED
+    values = found = None
+    if design.cells:
+        found = survey.survey(expression, used)
+        sums, failed = (
+            found.signatures[used],
+            _shallow(found.totals[used], expression, glance.scale),
+        )
     else:
-        reason = "--bins says so" if options.bins else None
-    if reason:
-        note = f"The samples are taken as single cells, because {reason}; --bins 0 overrides this"
-        return _of_cells(expression, design.with_rows(design.rows, [note]), options, scale)
+        values = expression.merged(expression.values(used), add=add)
+        weights = survey.gene_weights(expression.distinct_genes)
+        sums = survey.signatures(np.nan_to_num(values.T), weights)
+        totals = np.asarray(np.nansum(values, axis=0, dtype=np.float64))
+        failed = np.isnan(values).all(axis=0) | _shallow(totals, expression, glance.scale)
+    if found is not None and failed.any():
+        found = survey.survey(expression, used[~failed])
+    notes = tally("Samples left out as empty or nearly so", design.names[used[failed]])
+    design = design.of_samples(used[~failed], notes)
+    design = replace(design, notes=notes_on_genes(expression, glance.scale) + design.notes)
 
-    design = conditions.share_start(design, expression.samples)
-    condition = conditions.choose_condition(design, options.condition)
-    used = design.rows["sample"].unique()
-    genes, values, notes = merged_genes(expression, expression.values(used), scale)
-    failed = _failed(values, scale)
-    notes += tally("Samples left out as empty or nearly so", expression.samples[used[failed]])
-    order = content_order(values)
-    order = order[~failed[order]]
-    rows = design.rows.assign(sample=pd.Index(used[order]).get_indexer(design.rows["sample"]))
-    design = design.with_rows(rows[rows["sample"] >= 0], notes)
-    conditions.choose_condition(design, condition or None)  # its samples may all have failed
-    return Measurements(genes, expression.samples[used[order]], values[:, order], design, condition)
+    perturbed = {name for named in design.perturbations.values() for name, _ in named}
+    regulators = [*known.genes, *sorted(perturbed.difference(known.genes))]
+    ranks = pd.Series(survey.content_ranks(sums[~failed]), used[~failed])
+    positions = {name: position for position, name in enumerate(regulators)}
+    experiment, samples = arrange(design, ranks, positions)
+    if values is not None:
+        values = values[:, np.searchsorted(used, samples)]
+    measured = Measurements(design, experiment, regulators, glance, samples, values, found)
+    return _binned(measured, expression, options.bins) if options.bins else measured
 
 
-def merged_genes(
-    expression: Expression, values: np.ndarray, scale: Scale
-) -> tuple[list[str], np.ndarray, list[str]]:
-    """The distinct genes in order, their values, and notes on their names."""
-    genes, values = distinct_genes(expression.genes, values, add=scale in LOGGED)
+def notes_on_genes(expression: Expression, scale: Scale) -> list[str]:
     repeated = set(expression.genes[pd.Index(expression.genes).duplicated()])
     rule = "summed" if scale in LOGGED else "averaged"
     notes = tally(f"Genes on several rows, which were {rule}", repeated)
-    return genes, values, notes + date_like(genes)
+    return expression.notes + notes + date_like(expression.distinct_genes)
 
 
-def _of_cells(
-    expression: Expression, design: Design, options: InputOptions, scale: Scale
-) -> Measurements:
-    design = conditions.trajectories_as_conditions(design, options.condition)
-    design = conditions.share_trunk(cells.with_donors(design), expression.samples)
-    condition = conditions.choose_condition(design, options.condition)
-    binned = cells.bin_cells(expression, design, options.bins)
-    genes, values, notes = merged_genes(expression, binned.values, scale)
-    detected = distinct_genes(expression.genes, binned.detected[:, None], add=True)[1][:, 0]
-    design = binned.design.with_rows(binned.design.rows, notes)
-    return Measurements(
-        genes, binned.names, values, design, condition, detected, binned.shares, binned.bins
+def _shallow(totals: np.ndarray, expression: Expression, scale: Scale) -> np.ndarray:
+    """Libraries with under 1% of the usual depth. A few genes may well be that low."""
+    judged = scale in LOGGED and len(expression.genes) >= FEWEST_GENES
+    return (totals < FAILED_DEPTH * np.median(totals)) & judged
+
+
+def _binned(cells: Measurements, expression: Expression, wanted: int) -> Measurements:
+    from scipy import sparse
+
+    experiment, members = bin_cells(cells.experiment, wanted)
+    shape = (members.shape[0], len(expression.samples))
+    in_file = sparse.csr_matrix(
+        (members.data, cells.samples[members.indices], members.indptr), shape
     )
-
-
-def _failed(values: np.ndarray, scale: Scale) -> np.ndarray:
-    """Samples with no value at all, and libraries with under 1% of the usual depth."""
-    blank = np.isnan(values).all(axis=0)
-    if scale not in LOGGED or blank.all():
-        return blank
-    totals = np.asarray(np.nansum(values, axis=0, dtype=np.float64))
-    return blank | (totals < FAILED_DEPTH * np.median(totals[~blank]))
+    means = survey.group_means(expression, in_file)
+    sizes = members.getnnz(axis=1)
+    note = (
+        f"{count(len(cells.samples), 'cell')} were averaged in {count(len(sizes), 'group')} of "
+        f"{sizes.min():,} to {sizes.max():,}"
+        + ": shares of each bin, which are no biological replicates"
+        * experiment.shares
+    )
+    return replace(
+        cells,
+        design=replace(cells.design, notes=[*cells.design.notes, note]),
+        experiment=experiment,
+        values=expression.merged(means, add=cells.glance.scale in LOGGED),
+        members=members,
+    )

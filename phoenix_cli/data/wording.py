@@ -18,7 +18,7 @@ def examples(names: Iterable[object], limit: int = 4) -> str:
     return ", ".join(shown[:limit] + ["..."] * (len(first) > limit)) or "none"
 
 
-def tally(what: str, names: Iterable[object]) -> list[str]:
+def tally(what: str, names: Iterable[object], limit: int = 4) -> list[str]:
     """A note with the number of names and some of them, or no note if there are none."""
     ordered = sorted(map(str, names))
-    return [f"{what}: {len(ordered):,} ({examples(ordered)})"] if ordered else []
+    return [f"{what}: {len(ordered):,} ({examples(ordered, limit)})"] if ordered else []

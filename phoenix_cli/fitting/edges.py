@@ -17,7 +17,7 @@ from phoenix_cli.core.regression import (
 )
 from phoenix_cli.core.selection import Beliefs, Posterior, covariate_fits, sample_posterior
 from phoenix_cli.core.series import Series
-from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.fitting.plain import PlainDataset
 from phoenix_cli.scoring.regulons import confidences_of
 
 PRIOR_WEIGHTS = (0.0, 0.1, 0.5, 0.9)
@@ -38,7 +38,7 @@ class Candidates:
     confidences: Tensor  # around 1
 
     @classmethod
-    def of(cls, dataset: Dataset, device: torch.device) -> "Candidates":
+    def of(cls, dataset: PlainDataset, device: torch.device) -> "Candidates":
         prior = dataset.prior
         keys, signs, confidences = np.empty(0, np.int64), np.empty(0), np.empty(0)
         if prior is not None:

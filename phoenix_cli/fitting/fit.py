@@ -9,8 +9,8 @@ import torch
 from phoenix_cli.core.series import Series
 from phoenix_cli.core.tensors import map_tensors
 from phoenix_cli.core.training import REVIEW_EVERY
-from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.fitting.edges import Candidates
+from phoenix_cli.fitting.plain import PlainDataset
 from phoenix_cli.fitting.recipe import Recipe
 from phoenix_cli.fitting.refit import refit, weigh_edges
 from phoenix_cli.fitting.split import Chains, chains, hold_out, member_groups, to_series
@@ -27,7 +27,7 @@ CPU = torch.device("cpu")
 
 
 def fit_model(
-    dataset: Dataset,
+    dataset: PlainDataset,
     settings: Settings,
     *,
     device: torch.device = CPU,
@@ -71,7 +71,7 @@ class _Job:
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: PlainDataset,
         settings: Settings,
         device: torch.device,
         state: FitState,

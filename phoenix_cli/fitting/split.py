@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from phoenix_cli.core.series import Series
-from phoenix_cli.data.dataset import Dataset
-from phoenix_cli.data.timecourse import TimeCourse
+from phoenix_cli.core.timecourse import TimeCourse
 from phoenix_cli.data.values.scaling import CENTRE
 from phoenix_cli.errors import InputError
+from phoenix_cli.fitting.plain import PlainDataset
 
 HELD_OUT_SHARE = 0.2
 LONGEST_BLOCK = 9
@@ -112,7 +112,7 @@ def _usable_series(course: TimeCourse) -> np.ndarray:
     return np.flatnonzero(np.bincount(course.series) > 1)
 
 
-def to_series(dataset: Dataset, runs: Chains, device: torch.device) -> Series:
+def to_series(dataset: PlainDataset, runs: Chains, device: torch.device) -> Series:
     """Scale the chains' samples. Gaps are filled from the same samples only, so nothing leaks."""
     course, samples = dataset.course, np.concatenate(runs)
     states = dataset.scaling.to_state(course.values[:, samples]).astype(np.float32)

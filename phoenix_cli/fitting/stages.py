@@ -11,8 +11,8 @@ from phoenix_cli.core.losses import PriorMatrix
 from phoenix_cli.core.parameters import Parameters, with_free_units, with_principal_units
 from phoenix_cli.core.series import Series
 from phoenix_cli.core.training import Lesson, train
-from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.fitting.edges import Candidates, EdgeSearch
+from phoenix_cli.fitting.plain import PlainDataset
 from phoenix_cli.scoring.regulons import confidences_of
 
 MOST_PRINCIPAL_UNITS = 16
@@ -48,7 +48,7 @@ class Stage:
 class Trainer:
     """Runs stages on one set of samples."""
 
-    dataset: Dataset
+    dataset: PlainDataset
     series: Series
     candidates: Candidates
     seed: int

@@ -2,9 +2,10 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,15 @@ from phoenix_cli.io.source import is_path, label_of, opened
 NAME_COLUMNS = {column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS)}
 
 
+@dataclass(frozen=True)
+class _Parts:
+    """Each is read when it is called."""
+
+    matrices: Mapping[str, Callable[[], Any]]  # a matrix and its table of genes
+    obs: Callable[[], pd.DataFrame]
+    obsm: Callable[[], dict[str, Any]]
+
+
 def is_anndata(source: Source, role: str) -> bool:
     if not is_path(source):
         return type(source).__name__ == "AnnData"
@@ -32,69 +42,102 @@ def is_anndata(source: Source, role: str) -> bool:
 
 
 @contextmanager
-def open_anndata(source: Source, role: str, layer: str | None) -> Iterator[Expression]:
+def open_anndata(
+    source: Source, role: str, layer: str | None, velocity_layer: str | None
+) -> Iterator[Expression]:
     label = label_of(source, role)
     if not is_path(source):
-        yield _from_object(source, label, layer or "X")
+        expression = _with_velocities(label, _parts_of_object(source), layer, velocity_layer)
+        yield replace(expression, checksum=_digest(expression))
         return
     import h5py
+    import hdf5plugin  # noqa: F401  (it registers zstd and the other filters that anndata offers)
 
-    try:
-        with h5py.File(source, "r") as file:
-            expression = _from_file(file, label, layer or "X")
-            with opened(source, role) as stream:
-                checksum = hashlib.file_digest(stream, "sha256").hexdigest()
-            yield replace(expression, checksum=checksum)
-    except OSError as error:
-        raise InputError(f"{label} is a damaged h5ad file ({error}). Copy it again.") from error
+    # Through a Python file, HDF5 takes no lock, so a notebook may keep the file open meanwhile.
+    with opened(source, role) as stream:
+        checksum = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+        try:
+            with h5py.File(stream, "r") as file:
+                parts = _parts_of_file(file, source, label)
+                yield replace(
+                    _with_velocities(label, parts, layer, velocity_layer), checksum=checksum
+                )
+        except OSError as error:
+            raise InputError(
+                f"{label} is a damaged h5ad file, or is still being written ({error})."
+            ) from error
 
 
-def _from_file(file: Any, label: str, layer: str) -> Expression:
+def _parts_of_file(file: Any, path: Source, label: str) -> _Parts:
+    import anndata
     import h5py
-    from anndata.io import read_elem, sparse_dataset
 
     if "obs" not in file or "var" not in file:
         raise InputError(
             f"{label} is an HDF5 file but not AnnData: it holds {examples(file, 8)}. Convert it to "
             "h5ad, with each cell's time or pseudotime in obs."
         )
+
+    def read(name: str) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # remarks on anndata's earlier versions
+            return anndata.io.read_elem(file[name]) if name in file else {}
+
+    def matrix(name: str, var: str) -> tuple[Any, pd.DataFrame]:
+        with warnings.catch_warnings(action="ignore"):
+            stored = file[name]
+            stored = (
+                stored if isinstance(stored, h5py.Dataset) else anndata.io.sparse_dataset(stored)
+            )
+        _check_size(label, stored)
+        return stored, _frame(read(var))
+
+    if isinstance(file["obs"], h5py.Dataset):  # before anndata 0.7; only this reader decodes it
+        with warnings.catch_warnings(action="ignore"):
+            return _parts_of_object(anndata.read_h5ad(path))
     paths = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in file.get("layers", ())}
-    held = [name for name, path in paths.items() if path in file]
-    layer = _choose_layer(label, layer, held)
-    stored = file[paths[layer]]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # anndata's remarks on files from its earlier versions
-        matrix = stored if isinstance(stored, h5py.Dataset) else sparse_dataset(stored)
-        _check_size(label, matrix)
-        obs = pd.DataFrame(read_elem(file["obs"]))
-        var = pd.DataFrame(read_elem(file["raw/var" if paths[layer] == "raw/X" else "var"]))
-    return _expression(label, matrix, obs, var, layer, held)
+    matrices = {
+        name: partial(matrix, path, "raw/var" if path == "raw/X" else "var")
+        for name, path in paths.items()
+        if path in file
+    }
+    return _Parts(matrices, lambda: _frame(read("obs")), lambda: dict(read("obsm")))
 
 
-def _from_object(data: Any, label: str, layer: str) -> Expression:
-    matrices = {"X": data.X, "raw": None if data.raw is None else data.raw.X}
-    held = [name for name, matrix in matrices.items() if matrix is not None]
-    held += [name for name in data.layers if name is not None]
-    layer = _choose_layer(label, layer, held)
-    matrix = matrices[layer] if layer in matrices else data.layers[layer]
-    _check_size(label, matrix)
-    var = data.raw.var if layer == "raw" else data.var
-    expression = _expression(label, matrix, data.obs, var, layer, held)
+def _frame(element: Any) -> pd.DataFrame:
+    """SeuratDisk leaves a table unmarked, so that anndata returns its columns."""
+    frame = pd.DataFrame(element)
+    unnamed = isinstance(element, dict) and "_index" in frame
+    return frame.set_index("_index") if unnamed else frame
+
+
+def _parts_of_object(data: Any) -> _Parts:
+    held = {
+        "X": (data.X, data.var),
+        "raw": (data.raw.X, data.raw.var) if data.raw else (None, None),
+    }
+    held |= {name: (data.layers[name], data.var) for name in data.layers if name is not None}
+    matrices = {name: partial(tuple, pair) for name, pair in held.items() if pair[0] is not None}
+    return _Parts(matrices, lambda: data.obs, lambda: dict(data.obsm))
+
+
+def _digest(expression: Expression) -> str:
     digest = hashlib.sha256(expression.annotations.to_csv().encode())
     digest.update("\t".join(expression.genes).encode())
     for *_, block in expression.blocks():
-        parts = [block] if isinstance(block, np.ndarray) else [block.data, block.indices]
-        for part in parts:
+        for part in [block] if isinstance(block, np.ndarray) else [block.data, block.indices]:
             digest.update(part.tobytes())
-    return replace(expression, checksum=digest.hexdigest())
+    return digest.hexdigest()
 
 
-def _choose_layer(label: str, layer: str, held: list[str]) -> str:
-    if layer not in held:
-        raise InputError(
-            f"{label} has no matrix '{layer}'. It holds {examples(held, 20)}: choose with --layer."
-        )
-    return layer
+def _with_velocities(
+    label: str, parts: _Parts, layer: str | None, velocity_layer: str | None
+) -> Expression:
+    expression = _expression(label, parts, layer or "X", "--layer")
+    if velocity_layer is None:
+        return expression
+    return replace(
+        expression, velocities=_expression(label, parts, velocity_layer, "--velocity-layer")
+    )
 
 
 def _check_size(label: str, matrix: Any) -> None:
@@ -104,9 +147,15 @@ def _check_size(label: str, matrix: Any) -> None:
     check_limit(label, matrix.shape[1], "genes")
 
 
-def _expression(
-    label: str, matrix: Any, obs: pd.DataFrame, var: pd.DataFrame, layer: str, held: list[str]
-) -> Expression:
+def _expression(label: str, parts: _Parts, layer: str, option: str) -> Expression:
+    held = list(parts.matrices)
+    if layer not in held:
+        raise InputError(
+            f"{label} has no matrix '{layer}'. It holds {examples(held, 20)}: choose with {option}."
+        )
+    matrix, var = parts.matrices[layer]()
+    _check_size(label, matrix)
+    obs = parts.obs()
     genes, samples = (frame.index.astype(str).to_numpy(dtype=object) for frame in (var, obs))
     other_names = [
         (gene, name)
@@ -119,4 +168,6 @@ def _expression(
     if others := [name for name in held if name != layer]:
         note += f"; --layer picks another ({examples(others, 20)})"
     annotations = obs.reset_index(drop=True).rename(columns=str)
-    return Expression(label, genes, samples, matrix, "", annotations, other_names, [note], True)
+    return Expression(
+        label, genes, samples, matrix, "", annotations, other_names, [note], True, parts.obsm
+    )

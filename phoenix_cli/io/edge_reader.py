@@ -1,5 +1,7 @@
-"""Networks in the layouts that other tools write: lists, SIF and matrices."""
+"""Networks in the layouts that other tools write: lists, SIF, regulons and matrices."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,47 +10,71 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from phoenix_cli.data.genes.edges import Edges
-from phoenix_cli.data.genes.names import MISSING, column_key
+from phoenix_cli.data.genes.names import NameIndex, column_key
 from phoenix_cli.data.limits import check_limit
 from phoenix_cli.data.options import Direction, Source
-from phoenix_cli.data.wording import examples
+from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.header import NUMBER
-from phoenix_cli.io.tables import Table, read_table
-
-SOURCES = (
-    "source_genesymbol", "source", "tf", "regulator", "gene1", "from", "source_gene",
-    "transcription_factor", "tf_name", "tf_symbol", "regulatory_gene", "factor",
-)  # fmt: skip
-TARGETS = (
-    "target_genesymbol", "target", "gene2", "to", "target_gene", "target_name", "target_symbol",
-    "gene", "tg",
-)  # fmt: skip
-SCORES = ("score", "edge_weight", "importance")
-WEIGHTS = ("weight", *SCORES)
-SIGNS = ("mor", "sign", "type", "mode", "mode_of_regulation", "regulation", "effect", "interaction")
-NOT_WEIGHTS = ("pmid", "pmids", "pubmed", "reference", "references", "pvalue", "padj", "fdr", "id")
-
-_WORDS = {
-    1: "+ ac act activation activates activate activator activating up positive induces -> "
-    "stimulation stimulates",
-    -1: "- \u2212 re rep repression represses repress repressor repressing inhibition inhibits "
-    "inhibit inhibitor inh down negative -|",
-    0: "? +- +/- unknown dual both pd pp regulates regulation",
-}
-SIGN_OF = {word: sign for sign, words in _WORDS.items() for word in words.split()}
+from phoenix_cli.io import edge_columns
+from phoenix_cli.io.edge_columns import FLAGS, SCORES, SIGN_OF, holds_numbers, side_of
+from phoenix_cli.io.gene_reader import sets_of_content
+from phoenix_cli.io.source import Content, as_utf8, is_path, read_content
+from phoenix_cli.io.tables import Table, read_table, table_of_content, table_of_frame
 
 
-def read_edges(source: Source, role: str, direction: Direction | None = None) -> Edges:
-    table = read_table(source, role)
+def read_network(source: Source, role: str) -> Table:
+    """A list of edges or a matrix, whose columns `edges_of` then understands."""
+    if not is_path(source):
+        return read_table(source, role)
+    content = read_content(source, role, "edges")
+    if b"TargetGenes" in content.data[:1000] and b"[(" in content.data:
+        return _of_pairs(content, _pyscenic_regulons(content))
+    table = (
+        None
+        if re.search(r"(?i)\.gm[tx](\.gz)?$", str(source))
+        else table_of_content(content, "edges", ragged=True)
+    )
+    if table is None or _lists_regulons(table):
+        sets = sets_of_content(content).items()
+        return _of_pairs(content, [(name, gene, "") for name, genes in sets for gene in genes])
+    return table
+
+
+def edges_of(
+    table: Table,
+    role: str,
+    index: NameIndex | None = None,
+    columns: str | Sequence[str] | None = None,
+    direction: Direction | None = None,
+    option: str = "--prior-columns",
+    *,
+    ranked: bool = False,
+) -> Edges:
+    """`index` has the measured genes, and `option` is the one that gives `columns`."""
     if len(table.header) < 2:
         raise InputError(
             f"{table.label} has one column ({examples([*table.header, *table.text(0)[:3]])}). "
             "A network needs a source and a target on each row. A list of regulators goes to "
             "--regulators."
         )
-    is_matrix = _is_matrix(table)
-    frame, notes = _from_matrix(table, direction) if is_matrix else _from_list(table)
+    is_matrix = columns is None and _is_matrix(table)
+    if is_matrix:
+        frame, notes = _from_matrix(table, direction)
+    else:
+        check_limit(table.label, len(table), "edges")
+        by_name = columns is not None and not re.fullmatch(r"[\d,\s()\[\]']+", str(columns))
+        table = table if by_name or edge_columns.has_header(table) else table.headerless()
+        if not len(table):
+            raise InputError(f"{table.label} has a header and no edges.")
+        if columns is None:
+            table = _from_sif(table) if _is_sif(table) else table
+            chosen = edge_columns.find_columns(table, index, option, ranked=ranked)
+        else:
+            chosen = edge_columns.named_columns(table, columns, option)
+        frame, notes = _from_list(table, chosen, by_flags=columns is None)
+        if len(table.header) > 3 and not ranked:
+            used = [table.title(column) for column in vars(chosen).values() if column is not None]
+            notes.append(f"read from the columns {', '.join(used)}; {option} overrides this")
     if direction == "reverse":
         frame["source"], frame["target"] = frame["target"], frame["source"]
     named = (frame["source"] != "") & (frame["target"] != "")
@@ -61,80 +87,97 @@ def read_edges(source: Source, role: str, direction: Direction | None = None) ->
         names = frame[side].cat.remove_unused_categories()
         frame[side] = names.cat.reorder_categories(sorted(names.cat.categories))
     notes = [f"{role.capitalize()}: {note}" for note in table.notes + notes]
-    return Edges(table.label, frame, is_matrix or direction is not None, table.checksum, notes)
+    settled = is_matrix or direction is not None or columns is not None
+    return Edges(table.label, frame, settled, table.checksum, notes)
 
 
-def _from_list(table: Table) -> tuple[pd.DataFrame, list[str]]:
-    source, target = table.find(SOURCES), table.find(TARGETS)
-    # Simulated networks do have genes called Gene1 and TF: a header's names are in no other row.
-    named = source is not None and target is not None and not _first_row_is_edge(table)
-    if not named:
-        table = _by_position(table)
-        source, target = 0, 1
-    assert source is not None and target is not None
-    check_limit(table.label, len(table), "edges")
-    weight, sign = table.find(WEIGHTS), table.find(SIGNS)
-    others = [column for column in range(len(table.header)) if column not in (source, target)]
-    if weight is None and sign is None and others and (not named or len(others) == 1):
-        weight = None if column_key(table.header[others[0]]) in NOT_WEIGHTS else others[0]
-
+def _from_list(
+    table: Table, chosen: edge_columns.Columns, *, by_flags: bool
+) -> tuple[pd.DataFrame, list[str]]:
     weights, signs, notes = np.ones(len(table)), np.ones(len(table), dtype=np.int8), []
-    for column in (weight, sign):
-        if column is None:
-            continue
-        if (read := _weights(table, column)) is None:
-            words = examples(pc.unique(table.cells(column)).to_pylist())
-            notes.append(f"column {column + 1} ({words}) holds neither weights nor signs")
-        else:
-            signs = signs * read[1] if column == weight or (signs >= 0).all() else signs
-            weights = np.abs(weights * read[0])
+    for column in (chosen.weight, chosen.sign):
+        if column is not None:
+            sizes, found = _weights(table, column)
+            signs = signs * found if column == chosen.weight or (signs >= 0).all() else signs
+            # Beside a weight, a sign of 0 is only unknown.
+            if column == chosen.weight or chosen.weight is None:
+                weights = np.abs(sizes)
+    if by_flags and chosen.sign is None and (flagged := _flagged_signs(table)) is not None:
+        signs, notes = flagged, ["signs were read from its flags for stimulation and inhibition"]
     frame = {
-        "source": _categories(table.cells(source)),
-        "target": _categories(table.cells(target)),
+        "source": _categories(table.cells(chosen.source)),
+        "target": _categories(table.cells(chosen.target)),
         "weight": np.where(signs < 0, -weights, weights),
         "sign": signs,
     }
-    score = table.find(SCORES)
+    others = [c for c in range(len(table.header)) if c not in (chosen.source, chosen.target)]
+    score = table.select(others).find(SCORES)
     for column in others:
-        name = "score" if column == score else table.header[column].lower()
-        if name and name not in frame:
+        name = table.title(column).lower()
+        if name not in frame:
             frame[name] = _extra(table, column)
-    return pd.DataFrame(frame), notes
+        if score is not None and column == others[score] and holds_numbers(table, column):
+            frame["score"] = frame[name]
+    unused = [table.title(c) for c in others if c not in (chosen.weight, chosen.sign)]
+    return pd.DataFrame(frame), notes + tally("columns not used", unused * (len(table.header) == 3))
 
 
-def _first_row_is_edge(table: Table) -> bool:
-    if any(_is_weight(name) for name in table.header[2:3]):
-        return True
-    return len(table.header) == 2 and any(
-        pc.any(pc.equal(table.cells(column), name)).as_py()
-        for column in (0, 1)
-        for name in table.header
+def _flagged_signs(table: Table) -> np.ndarray | None:
+    """OmniPath's flags. Where a row has both or neither, its consensus decides."""
+    signs = None
+    for names in FLAGS:
+        up, down = (table.find([name]) for name in names)
+        if up is not None and down is not None:
+            found = (_weights(table, up)[1] - _weights(table, down)[1]).astype(np.int8)
+            signs = found if signs is None else np.where(signs == 0, found, signs)
+    return signs
+
+
+def _pyscenic_regulons(content: Content) -> list[tuple[str, str, str]]:
+    """`pyscenic ctx` writes a row per motif, with its targets as a Python list of pairs."""
+    return [
+        (re.split(r"[,;\t]", line)[0].strip('"'), gene, "-" if "repressing" in line else "+")
+        for line in as_utf8(content).decode().splitlines()
+        for gene in re.findall(r"\((?:np\.str_\()?'([^']+)'\)?, ", line)
+    ]
+
+
+def _lists_regulons(table: Table) -> bool:
+    """Rows of uneven length with a regulator and then its targets, as in a GMT file."""
+    width = len(table.header)
+    if (
+        width < 5
+        or not table.separator
+        or any(map(side_of, table.header))
+        or _is_sif(table.headerless())
+    ):
+        return False
+    uneven = "" in table.header or "" in table.text(width - 1)
+    return uneven and not any(edge_columns.holds_weights(table, column) for column in (2, 3))
+
+
+def _of_pairs(content: Content, rows: list[tuple[str, str, str]]) -> Table:
+    frame = pd.DataFrame(rows, columns=["source", "target", "sign"])
+    marks = frame["source"].str.extract(r"^(.+?) ?\(([+-])\)$")  # pySCENIC's names, such as MYC(+)
+    frame = frame.assign(
+        source=marks[0].fillna(frame["source"]), sign=marks[1].fillna(frame["sign"])
+    )
+    table = table_of_frame(
+        frame if frame["sign"].any() else frame.drop(columns="sign"), content.label
+    )
+    return replace(
+        table, checksum=content.checksum, notes=["read as a list of targets per regulator"]
     )
 
 
-def _by_position(table: Table) -> Table:
-    """Put source, target and weight first in a table whose header does not name them."""
-    third = table.header[2] if len(table.header) > 2 else ""
-    weights_below = third and len(table) and _weights(table, 2) is not None
-    has_header = weights_below and not _is_weight(third) and third.lower() not in MISSING
-    has_header = has_header and not pc.any(pc.equal(table.cells(0), table.header[0])).as_py()
-    if table.separator and not has_header:
-        table = table.headerless()
-    return _from_sif(table) if _is_sif(table) else table
-
-
-def _is_weight(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) or (cell.lower() in SIGN_OF and cell.lower() not in SIGNS)
-
-
 def _is_sif(table: Table) -> bool:
-    if len(table.header) < 3:
+    if len(table.header) < 3 or side_of(table.header[1]):
         return False
     relations = {word.lower() for word in pc.unique(table.cells(1)).to_pylist()} - {""}
     if relations <= SIGN_OF.keys() or ".sif" in table.label.lower():
-        return True
-    few = len(relations) < min(6, pc.count_distinct(table.cells(2)).as_py())
-    return few and _weights(table, 2) is None
+        return not any(table.header)
+    few = len(relations) < min(6, pc.count_distinct(table.cells(2)).as_py(), len(table) / 2)
+    return few and not any(table.header) and not edge_columns.holds_weights(table, 2)
 
 
 def _from_sif(table: Table) -> Table:
@@ -150,13 +193,16 @@ def _from_sif(table: Table) -> Table:
     return replace(table, header=["source", "target", "sign"], columns=columns)
 
 
-def _weights(table: Table, column: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each row's weight and sign, or None if the column holds other text."""
-    if pa.types.is_boolean(table.columns[column].type) or not _holds_weights(table, column):
+def _weights(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weight and sign, from numbers or from words."""
+    if not holds_numbers(table, column):
         words = _categories(pc.utf8_lower(table.cells(column)))
         known = {**SIGN_OF, "1": 1, "+1": 1, "-1": -1, "true": 1, "false": 0}
         if not known.keys() & set(words.categories):
-            return None
+            raise InputError(
+                f"{table.label} has neither weights nor signs in the column "
+                f"{table.title(column)}: it holds {examples(words.categories)}."
+            )
         signs = np.array([known.get(word, 0) for word in words.categories], dtype=np.int8)
         return np.asarray(~words.isin(["false", "0"]), dtype=float), signs[words.codes]
     weights = table.numbers(column)
@@ -164,14 +210,6 @@ def _weights(table: Table, column: int) -> tuple[np.ndarray, np.ndarray] | None:
         row = np.argmax(np.isinf(weights)) + 1
         raise InputError(f"{table.label}, row {row}, has an infinite weight. Give a finite one.")
     return np.nan_to_num(weights, nan=1.0), np.sign(np.nan_to_num(weights)).astype(np.int8)
-
-
-def _holds_weights(table: Table, column: int) -> bool:
-    """A lone minus is a missing value among numbers, and a sign elsewhere."""
-    if not pa.types.is_string(table.columns[column].type):
-        return True
-    digits = pc.match_substring_regex(table.columns[column], r"\d")
-    return table.is_numeric(column) and bool(pc.any(digits).as_py())
 
 
 def _extra(table: Table, column: int) -> np.ndarray | pd.Categorical:
@@ -196,11 +234,15 @@ def _is_matrix(table: Table) -> bool:
     width = len(table.header)
     if width < 3 or not len(table) or not all(map(table.is_numeric, range(1, min(width, 20)))):
         return False
-    if table.find(SOURCES) not in (None, 0) or table.find(TARGETS) not in (None, 0):
+    if table.find(["source", "target", "tf", "regulator", "gene", "gene2"]) not in (None, 0):
         return False
     # A list of numeric IDs has no header, or repeats its sources.
     distinct = pc.count_distinct(table.cells(0)).as_py() == len(table)
-    return width > 4 or not table.header[0] or (distinct and not _is_weight(table.header[2]))
+    return (
+        width > 4
+        or not table.header[0]
+        or (distinct and not edge_columns.is_weight(table.header[2]))
+    )
 
 
 def _from_matrix(table: Table, direction: Direction | None) -> tuple[pd.DataFrame, list[str]]:

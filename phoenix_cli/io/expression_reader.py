@@ -1,6 +1,7 @@
 """Expression tables in the layouts that counting tools, archives and spreadsheets write."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from phoenix_cli.data.experiment.columns import annotation_columns, time_columns
 from phoenix_cli.data.experiment.sample_names import name_holds_time
+from phoenix_cli.data.experiment.timing import time_columns
 from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.options import InputOptions, Source
+from phoenix_cli.data.options import MatrixOptions, Source
 from phoenix_cli.data.values.expression import GENE_COLUMNS, SUMMARY_ROW, Expression
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
@@ -28,6 +29,7 @@ from phoenix_cli.io.orientation import (
     check_is_expression,
     genes_in_columns,
 )
+from phoenix_cli.io.source import label_of
 from phoenix_cli.io.tables import Table, read_table
 
 ROLE = "expression file"
@@ -35,35 +37,50 @@ ABOUT_GENES = re.compile(
     r"(gene|effective|transcript|exon)?length|chr|chrom|chromosome|strand|description|"
     r"entrez(gene)?(id)?|gc(content)?|gweight|totals?"
 )
+# Whole names, since a fly has genes called arm and run. Columns of text are never genes anyway.
+ABOUT_SAMPLES = (
+    "trajectory", "series", "donor", "donor_id", "patient", "patient_id", "individual", "condition",
+    "lineage", "branch", "treatment", "genotype", "strain", "group", "dose", "perturbation",
+    "replicate", "batch",
+)  # fmt: skip
 VALUES_AT_ONCE = 1 << 22
 
 
 @contextmanager
-def open_expression(source: Source, options: InputOptions, clues: Clues) -> Iterator[Expression]:
+def open_expression(
+    source: Source, options: MatrixOptions, clues: Clues, velocity_layer: str | None = None
+) -> Iterator[Expression]:
     """An h5ad file's matrix stays on disk, and can be read until the context ends."""
     if anndata_reader.is_anndata(source, ROLE):
-        with anndata_reader.open_anndata(source, ROLE, options.layer) as expression:
+        with anndata_reader.open_anndata(source, ROLE, options.layer, velocity_layer) as expression:
             yield expression
         return
+    if options.layer not in (None, "X") or velocity_layer:
+        raise InputError(f"{label_of(source, ROLE)} is a table, and only h5ad files have layers.")
     if isinstance(source, pd.DataFrame) and _index_holds_names(source):
         source = source.rename_axis(str(source.index.name or ""))
     # No name holds the table, so that its text is freed before the caller's work starts.
-    yield _from_table(read_table(source, ROLE, ragged=False), options, clues)
+    yield _from_table(read_table(source, ROLE, "samples or cells", ragged=False), options, clues)
 
 
 def _index_holds_names(frame: pd.DataFrame) -> bool:
     """Numeric IDs in the index are names, unless a column names the rows."""
     first = column_key(str(frame.columns[0])) if frame.shape[1] else ""
     named = first in GENE_CORNERS or first in SAMPLE_CORNERS or time_columns([first])
-    return not named and all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+    return (
+        not named
+        and frame.index.nlevels == 1
+        and all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+    )
 
 
-def _from_table(table: Table, options: InputOptions, clues: Clues) -> Expression:
-    if options.layer not in (None, "X"):
-        raise InputError(f"{table.label} is a table, and --layer applies only to h5ad files.")
+def _from_table(table: Table, options: MatrixOptions, clues: Clues) -> Expression:
     check_is_expression(table, clues)
-    axis = options.genes_in or ("columns" if genes_in_columns(table, options, clues) else "rows")
-    expression = _by_columns(table, options) if axis == "columns" else _by_rows(table, clues)
+    axis = options.genes_in or ("columns" if genes_in_columns(table, clues) else "rows")
+    rows, columns = len(table), len(table.header) - 1
+    check_limit(table.label, rows if axis == "rows" else columns, "genes")
+    check_limit(table.label, columns if axis == "rows" else rows, "samples or cells")
+    expression = _by_columns(table, clues) if axis == "columns" else _by_rows(table, clues)
     return replace(expression, notes=table.notes + expression.notes)
 
 
@@ -111,9 +128,14 @@ def _by_rows(table: Table, clues: Clues) -> Expression:
     )
 
 
-def _by_columns(table: Table, options: InputOptions) -> Expression:
-    about = annotation_columns(table.header, options)
-    names = table.find([options.sample_column or "sample", *SAMPLE_CORNERS])
+def _by_columns(table: Table, clues: Clues) -> Expression:
+    keys = {
+        column_key(name) for name in (*ABOUT_SAMPLES, *clues.columns, *time_columns(table.header))
+    }
+    about = [column for column, name in enumerate(table.header) if column_key(name) in keys]
+    names = table.find(
+        [clues.sample_column, *SAMPLE_CORNERS] if clues.sample_column else SAMPLE_CORNERS
+    )
     if names is None and 0 not in about:
         names = 0
     about += [c for c in range(len(table.header)) if c not in about and not table.is_numeric(c)]
@@ -150,9 +172,6 @@ def _matrix(
             f"{examples(table.header, 8)}. A sample sheet goes to --samples, and a network to "
             "--prior."
         )
-    sizes = (len(rows), len(names)) if cell.startswith("gene {row}") else (len(names), len(rows))
-    check_limit(table.label, sizes[0], "genes")
-    check_limit(table.label, sizes[1], "samples or cells")
     matrix = np.empty((len(columns), len(rows)), dtype=np.float32)
     step = max(1, VALUES_AT_ONCE // len(rows)) if table.separator else 1
     for start in range(0, len(columns), step):
@@ -170,14 +189,18 @@ def _matrix(
 
 
 def _geo_annotations(table: Table, samples: int) -> pd.DataFrame:
-    """A series matrix describes its samples above the table, as titles and `key: value` cells."""
-    described = {}
+    """A series matrix describes its samples above the table, as titles and `key: value` cells.
+
+    A sample that lacks a key has its later ones a line higher, so each cell goes by its own key.
+    """
+    described: dict[str, list[str]] = defaultdict(lambda: [""] * samples)
     for line in table.preamble:
         name, *cells = split_line(line, table.separator)
-        if len(cells) == samples and name == "!Sample_title":
-            described["title"] = cells
-        elif len(cells) == samples and name.startswith("!Sample_characteristics"):
-            keys, _, values = zip(*(cell.partition(":") for cell in cells), strict=True)
-            if len(set(keys)) == 1:
-                described[keys[0]] = [value.strip() for value in values]
-    return pd.DataFrame(described, index=range(samples))
+        plain = {"!Sample_title": "title", "!Sample_source_name_ch1": "source name"}.get(name)
+        if plain or name.startswith("!Sample_characteristics"):
+            for sample, cell in enumerate(cells[:samples]):
+                key, colon, value = (plain, ":", cell) if plain else cell.partition(":")
+                if cell:
+                    key = key.strip().lower() if colon else "characteristics"
+                    described[key][sample] = value.strip() if colon else cell
+    return pd.DataFrame(described, index=range(samples), dtype=object)

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.genes.names import add_aliases, column_key
+from phoenix_cli.data.genes.names import MISSING, NameIndex, add_aliases, column_key, words_of
 from phoenix_cli.data.options import GeneList, Source
-from phoenix_cli.data.values.expression import GENE_COLUMNS, SYMBOL_COLUMNS
+from phoenix_cli.data.values.expression import GENE_COLUMNS, SUMMARY_ROW, SYMBOL_COLUMNS
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.delimited import split_line
@@ -22,7 +23,7 @@ LIST_HEADERS = {
     column_key(name)
     for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS, "regulator", "source", "tf", "tfs")
 }
-SCORE_COLUMNS = ("influence", "log2_fold_change", "score", "logFC")
+SCORE_COLUMNS = ("influence", "log2_fold_change", "score", "logFC", "change")
 
 
 @dataclass(frozen=True)
@@ -60,23 +61,62 @@ def names_a_file(text: GeneList | None) -> bool:
 
 
 def read_gene_sets(source: Source) -> dict[str, list[str]]:
-    """A GMT file, each row a name, a description and genes; or a mapping of the same."""
+    """A GMT or GMX file, or a mapping from each set's name to its genes."""
     if isinstance(source, Mapping):
         return {str(name): [str(gene) for gene in genes] for name, genes in source.items()}
-    content = read_content(source, "gene set file")
+    return sets_of_content(read_content(source, "gene set file"))
+
+
+def sets_of_content(content: Content) -> dict[str, list[str]]:
+    """Each row, or in GMX each column, has a name, perhaps a description, and then the genes."""
     lines = _lines(content)
     separator = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
+    # Tabs need no quoting, and a description may well hold a lone quotation mark.
+    rows = [
+        [cell.strip(' "') for cell in line.split("\t")]
+        if separator == "\t"
+        else split_line(line, separator)
+        for line in lines
+    ]
+    if _sets_are_columns(rows, content.label):
+        rows = [list(column) for column in zip_longest(*rows, fillvalue="")]
+    rows = [row for row in rows if row[0] and any(row[1:])]
+    described = 2 * sum(map(_is_described, rows)) >= len(rows)
     sets: dict[str, list[str]] = {}
-    for line in lines:
-        name, *rest = split_line(line, separator)
-        if name and (genes := list(filter(None, rest[1:]))):
-            sets.setdefault(name, []).extend(genes)
+    for row in rows:
+        if genes := list(filter(None, row[2 if described or _is_described(row) else 1 :])):
+            sets.setdefault(row[0], []).extend(genes)
     if not sets:
         raise InputError(
             f"{content.label} holds no gene set. Each row of a GMT file has a name, a description "
             "and then the genes, separated by tabs."
         )
     return sets
+
+
+def _is_described(row: list[str]) -> bool:
+    """Whether a set's second cell can be no member. A description that is kept matches no gene."""
+    name, second, *genes = row
+    size = str(sum(map(bool, genes)))
+    in_name = second in (name, *re.split(r"[\W_]+", name))
+    return (
+        second.lower() in MISSING or second == size or in_name or bool(re.search(r"[\s:]", second))
+    )
+
+
+def _sets_are_columns(rows: list[list[str]], label: str) -> bool:
+    """By the file's name; else by a row of descriptions, or by the gaps that short sets leave."""
+    if extension := re.search(r"(?i)\.gm([tx])(\.gz)?$", label):
+        return extension[1].lower() == "x"
+    if len(rows) < 3 or not all(rows[0]) or any(len(row) > len(rows[0]) for row in rows):
+        return False
+    described = all(_is_described(list(pair)) for pair in zip(rows[0], rows[1], strict=False))
+    gaps = (
+        place != 1 and not cell and any(row[place:])
+        for row in rows
+        for place, cell in enumerate(row)
+    )
+    return described or any(gaps)
 
 
 def read_gene_map(source: Source) -> tuple[list[tuple[str, str]], str]:
@@ -103,11 +143,18 @@ def _gtf_pairs(data: bytes) -> list[tuple[str, str]]:
     return sorted((gene.decode("latin-1"), name.decode("latin-1")) for gene, name in found)
 
 
-def read_scores(source: Source, column: str | None) -> Scores:
+def read_scores(source: Source, column: str | None, known: NameIndex | None = None) -> Scores:
+    """The genes are in the column with the usual name, unless only another matches the `known`."""
     table = read_table(source, "score table")
     if len(table.header) == 2 and NUMBER.fullmatch(table.header[1]) and table.separator:
         table = table.headerless()
     names = table.find(GENE_COLUMNS) or 0
+    symbols = table.find(SYMBOL_COLUMNS)
+    if known is not None and not any(
+        table.genes_in(c, known)[0] for c in (names, symbols or names)
+    ):
+        texts = [names, *(c for c in range(len(table.header)) if not table.is_numeric(c))]
+        names = max(texts, key=lambda column: table.genes_in(column, known))
     chosen = _score_column(table, names, column)
     genes, values = table.text(names), table.numbers(chosen)
     if np.isinf(values).any():
@@ -115,16 +162,16 @@ def read_scores(source: Source, column: str | None) -> Scores:
             f"{table.label} has an infinite score for {examples(genes[np.isinf(values)])}. "
             "Give a finite score, or leave the cell blank."
         )
-    scored = ~np.isnan(values) & (genes != "")
+    is_gene = np.array([bool(gene) and not SUMMARY_ROW.fullmatch(gene) for gene in genes], bool)
+    scored = ~np.isnan(values) & is_gene
     if not scored.any():
         raise InputError(f"{table.label} has no score in the column {table.header[chosen]}.")
     grouped = pd.Series(values[scored]).groupby(genes[scored])
     means, rows = grouped.mean(), grouped.size()
-    symbols = table.find(SYMBOL_COLUMNS)
     pairs = [] if symbols is None else zip(genes, table.text(symbols), strict=True)
     notes = [
         *table.notes,
-        *tally("Genes without a score, left out", genes[~scored]),
+        *tally("Rows without a gene or a score, left out", genes[~scored]),
         *tally("Genes on several rows, whose scores were averaged", rows.index[rows > 1]),
     ]
     distinct = tuple(means.index)
@@ -132,15 +179,20 @@ def read_scores(source: Source, column: str | None) -> Scores:
     return Scores(distinct, means.to_numpy(), table.header[chosen] or "score", aliases, notes)
 
 
+def holds_p_values(values: np.ndarray, column: str) -> bool:
+    """Whether the smallest of these scores are the best."""
+    name = "".join(filter(str.isalpha, column.lower()))
+    named = name in ("p", "padj", "fdr") or name.startswith(("pval", "adjp", "qval"))
+    return bool(named and values.min() >= 0 and values.max() <= 1)
+
+
 def _score_column(table: Table, names: int, wanted: str | None) -> int:
     numeric = [c for c in range(len(table.header)) if c != names and table.is_numeric(c)]
     choices = examples((table.header[column] for column in numeric), 12)
-    chosen = table.find(SCORE_COLUMNS if wanted is None else [wanted])
+    chosen = table.find(SCORE_COLUMNS) if wanted is None else table.column(wanted, "--score-column")
     if chosen is not None:
         return chosen
-    if wanted is not None:
-        raise InputError(f"{table.label} has no column '{wanted}'. It has numbers in: {choices}.")
-    if len(numeric) != 1:
+    if len(numeric) != 1 or "rank" in words_of(table.header[numeric[0]]):
         raise InputError(
             f"{table.label} needs a column of genes and one of scores. It has numbers in: "
             f"{choices}. Choose with --score-column."

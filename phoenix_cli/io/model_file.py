@@ -63,12 +63,20 @@ def load_object(hint: type[Content], path: Path, kind: str) -> Content:
     if header.get("sha256") != _digest(header.get("content"), arrays):
         raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again, or fit again.")
     try:
-        return unpack(hint, header["content"], arrays)
+        return unpack(hint, _as_now(header["content"]), arrays)
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{writer} and has parts that phoenix {__version__} does not know ({error}). "
             "Upgrade phoenix, or fit again."
         ) from error
+
+
+def _as_now(content: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1.0 stored weights for the genes of a depth reference, and none for cells."""
+    reference = content.get("preparation", {}).get("transform", {}).get("reference")
+    if reference and "weights" in reference:
+        reference["by_totals"] = reference.pop("weights") is None
+    return content
 
 
 def _read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

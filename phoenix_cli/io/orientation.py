@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phoenix_cli.data.experiment.columns import time_columns
 from phoenix_cli.data.experiment.sample_names import name_holds_time
 from phoenix_cli.data.experiment.sheet import match_samples
+from phoenix_cli.data.experiment.timing import time_columns
 from phoenix_cli.data.genes.names import column_key
-from phoenix_cli.data.options import InputOptions
 from phoenix_cli.data.values.expression import GENE_COLUMNS, SYMBOL_COLUMNS
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.header import NUMBER
-from phoenix_cli.io.tables import Table
+from phoenix_cli.io.tables import NAMES_SEEN, Table
 
 SAMPLE_CORNERS = ("sample", "samples", "sampleid", "samplename", "cell", "cellid", "barcode")
 GENE_CORNERS = {column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS, "name")}
@@ -28,6 +27,8 @@ class Clues:
 
     samples: Sequence[str] = ()
     genes: Sequence[str] = ()
+    columns: Sequence[str] = ()  # that options name, and so are no genes
+    sample_column: str | None = None
 
 
 def check_is_expression(table: Table, clues: Clues) -> None:
@@ -62,8 +63,8 @@ def check_is_expression(table: Table, clues: Clues) -> None:
         )
 
 
-def genes_in_columns(table: Table, options: InputOptions, clues: Clues) -> bool:
-    rows, columns = list(table.text(0)), table.header[1:]
+def genes_in_columns(table: Table, clues: Clues) -> bool:
+    rows, columns = table.cells(0)[:NAMES_SEEN].to_pylist(), table.header[1:]
     listed = [np.sum(match_samples(clues.samples, names) >= 0) for names in (rows, columns)]
     if listed[0] != listed[1]:
         return bool(listed[0] > listed[1])
@@ -74,7 +75,7 @@ def genes_in_columns(table: Table, options: InputOptions, clues: Clues) -> bool:
     known = [len(genes.intersection(map(str.casefold, names))) for names in (rows, columns)]
     if known[0] != known[1]:
         return known[0] < known[1]
-    timed = time_columns(table.header) or table.find([options.time_column or "time"]) is not None
+    timed = time_columns(table.header) or table.find(clues.columns) is not None
     if timed or corner in SAMPLE_CORNERS:
         return not all(map(name_holds_time, columns[:50]))
     return all(map(name_holds_time, rows[:50])) and not any(map(name_holds_time, columns[:50]))

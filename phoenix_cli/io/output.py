@@ -5,19 +5,27 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from phoenix_cli.errors import InputError, PhoenixError
+from phoenix_cli.io.signature import is_safetensors
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:
-    """Refuse outputs that cannot be written, or that name an input or each other."""
+def check_outputs(
+    outputs: Iterable[Path | None],
+    inputs: Iterable[Path | str | None],
+    models: Sequence[Path | None] = (),
+) -> None:
+    """Refuse outputs that cannot be written, or that name an input or each other.
+
+    Only a model takes the place of a model, and it takes the place of nothing else.
+    """
     sources = [Path(source) for source in inputs if source and os.path.exists(source)]  # noqa: PTH110
     seen: set[Path] = set()
-    for path in outputs:
+    for path in (*models, *outputs):
         if path is None or _is_standard_output(path):
             continue
         if path.is_dir():
@@ -30,6 +38,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | 
             raise InputError(f"Two outputs are both named {path}. Give each its own name.")
         seen.add(path.resolve())
         _check_writable(path)
+        _check_kind(path, is_model=path in models)
 
 
 @contextmanager
@@ -81,6 +90,19 @@ def _is_standard_output(path: Path) -> bool:
 def _is_stream(path: Path) -> bool:
     """Pipes and devices such as /dev/null are written to, never replaced."""
     return path.exists() and not path.is_file()
+
+
+def _check_kind(path: Path, *, is_model: bool) -> None:
+    if not path.exists() or not path.stat().st_size:
+        return
+    if is_safetensors(path) and not is_model:
+        raise InputError(f"The output {path} would replace a model. Choose another name.")
+    # Under a model's own name, what is no model is taken for one that was cut short.
+    if is_model and not is_safetensors(path) and path.suffix != ".safetensors":
+        raise InputError(
+            f"The model would replace {path}, which is no model. Choose another name, such as "
+            f"{path.stem}.safetensors."
+        )
 
 
 def _check_writable(path: Path) -> None:

@@ -3,17 +3,25 @@
 import gzip
 import hashlib
 import io
+import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from phoenix_cli.data.limits import LIMITS, check_limit
 from phoenix_cli.data.options import Source
 from phoenix_cli.errors import InputError
+
+PARQUET, WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+BYTES_AT_ONCE = 1 << 24
+HEADER_LINES = 200  # allowed beyond a limit on rows
 
 
 @dataclass(frozen=True)
@@ -32,9 +40,13 @@ def label_of(source: Source, role: str) -> str:
 
 
 @contextmanager
-def opened(source: Source, role: str) -> Iterator[io.BufferedReader]:
+def opened(source: Source, role: str) -> Iterator[IO[bytes]]:
     try:
-        with Path("/dev/stdin" if str(source) == "-" else source).open("rb") as stream:
+        with (
+            nullcontext(sys.stdin.buffer)
+            if str(source) == "-"
+            else Path(source).open("rb") as stream
+        ):
             yield stream
     except OSError as error:
         raise InputError(
@@ -42,22 +54,59 @@ def opened(source: Source, role: str) -> Iterator[io.BufferedReader]:
         ) from error
 
 
-def read_content(source: Source, role: str) -> Content:
-    """Read it once, as a pipe demands."""
-    label = label_of(source, role)
+def read_content(source: Source, role: str, rows: str = "rows") -> Content:
+    """Read it once, as a pipe demands, and stop as soon as it passes the limit on such `rows`."""
+    label, digest = label_of(source, role), hashlib.sha256()
     with opened(source, role) as stream:
-        data = stream.read()
-    checksum = hashlib.sha256(data).hexdigest()
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(
-                f"{label} is a damaged gzip file ({error}). Copy or download it again."
-            ) from error
+        start = stream.read(4)
+        if start.startswith(b"\x1f\x8b"):
+            digest.update(packed := start + stream.read())
+            try:
+                unpacked = gzip.GzipFile(fileobj=io.BytesIO(packed))
+                data = _within_limits(unpacked.read(4), unpacked, label, rows)
+            except (OSError, EOFError, zlib.error) as error:
+                raise InputError(
+                    f"{label} is a damaged gzip file ({error}). Copy or download it again."
+                ) from error
+        else:
+            data = _within_limits(start, stream, label, rows, digest)
     if not data or data.isspace():
         raise InputError(f"{label} is empty.")
-    return Content(label, data, checksum)
+    return Content(label, data, digest.hexdigest())
+
+
+def _within_limits(
+    start: bytes,
+    stream: IO[bytes] | gzip.GzipFile,
+    label: str,
+    rows: str,
+    digest: "hashlib._Hash | None" = None,
+) -> bytes:
+    is_text = not start.startswith((PARQUET, *WORKBOOKS))
+    kept, lines = io.BytesIO(), -HEADER_LINES
+    while part := start + stream.read(BYTES_AT_ONCE):
+        part, start = part + stream.readline(LIMITS["bytes in a row"] + 1), b""
+        if digest:
+            digest.update(part)
+        if is_text:
+            lines += max(part.count(b"\n"), part.count(b"\r"))
+            check_limit(label, lines, rows)
+            check_limit(
+                label,
+                len(part) - max(part.rfind(b"\n", 0, -1), part.rfind(b"\r", 0, -2)),
+                "bytes in a row",
+            )
+            # A network's repeated rows add nothing, and packed they can be many gigabytes.
+            if rows == "edges" and kept.tell() and b"\0" not in part:
+                part = _distinct_lines(part)
+        kept.write(part)
+    return kept.getvalue()
+
+
+def _distinct_lines(text: bytes) -> bytes:
+    lines = pc.split_pattern(pa.array([text.rstrip(b"\n")]), b"\n").flatten()
+    distinct = pc.unique(lines)
+    return text if len(distinct) == len(lines) else b"\n".join([*distinct.to_pylist(), b""])
 
 
 def arrow_stream(data: bytes | memoryview) -> pa.BufferReader:

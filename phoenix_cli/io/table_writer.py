@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from phoenix_cli.errors import InputError
+from phoenix_cli.io.formulas import as_text
 from phoenix_cli.io.output import open_output
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _FORMATS = {"": "tsv", ".tsv": "tsv", ".txt": "tsv", ".csv": "csv", ".parquet": "parquet"}
-_FORMULA = r"^([=@\t\r]|[+-].*[^\d.])"
 _ROWS_AT_ONCE = 2**18
 
 
@@ -49,6 +49,7 @@ def write_table(
     header: bool = True,
 ) -> None:
     """Write a table, or one or more batches of its rows, to `path` or to standard output."""
+    for_spreadsheets = "csv" in (format, extension(path)[1:])
     format = format or table_format(path)
     batches = _batches(table)
     first = next(batches)
@@ -62,7 +63,7 @@ def write_table(
             return
         names = [pa.table({name: [name] for name in first.column_names})] if header else []
         lines: Iterable[pa.Table] = chain(names, [first], batches)
-        for batch in _without_formulas(lines) if format == "csv" else lines:
+        for batch in _without_formulas(lines) if for_spreadsheets else lines:
             file.write(_delimited(batch, "," if format == "csv" else "\t"))
 
 
@@ -121,8 +122,8 @@ def _without_formulas(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for position, column in enumerate(batch.columns):
             if not _is_text(column.type):
                 continue
-            if count := pc.sum(pc.match_substring_regex(column, _FORMULA)).as_py():
-                safe = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+            safe = as_text(column)
+            if count := pc.sum(pc.not_equal(safe, column)).as_py():
                 batch = batch.set_column(position, batch.field(position), safe)
                 marked += count
         yield batch

@@ -9,14 +9,29 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phoenix_cli.data.genes.names import column_key
+from phoenix_cli.data.experiment.headers import named_column
+from phoenix_cli.data.genes.names import NameIndex, column_key
+from phoenix_cli.data.limits import check_limit
 from phoenix_cli.data.options import Source
+from phoenix_cli.data.values.expression import distinct_names
 from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.delimited import COMMENT, Cells, split_cells
+from phoenix_cli.io.formulas import as_typed
 from phoenix_cli.io.numbers import holds_numbers, to_numbers
-from phoenix_cli.io.source import Content, arrow_stream, as_utf8, is_path, label_of, read_content
+from phoenix_cli.io.source import (
+    PARQUET,
+    WORKBOOKS,
+    Content,
+    arrow_stream,
+    as_utf8,
+    is_path,
+    label_of,
+    read_content,
+)
 from phoenix_cli.io.workbook import workbook_text
+
+NAMES_SEEN = 50_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +54,27 @@ class Table:
         keys = [column_key(name) for name in self.header]
         return next((keys.index(key) for key in map(column_key, names) if key in keys), None)
 
+    def title(self, column: int) -> str:
+        return self.header[column] or str(column + 1)
+
+    def column(self, wanted: str, option: str) -> int:
+        """The column that an option names, or numbers from 1."""
+        if wanted not in self.header and wanted.isdigit() and 0 < int(wanted) <= len(self.header):
+            return int(wanted) - 1
+        return self.header.index(named_column(self.label, self.header, wanted, option))
+
+    def genes_in(self, column: int, index: NameIndex) -> tuple[int, int]:
+        """How many of a column's distinct names are genes: in any spelling, and exactly."""
+        names = pc.unique(self.cells(column))[:NAMES_SEEN].to_pylist()
+        found = index.match(names, any_case=True).found()
+        return int(found.sum()), len(set(names).intersection(index.genes))
+
+    def names(self) -> list[str]:
+        """The header and the distinct cells of text, among which a network's genes are."""
+        texts = [c for c in range(min(len(self.header), 12)) if c < 2 or not self.is_numeric(c)]
+        cells = (pc.unique(self.cells(c))[:NAMES_SEEN].to_pylist() for c in texts)
+        return sorted(set(self.header).union(*cells) - {""})
+
     def cells(self, column: int) -> pa.ChunkedArray:
         """A column as trimmed text."""
         return pc.utf8_trim_whitespace(pc.cast(self.columns[column], pa.string())).fill_null("")
@@ -51,7 +87,7 @@ class Table:
 
     def numbers(self, column: int) -> np.ndarray:
         def place(row: int) -> str:
-            name = self.header[column] or column + 1
+            name = self.title(column)
             return f"{self.label}, column {name}, row {row + 1} ({self.cells(0)[row].as_py()}),"
 
         return to_numbers(self.columns[column], self.separator, place)
@@ -61,9 +97,11 @@ class Table:
         return replace(self, header=header, columns=[self.columns[column] for column in columns])
 
     def frame(self) -> pd.DataFrame:
-        """All columns as text."""
+        """All columns as text, under distinct names."""
         frame = pd.DataFrame({column: self.text(column) for column in range(len(self.header))})
-        return frame.set_axis(self.header, axis="columns")
+        return frame.set_axis(
+            list(distinct_names(np.array(self.header, dtype=object))), axis="columns"
+        )
 
     def headerless(self) -> "Table":
         """The same table, with its first row taken as data."""
@@ -74,12 +112,12 @@ class Table:
         return replace(self, header=[""] * len(columns), columns=columns)
 
 
-def read_table(source: Source, role: str, *, ragged: bool = True) -> Table:
+def read_table(source: Source, role: str, rows: str = "rows", *, ragged: bool = True) -> Table:
     if isinstance(source, pd.DataFrame | pd.Series):
         return table_of_frame(pd.DataFrame(source), label_of(source, role))
     if not is_path(source):
         raise InputError(f"The {role} is a {type(source).__name__}. Give a path or a DataFrame.")
-    return table_of_content(read_content(source, role), ragged=ragged)
+    return table_of_content(read_content(source, role, rows), rows, ragged=ragged)
 
 
 def read_frame(source: Source, role: str, required: Sequence[str] = ()) -> pd.DataFrame:
@@ -94,13 +132,19 @@ def read_frame(source: Source, role: str, required: Sequence[str] = ()) -> pd.Da
     return table.frame().set_axis(names, axis="columns")
 
 
-def table_of_content(content: Content, *, ragged: bool) -> Table:
-    if content.data.startswith(b"PAR1"):
-        return replace(table_of_frame(_parquet(content), content.label), checksum=content.checksum)
-    is_workbook = content.data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+def table_of_content(content: Content, rows: str = "rows", *, ragged: bool) -> Table:
+    if content.data.startswith(PARQUET):
+        table = table_of_frame(_parquet(content, rows), content.label)
+        return replace(table, checksum=content.checksum)
+    is_workbook = content.data.startswith(WORKBOOKS)
     data, notes = workbook_text(content) if is_workbook else (as_utf8(content), [])
     cells = split_cells(data, content.label, ragged=ragged)
     header, columns = _aligned(cells, content.label, ragged)
+    if b"'" in data and (cells.separator != "\t" or ".csv" in content.label.lower()):
+        header, columns = (
+            as_typed(pa.array(header, pa.string())).to_pylist(),
+            list(map(as_typed, columns)),
+        )
     notes += tally("Lines skipped as not being rows of the table", cells.skipped)
     table = Table(
         content.label, header, columns, content.checksum, cells.separator, cells.preamble, notes
@@ -109,11 +153,15 @@ def table_of_content(content: Content, *, ragged: bool) -> Table:
 
 
 def table_of_frame(frame: pd.DataFrame, label: str) -> Table:
-    if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
-        names = frame.index.to_frame(name=str(frame.index.name or ""))
-        frame = pd.concat([names, frame], axis="columns")
     if frame.empty:
         raise InputError(f"{label} is empty.")
+    if frame.columns.nlevels > 1:
+        joined = ["_".join(filter(None, map(str, levels))) for levels in frame.columns]
+        frame = frame.set_axis(joined, axis="columns")
+    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        titles = [str(name or "") for name in frame.index.names]
+        names = pd.DataFrame(frame.index.to_list()).set_axis(titles, axis="columns")
+        frame = pd.concat([names, frame.reset_index(drop=True)], axis="columns")
     header = [str(name).strip() for name in frame.columns]
     digest = hashlib.sha256("\t".join(header).encode())
     columns = []
@@ -127,11 +175,13 @@ def table_of_frame(frame: pd.DataFrame, label: str) -> Table:
     return Table(label, header, columns, digest.hexdigest())
 
 
-def _parquet(content: Content) -> pd.DataFrame:
+def _parquet(content: Content, rows: str) -> pd.DataFrame:
     import pyarrow.parquet
 
     try:
-        return pyarrow.parquet.ParquetFile(arrow_stream(content.data)).read().to_pandas()
+        file = pyarrow.parquet.ParquetFile(arrow_stream(content.data))
+        check_limit(content.label, file.metadata.num_rows, rows)
+        return file.read().to_pandas()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{content.label} is a damaged Parquet file: {error}") from error
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from phoenix_cli.api.inputs import load_dataset
+from phoenix_cli.fitting.plain import plain_dataset
 from phoenix_cli.simulation.experiment import run_experiment
 from phoenix_cli.simulation.system import random_system
 
@@ -13,4 +14,4 @@ def experiment(genes=20, trajectories=15, times=(0, 1, 2, 4), seed=0, noise=0.03
 
 
 def dataset_of(data, prior=None):
-    return load_dataset(data.expression, prior, data.samples)
+    return plain_dataset(load_dataset(data.expression, prior, data.samples))

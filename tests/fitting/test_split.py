@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from phoenix_cli.data.timecourse import TimeCourse
+from phoenix_cli.core.timecourse import TimeCourse
 from phoenix_cli.errors import InputError
 from phoenix_cli.fitting.split import chains, hold_out, member_groups, to_series
 from phoenix_cli.fitting.validation import clearly_better

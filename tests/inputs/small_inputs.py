@@ -48,21 +48,82 @@ def summary(dataset):
 def as_model(dataset):
     """All that the readers use of a model."""
     return SimpleNamespace(
-        genes=dataset.course.genes, scaling=dataset.scaling, preparation=dataset.preparation
+        genes=dataset.genes, scaling=dataset.scaling, preparation=dataset.preparation
     )
 
 
 def named_edges(dataset):
-    genes, found = dataset.course.genes, dataset.prior
+    genes, found = dataset.genes + dataset.unmeasured, dataset.prior
     rows = zip(found.sources, found.targets, found.signs, strict=True)
     return {(genes[source], genes[target], sign) for source, target, sign in rows}
 
 
+def values_of(dataset):
+    """Genes x samples, under their names."""
+    values = dataset.values if dataset.cells is None else dataset.cells.values(slice(None))
+    return pd.DataFrame(values, getattr(dataset, "genes", None), dataset.experiment.samples)
+
+
+def table_of(dataset):
+    """The experiment in words, a row per sample, in the order of the samples' names."""
+    found = dataset.experiment
+    regulators = (*getattr(dataset, "genes", ()), *dataset.unmeasured)
+
+    def several(names, marks):
+        return ["|".join(sorted(np.array(names, dtype=object)[row])) for row in marks]
+
+    sets = [
+        "+".join(sorted(f"{regulators[each.regulator]}:{each.mode}" for each in some))
+        for some in found.perturbations
+    ]
+    columns = {
+        "time": found.times,
+        "condition": several([each.name for each in found.conditions], found.serves),
+        "lineage": several(found.lineage_names, found.lineages),
+        "perturbation": np.array(sets)[found.perturbation],
+    }
+    for name in ("trajectory", "replicate", "batch"):
+        columns[name] = np.array([*getattr(found, f"{name}_names"), ""])[getattr(found, name)]
+    columns |= dict(zip(found.input_names, found.inputs.T, strict=True))
+    return pd.DataFrame(columns, found.samples).sort_index()
+
+
+def times_of(dataset):
+    return sorted(dataset.experiment.times.tolist())
+
+
 def assert_same(first, second):
-    assert first.course.genes == second.course.genes
-    assert first.course.replication == second.course.replication
-    for name in ("values", "times", "series"):
-        np.testing.assert_array_equal(getattr(first.course, name), getattr(second.course, name))
+    """A fit gets the same numbers in the same order, whatever the labels."""
+    assert (first.genes, first.unmeasured) == (second.genes, second.unmeasured)
+    assert first.preparation.replication == second.preparation.replication
+    np.testing.assert_array_equal(values_of(first), values_of(second))
+    numbers = "times serves perturbation inputs trajectory replicate batch lineages"
+    for name in numbers.split():
+        np.testing.assert_array_equal(
+            getattr(first.experiment, name), getattr(second.experiment, name), name
+        )
+    assert first.experiment.perturbations == second.experiment.perturbations
     np.testing.assert_equal(vars(first.scaling), vars(second.scaling))
     np.testing.assert_equal(first.prior and vars(first.prior), second.prior and vars(second.prior))
     np.testing.assert_array_equal(first.regulators, second.regulators)
+
+
+def experiment(arms=("wt", "ko"), replicates=3, times=(0, 1, 2, 4), seed=0, genes=40):
+    """Log values and a sheet. Each `arm` responds in its own way; `number` counts replicates."""
+    generator = np.random.default_rng(seed)
+    rows = [(arm, n + 1, time) for arm in arms for n in range(replicates) for time in times]
+    samples = pd.DataFrame(rows, columns=["arm", "number", "time"])
+    samples.insert(0, "sample", [f"S{number:03}" for number in range(len(samples))])
+    responses = generator.normal(size=(genes, len(arms)))[:, pd.factorize(samples["arm"])[0]]
+    values = generator.uniform(5, 11, (genes, 1)) + responses * np.tanh(samples["time"].to_numpy())
+    values += generator.normal(0, 0.15, values.shape)
+    names = pd.Index([f"G{number:03}" for number in range(genes)], name="gene")
+    return pd.DataFrame(values.round(4), names, samples["sample"].to_numpy()), samples
+
+
+def with_offsets(table, labels, size=0.5, seed=1):
+    """Add to each gene an offset of its own for each label."""
+    codes = pd.factorize(np.asarray(labels))[0]
+    return (
+        table + np.random.default_rng(seed).normal(0, size, (len(table), codes.max() + 1))[:, codes]
+    )

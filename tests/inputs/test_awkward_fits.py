@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from tests.inputs.small_inputs import expression, prior, sheet
+from phoenix_cli.api.inputs import load_edges
+from phoenix_cli.errors import InputError
+from tests.inputs.small_inputs import experiment, expression, prior, sheet
 
 
 def test_three_genes_and_four_times_run_through_every_command(phoenix):
@@ -66,3 +68,48 @@ def test_pure_noise_does_not_beat_the_baselines(phoenix):
     expression(sheet([f"r{number}" for number in range(12)])["sample"]).to_csv("noise.csv")
     assert phoenix("fit", "noise.csv", "--metrics", "metrics.json").status == 0
     assert json.loads(Path("metrics.json").read_text())["validation"]["beats_baselines"] is False
+
+
+def test_a_design_that_the_fit_cannot_take_is_refused_and_not_flattened():
+    table, samples = experiment()
+    with pytest.raises(InputError, match="2 conditions: ko, wt"):
+        phoenix_cli.fit(table, None, samples)
+    with pytest.raises(InputError, match="has perturbations"):
+        phoenix_cli.fit(table, None, samples.assign(perturbation="G001"), condition="wt")
+
+
+def test_no_output_takes_the_place_of_other_work(phoenix):
+    Path("e.csv").write_text("gene,wt_0h,wt_1h,ko_0h,ko_1h\nA,.1,.4,.1,.7\nB,.9,.6,.9,.4\n")
+    for condition in ("wt", "ko", "wt"):
+        assert phoenix("fit", "e.csv", "--condition", condition).status == 0
+    models = {path.name: phoenix_cli.load_model(path) for path in Path().glob("*.safetensors")}
+    found = {name: model.preparation.condition for name, model in models.items()}
+    assert found == {"e.safetensors": "wt", "e.ko.safetensors": "ko"}
+
+    Path("mine.tsv").write_text("gene\tscore\nA\t1\n")
+    Path("e.ko.safetensors").rename("model")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert "no model" in phoenix("fit", "e.csv", "--condition", "wt", "-o", "mine.tsv").err
+    assert "no model" in phoenix("merge", "model", "-o", "mine.tsv").err
+    assert "replace a model" in phoenix("extract-grn", "e.safetensors", "-o", "model").err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_names_that_look_like_formulas_are_text_in_a_csv_and_come_back(phoenix):
+    genes = ["=1+1", "'=2", "-2+3", "@A"]
+    expression(genes=genes).to_csv("e.tsv", sep="\t")
+    phoenix("fit", "e.tsv")
+    for part in "12":
+        phoenix("influence", "e.safetensors", "--shard", f"{part}/2", "-o", f"{part}.csv")
+    assert set(phoenix("merge", "1.csv", "2.csv").table()["gene"]) == set(genes)
+    phoenix("extract-grn", "e.safetensors", "--format", "beeline", "--all", "-o", "edges.csv")
+    assert all(line[0] == "'" for line in Path("edges.csv").read_text().splitlines()[1:])
+    assert load_edges("edges.csv").names("source") == sorted(genes)
+
+
+def test_times_to_forecast_may_have_units(phoenix):
+    expression().to_csv("e.csv")
+    phoenix("fit", "e.csv")
+    result = phoenix("predict", "e.safetensors", "--initial", "e.csv", "--times", "30min,4")
+    assert set(result.table()["time"]) == {0.5, 4}
+    assert "the model's unit, h: 0.5, 4" in result.err

@@ -6,12 +6,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from phoenix_cli.data.experiment.times import SECONDS, parse_times
 from phoenix_cli.errors import InputError
-from tests.inputs.small_inputs import assert_same, counts, expression, load, prior, sheet, summary
+from tests.inputs.small_inputs import (
+    assert_same,
+    counts,
+    expression,
+    load,
+    prior,
+    sheet,
+    summary,
+    table_of,
+    times_of,
+)
 
 TABLE, SHEET = expression(), sheet()
-TWO = sheet(["wt_r1", "wt_r2", "ko_r1", "ko_r2"])
-TWO["condition"] = TWO["trajectory"].str[:2]
 
 
 @pytest.mark.parametrize(
@@ -38,11 +47,17 @@ def test_sheets_as_people_save_them(text, saved):
         (["D0", "D3", "day 5", "d10"], [0, 3, 5, 10], "d"),
         (["-1", "0,5", "1.5", "t2"], [-1, 0.5, 1.5, 2], None),
         (["0 hrs", "1h30min", "2H", "3 hours"], [0, 90, 120, 180], "min"),
+        (["Day-0", "Day-1", "day-2", "Day-6"], [0, 1, 2, 6], "d"),
+        (["T-1", "T-2", "T-4", "T-8"], [1, 2, 4, 8], None),
+        (["0", "6-h", "Hour 12", "1d6h"], [0, 6, 12, 30], "h"),
+        (["Day -2", "Day -1", "Day 0", "Day 6"], [-2, -1, 0, 6], "d"),
+        (["D-1", "D0", "D1", "D2"], [-1, 0, 1, 2], "d"),
+        (["0", "1h", "2h", "Steady state"], [0, 1, 2, np.inf], "h"),
     ],
 )
 def test_times_with_units(typed, times, unit):
     dataset = load(TABLE, None, SHEET.assign(time=typed * 2))
-    assert (dataset.course.times.tolist(), dataset.preparation.time_unit) == (times * 2, unit)
+    assert (dataset.experiment.times.tolist(), dataset.experiment.time_unit) == (times * 2, unit)
 
 
 @pytest.mark.parametrize(
@@ -54,13 +69,65 @@ def test_times_with_units(typed, times, unit):
         (SHEET.drop(columns="time"), "no column of times.*--time-column"),
         (pd.concat([SHEET, SHEET[:1].assign(time=9)]), "more than one time to r1_0h"),
         (SHEET.replace({"r1_2h": "r1_2hr"}), "only in the sheet: r1_2hr.*only in the data: r1_2h"),
-        (SHEET.assign(trajectory=["r1", "r1", "", ""] + ["r2"] * 4), "no trajectory to r1_2h"),
+        (SHEET.assign(time=["D0", "D-1", "D-2", "D-6"] * 2), "hyphen may be a minus"),
+        (SHEET.assign(time=["Day 0", "Day-1", "Day 2", "Day 6"] * 2), "hyphen may be a minus"),
+        (SHEET.assign(hours=[0, 5, 6, 7] * 2), "several columns.*--time-column"),
+        (SHEET.assign(time=[1, 2, 3, 4] * 2, elapsed=[0, 5, 6, 24] * 2), "time, elapsed"),
+        (SHEET.assign(time=["0", "1", "", "", "", "1", "2", "4"]), "many samples blank"),
+        (SHEET.assign(condition=["a", "a", "b", "b"] + ["a"] * 4), "changes the condition.*r1"),
         (SHEET.assign(condition=["a", "a", "", ""] + ["b"] * 4), "no condition to r1_2h"),
     ],
 )
 def test_refused_sheets(samples, message):
     with pytest.raises(InputError, match=message):
         load(TABLE, None, samples)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"time": ["T1", "T2", "T3", "T4"], "hours": [0, 0.5, 2, 24]},
+        {"time": [1, 2, 3, 4], "harvest": ["0h", "30min", "2h", "1d"]},
+        {"time": ["a", "b", "c", "d"], "Time (h)": [0, 0.5, 2, 24]},
+        {"time": [0, 30, 2, 1], "unit": ["min", "min", "hour", "day"]},
+        {
+            "Factor Value[time]": [0, 30, 2, 1],
+            "Unit[time unit]": ["minute", "minute", "hour", "day"],
+        },
+        {"hours after infection": [0, 0.5, 2, 24]},
+        {"minutes": [0, 30, 120, 1440], "hours": [0, 0.5, 2, 24]},
+    ],
+)
+def test_a_second_column_of_times_or_units_is_used(columns):
+    samples = SHEET.drop(columns="time").assign(
+        **{name: 2 * cells for name, cells in columns.items()}
+    )
+    found = load(TABLE, None, samples).experiment
+    assert (found.times * SECONDS[found.time_unit] / 60).tolist() == [0, 30, 120, 1440] * 2
+
+
+def test_blanks_that_mean_as_above(saved):
+    by_time = SHEET.sort_values("time", kind="stable")
+    for full, column in ((by_time, "time"), (SHEET, "trajectory")):
+        short = full.assign(
+            **{column: full[column].astype(str).mask(full[column].duplicated(), "")}
+        )
+        dataset = load(TABLE, None, saved(short.to_csv(index=False)))
+        assert_same(dataset, load(TABLE, None, SHEET))
+        assert "as above" in summary(dataset)
+
+
+def test_typed_times():
+    assert parse_times("30min,2 h 1d, 4 steady", "min") == [30, 120, 1440, 4, np.inf]
+    assert parse_times([1, "90min"], "h") == [1, 1.5]
+    for text, message in (
+        ("4h", "had none"),
+        ("soon", "no time"),
+        (",", "No time"),
+        ("nan", "no time"),
+    ):
+        with pytest.raises(InputError, match=message):
+            parse_times(text, None)
 
 
 def test_a_label_merged_down_a_workbook(tmp_path):
@@ -74,7 +141,16 @@ def test_options_pick_the_columns():
     assert_same(load(TABLE, None, renamed, **options), load(TABLE, None, SHEET))
 
 
-@pytest.mark.parametrize("template", ["X{time}h.{number}", "/data/{time}h-{number}.sorted.bam"])
+@pytest.mark.parametrize(
+    "template",
+    [
+        "X{time}h.{number}",
+        "/data/{time}h-{number}.sorted.bam",
+        "star/{time}h-{number}/Aligned.sortedByCoord.out.bam",
+        "{time}h-{number}/quant.sf",
+        "{time}h-{number}/reads.bam",
+    ],
+)
 def test_names_that_r_or_an_aligner_changed(template):
     places = [{"time": time, "number": number} for number in (1, 2) for time in (0, 1, 2, 4)]
     samples = SHEET.assign(sample=["{time}h-{number}".format(**place) for place in places])
@@ -85,7 +161,7 @@ def test_names_that_r_or_an_aligner_changed(template):
 def test_missing_replicates_and_different_grids():
     samples = SHEET.assign(time=[0, 1, 2, 4, 0, 3, 5, np.nan])
     dataset = load(TABLE.drop(columns="r1_1h"), None, samples)
-    assert dataset.course.times.tolist() == [0, 2, 4, 0, 3, 5]
+    assert table_of(dataset)["time"].tolist() == [0, 2, 4, 0, 3, 5]
     assert "not measured: 1 (r1_1h)" in summary(dataset)
     assert "without a finite time, left out: 1 (r2_4h)" in summary(dataset)
 
@@ -102,13 +178,14 @@ def test_missing_replicates_and_different_grids():
         (["s1_t0", "s1_t2.5", "s2_t0", "s2_t3"], [0, 2.5, 0, 3], "trajectories"),
         (["D1_0h", "D1_2h", "D2_0h", "D2_2h"], [0, 2, 0, 2], "trajectories"),
         (["day0_A", "day0_B", "day3_A", "day3_B"], [0, 3, 0, 3], "unpaired"),
+        (["Day-0", "Day-2", "Day-6"], [0, 2, 6], "trajectories"),
         (["heat_0", "heat_15", "heat_60"], [0, 15, 60], "trajectories"),
         (["s1_t-1", "s1_t0", "s1_t1e-05"], [-1, 0, 1e-5], "trajectories"),
     ],
 )
 def test_times_from_names(names, times, replication, saved):
     dataset = load(saved(expression(names).to_csv()))
-    assert (dataset.course.times.tolist(), dataset.course.replication) == (times, replication)
+    assert (times_of(dataset), dataset.preparation.replication) == (sorted(times), replication)
     assert "read from the samples' names" in summary(dataset)
 
 
@@ -134,9 +211,9 @@ def test_ambiguous_names_get_a_draft_sheet(names):
 def test_labels_after_the_time_pair_samples_only_if_the_values_agree():
     names = [f"{time}h_r{number}" for number in (1, 2) for time in (0, 1, 2, 4)]
     table = expression(names)
-    assert load(table).course.replication == "unpaired"
+    assert load(table).preparation.replication == "unpaired"
     table.iloc[:, :4] += 10 * np.resize([1, -1], (10, 1))
-    assert load(table).course.replication == "trajectories"
+    assert load(table).preparation.replication == "trajectories"
 
 
 @pytest.mark.parametrize("table", [TABLE, counts([1, 2, 3, 4] * 2)])
@@ -173,46 +250,7 @@ def test_the_hash_seed_does_not_matter(root):
 @pytest.mark.parametrize("factor", [3600, 60, 1 / 24])
 def test_model_time_does_not_depend_on_the_unit(factor):
     dataset = load(TABLE, None, SHEET.assign(time=SHEET["time"] * factor))
-    assert np.float32(dataset.course.times / dataset.scaling.time_unit).tolist() == [0, 1, 2, 4] * 2
-
-
-@pytest.mark.parametrize("samples", [TWO, TWO.rename(columns={"condition": "Strain"}), None])
-def test_conditions_share_genes_and_scaling_and_are_not_pooled(samples):
-    table = expression(TWO["sample"])
-    with pytest.raises(InputError, match=r"ko, wt.*--condition ko"):
-        load(table, None, samples)
-    with pytest.raises(InputError, match="no condition 'mut'"):
-        load(table, None, samples, condition="mut")
-    wild, mutant = (load(table, None, samples, condition=c, top_genes=5) for c in ("WT", "ko"))
-    assert wild.course.samples + mutant.course.samples == tuple(TWO["sample"])
-    assert wild.course.genes == mutant.course.genes
-    np.testing.assert_equal(vars(wild.scaling), vars(mutant.scaling))
-
-
-def test_conditions_are_pooled_on_request():
     assert (
-        load(expression(TWO["sample"]), None, TWO, condition_column="none").course.series[-1] == 3
-    )
-
-
-@pytest.mark.parametrize("paired", [True, False])
-@pytest.mark.parametrize("labels", [[""], ["baseline"], ["wt", "ko"]])
-def test_one_start_shared_by_conditions(labels, paired):
-    start = pd.DataFrame({"sample": "start", "trajectory": "", "time": 0, "condition": labels})
-    samples = pd.concat([start, TWO[TWO["time"] > 0]])
-    table = expression(samples["sample"].unique())
-    samples = samples if paired else samples.drop(columns="trajectory")
-    for condition in ("wt", "ko"):
-        course = load(table, None, samples, condition=condition).course
-        assert course.samples[0] == "start"
-        assert np.sum(course.times == 0) == (2 if paired else 1)
-
-
-def test_only_a_control_lends_its_start():
-    samples = TWO[(TWO["time"] > 0) | (TWO["condition"] == "wt")]
-    table = expression(samples["sample"])
-    assert load(table, None, samples, condition="ko").course.times.min() == 1
-    dataset = load(table, None, samples.replace({"wt": "untreated"}), condition="ko")
-    np.testing.assert_allclose(
-        dataset.course.values[:, 0], table[["wt_r1_0h", "wt_r2_0h"]].mean(axis=1), rtol=1e-6
+        np.float32(dataset.experiment.times / dataset.scaling.time_unit).tolist()
+        == [0, 1, 2, 4] * 2
     )

@@ -1,5 +1,7 @@
 import gzip
+import io
 import os
+import tracemalloc
 
 import anndata
 import numpy as np
@@ -9,6 +11,7 @@ from scipy import sparse
 
 from phoenix_cli.data.limits import LIMITS
 from phoenix_cli.errors import InputError
+from phoenix_cli.io import source
 from tests.inputs.small_inputs import (
     GENES,
     assert_same,
@@ -17,6 +20,8 @@ from tests.inputs.small_inputs import (
     prior,
     sheet,
     summary,
+    times_of,
+    values_of,
 )
 
 TABLE = expression()
@@ -76,10 +81,10 @@ def clean():
 
 
 def test_the_values_read_are_those_given(clean):
-    assert clean.course.genes == tuple(GENES)
-    np.testing.assert_array_equal(clean.course.values, TABLE.to_numpy(np.float32))
-    assert clean.course.times.tolist() == [0, 1, 2, 4] * 2
-    assert clean.course.series.tolist() == [0] * 4 + [1] * 4
+    assert clean.genes == tuple(GENES)
+    np.testing.assert_array_equal(values_of(clean)[TABLE.columns], TABLE.to_numpy(np.float32))
+    assert clean.experiment.times.tolist() == [0, 1, 2, 4] * 2
+    assert clean.experiment.trajectory.tolist() == [0] * 4 + [1] * 4
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -136,13 +141,13 @@ def test_geo_characteristics_give_the_times(saved):
     times = "".join(f'\t"time: {time} h"' for time in sheet()["time"])
     table = TABLE.set_axis([f"GSM{number}" for number in range(8)], axis=1).to_csv(sep="\t")
     dataset = load(saved(f"!Sample_characteristics_ch1{times}\n{table}"))
-    assert dataset.course.times.tolist() == [0, 1, 2, 4] * 2
+    assert times_of(dataset) == sorted([0, 1, 2, 4] * 2)
     assert dataset.preparation.time_unit == "h"
 
 
 def test_thousands_separators(saved):
     text = 'gene,0,1,2\nA,"1,234",5,"2,000,100"\nB,30,"4,000",7\n'
-    values = load(saved(text), scale="log").course.values
+    values = load(saved(text), scale="log").values
     assert values.tolist() == [[1234, 5, 2000100], [30, 4000, 7]]
 
 
@@ -180,11 +185,48 @@ def test_a_missing_file(tmp_path):
         load(tmp_path / "absent.tsv")
 
 
-@pytest.mark.parametrize("things", LIMITS)
+@pytest.mark.parametrize("things", ["genes", "samples or cells", "edges"])
 def test_limits(things, monkeypatch):
     monkeypatch.setitem(LIMITS, things, 5)
     with pytest.raises(InputError, match=f"{things}, and the limit is 5"):
         load(TABLE, prior(), sheet())
+
+
+@pytest.mark.parametrize("things", ["samples or cells", "bytes in a row"])
+def test_limits_act_before_a_packed_file_is_unpacked(things, saved, monkeypatch):
+    line = b"G1\t1\t2\n" if things == "samples or cells" else b"1\t2\t3\t4\t"
+    path = saved(gzip.compress(b"gene\t0\t1\n" + line * 4_000_000, 1))
+    monkeypatch.setitem(LIMITS, things, 100_000)
+    monkeypatch.setattr(source, "BYTES_AT_ONCE", 1 << 16)
+    tracemalloc.start()
+    with pytest.raises(InputError, match=f"too many {things}"):
+        load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4e6  # of 32 MB
+
+
+def test_a_networks_repeated_rows_are_not_held(saved, monkeypatch, clean):
+    monkeypatch.setattr(source, "BYTES_AT_ONCE", 1 << 12)
+    header, rows = prior().to_csv(index=False).split("\n", 1)
+    path = saved(header + "\n" + rows * 2000)
+    assert len(source.read_content(path, "prior", "edges").data) < path.stat().st_size / 10
+    assert_same(load(TABLE, path, sheet()), clean)
+
+
+def test_standard_input_needs_no_device(monkeypatch, clean):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TSV.encode()))))
+    assert_same(load("-", prior(), sheet()), clean)
+
+
+def test_parquet_with_several_levels_of_names(tmp_path, clean):
+    table = TABLE.set_axis(
+        pd.MultiIndex.from_arrays([GENES, GENES], names=["gene_id", "gene_name"])
+    )
+    table.columns = pd.MultiIndex.from_tuples(tuple(name.split("_")) for name in TABLE.columns)
+    table.to_parquet(tmp_path / "table")
+    assert_same(load(tmp_path / "table", prior()), clean)
+    assert_same(load(table, prior()), clean)
 
 
 def test_what_is_set_aside_is_counted(saved):

@@ -3,9 +3,11 @@ import gzip
 import pandas as pd
 import pytest
 
-from phoenix_cli.api.inputs import find_genes, load_gene_sets, load_scores
+from phoenix_cli.api.inputs import load_scored_sets
+from phoenix_cli.api.model_inputs import find_genes
 from phoenix_cli.data.genes.names import NameIndex
 from phoenix_cli.errors import InputError
+from phoenix_cli.io.gene_reader import read_scores
 from tests.inputs.small_inputs import (
     EDGES,
     GENES,
@@ -26,7 +28,7 @@ def test_names_are_kept_as_typed(saved):
     odd = ["007", "1-Mar", "2310009E13", "41157", "7157", "NA", "nan", "None", "Übx"]
     network = saved("NA\t007\nNA\tnan\nNA\t2310009E13\n", "prior.tsv")
     dataset = load(saved(expression(genes=odd).to_csv()), network)
-    assert set(dataset.course.genes) == set(odd)
+    assert set(dataset.genes) == set(odd)
     assert named_edges(dataset) == {("NA", name, 0) for name in ("007", "nan", "2310009E13")}
     assert "turned into dates: 2 (1-Mar, 41157)" in summary(dataset)
 
@@ -82,6 +84,44 @@ def test_case_is_not_ignored_where_it_tells_genes_apart():
     assert NameIndex(["Dl", "dl"]).match(["DL", "dl"]).genes == [[], [1]]
 
 
+def load_gene_sets(source, genes):
+    return load_scored_sets(pd.Series(range(len(genes)), genes), source)[1]
+
+
+def load_scores(source, column=None):
+    return read_scores(source, column)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("sets.gmt", "A\tMYC\tKLF4\tSOX2\nB\tPAX6\tTBXT\n"),
+        ("sets.gmt", 'A\t"open quote\tMYC\tKLF4\tSOX2\nB\t5\' to 3"\tPAX6\tTBXT\n'),
+        ("sets.gmt", "A\thttp://x.org/A\tMYC\tKLF4\tSOX2\nB\tna\tPAX6\tTBXT\n"),
+        ("sets.gmx", "A\tB\nna\tna\nMYC\tPAX6\nKLF4\tTBXT\nSOX2\t\n"),
+        ("sets.txt", "A\tB\nna\tna\nMYC\tPAX6\nKLF4\tTBXT\nSOX2\t\n"),
+        ("sets.csv", "B,A\nPAX6,MYC\nTBXT,KLF4\n,SOX2\n"),
+        ("sets.csv", "A,MYC\nA,KLF4\nA,SOX2\nB,PAX6\nB,TBXT\n"),
+    ],
+)
+def test_gene_set_layouts(name, text, saved):
+    sets = load_gene_sets(saved(text, name), GENES)
+    found = {name: {GENES[gene] for gene in members} for name, members in sets.items()}
+    assert found == {"A": {"MYC", "KLF4", "SOX2"}, "B": {"PAX6", "TBXT"}}
+
+
+def test_a_description_that_is_the_sets_own_gene_is_no_member(saved):
+    sets = load_gene_sets(saved("MYC_TARGETS\tMYC\tKLF4\tSOX2\tPAX6\n"), GENES)
+    assert [GENES[gene] for gene in sets["MYC_TARGETS"]] == ["KLF4", "PAX6", "SOX2"]
+
+
+def test_the_scored_genes_are_in_the_column_that_matches():
+    scores = pd.DataFrame({"row": [f"r{n}" for n in range(10)], "hit": GENES, "score": range(10)})
+    assert load_scored_sets(scores, {"A": GENES[:3]})[0].genes == tuple(GENES)
+    with pytest.raises(InputError, match="--score-column"):
+        load_scores(scores[["hit", "score"]].rename(columns={"score": "rank"}))
+
+
 def test_gene_sets(saved):
     text = "first set\t\tSOX2\tMYC\t\t\nsecond\tsome words\tKLF4\tPAX6\tTBXT\tABSENT\n"
     genes = ["KLF4", "MYC", "PAX6 /// SOX2", "TBXT"]
@@ -96,7 +136,7 @@ def test_gene_sets(saved):
 
 
 def test_scores(saved):
-    ranks = load_scores(saved("B\t2.5\nNA\t-1\nB\t3.5\nC\t\n"))
+    ranks = load_scores(saved("B\t2.5\nNA\t-1\nB\t3.5\nC\t\nTotal\t5\n"))
     assert (ranks.genes, ranks.values.tolist()) == (("B", "NA"), [3, -1])
     results = saved('"","baseMean","stat"\n"A",10,1.5\n"B",20,NA\n')
     assert load_scores(results, "STAT").values.tolist() == [1.5]
@@ -122,7 +162,7 @@ def test_top_genes_keeps_quiet_regulators_and_named_genes():
     table.loc[["SOX2", "PAX6", "TBXT"]] = 5 + table.loc[["SOX2", "PAX6", "TBXT"]] / 100
     dataset = load(table, prior(), top_genes=4, keep_genes="PAX6")
     loudest = table.var(axis=1).nlargest(4).index
-    assert set(dataset.course.genes) == {*loudest, "SOX2", "MYC", "PAX6"}
-    assert named_edges(dataset) == {edge for edge in EDGES if edge[1] in dataset.course.genes}
+    assert set(dataset.genes) == {*loudest, "SOX2", "MYC", "PAX6"}
+    assert named_edges(dataset) == {edge for edge in EDGES if edge[1] in dataset.genes}
     with pytest.raises(InputError, match=r"TBXT was filtered out when .* fitted.*--top-genes"):
         find_genes(["TBXT"], as_model(dataset))

@@ -2,12 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_cli.api.inputs import load_edges, load_known_edges
+from phoenix_cli import evaluate_network
+from phoenix_cli.api.inputs import InputOptions, load_edges, load_known_edges
+from phoenix_cli.api.planning import dataset_for
 from phoenix_cli.errors import InputError
 from tests.inputs.small_inputs import (
     EDGES,
     GENES,
     assert_same,
+    counts,
     expression,
     load,
     named_edges,
@@ -42,6 +45,29 @@ SIGNED_LAYOUTS = {
     "SIF": rows("{s}\t{w}\t{t}", "ac", "re"),
     "SIF with several targets": "SOX2 ac NANOG KLF4 PAX6\nSOX2 re GATA6\n"
     "MYC ac LIN28A ESRRB KLF4\nMYC re TBXT\n",
+    "OmniPath": rows(
+        "P1\tP2\t{s}\t{t}\t{w}",
+        "1\t0",
+        "0\t1",
+        "source\ttarget\tsource_genesymbol\ttarget_genesymbol\tis_stimulation\tis_inhibition\n",
+    ),
+    "flags as words": rows(
+        "{s},{t},{w}", "True,False", "False,True", "source,target,is_stimulation,is_inhibition\n"
+    ),
+    "RegulonDB": rows(
+        "R1\t{s}p\t{s}\tG1\t{t}\t{w}\tS",
+        "+",
+        "-",
+        "# licence\n1)regulatorId\t2)regulatorName\t3)RegulatorGeneName\t4)regulatedId\t"
+        "5)regulatedName\t6)function\t7)confidenceLevel\n",
+    ),
+    "source means the database": rows("ChIP,{t},{s},{w}", header="source,gene,TF,mor\n"),
+    "IDs before the names, no header": rows("e1\t{s}\tP9\t{t}\t{w}", "Activation", "Repression"),
+    "signs under an unknown name": rows(
+        "{s},{t},{w}", "activates", "represses", "tf,target,what\n"
+    ),
+    "pySCENIC": ",,Enrichment,Enrichment\n,,Context,TargetGenes\nTF,MotifID,,\n"
+    + rows("{s},m1,frozenset({{'{w}'}}),\"[('{t}', 1.5)]\"", "activating", "repressing"),
     "targets in rows": MATRIX.to_csv(sep="\t"),
     "targets in rows, from R": MATRIX.to_csv(sep="\t", index_label=False),
     "targets in columns": MATRIX.T.to_csv(),
@@ -58,7 +84,13 @@ def test_signed_layouts(layout, saved):
 
 @pytest.mark.parametrize(
     "text",
-    [rows("{s}\t{t}"), rows("{s},{t}", header="TF,Gene\n"), rows("{s} {t} {w}", "0.3", "2")],
+    [
+        rows("{s}\t{t}"),
+        rows("{s},{t}", header="TF,Gene\n"),
+        rows("{s} {t} {w}", "0.3", "2"),
+        rows("{s},{t},{w}", "+", "-", "tf,target,strand\n"),
+        "SOX2\tNANOG\tKLF4\tGATA6\tPAX6\t\nMYC\tLIN28A\tTBXT\tESRRB\tKLF4\tZZZ3\n",
+    ],
 )
 def test_a_prior_without_a_negative_weight_is_unsigned(text, saved):
     dataset = load(TABLE, saved(text))
@@ -102,7 +134,27 @@ def test_a_blank_weight_is_an_edge_of_unknown_sign(saved):
 def test_an_unmeasured_gene_changes_no_other_row():
     dataset = load(TABLE, prior([("AAAS", "KLF4", 1), *EDGES[::-1], ("MYC", "ZZZ3", 1)]))
     assert_same(dataset, load(TABLE, prior()))
-    assert "a gene was not measured: 2" in summary(dataset)
+    assert "a gene was not measured: 1" in summary(dataset)
+    assert "has under 3 targets: 1" in summary(dataset)
+
+
+def test_an_unmeasured_source_with_enough_targets_is_a_regulator():
+    hidden = [("ZEB1", target, -1) for target in ("KLF4", "MYC", "PAX6")]
+    network = prior([*EDGES, *hidden, ("AP1", "KLF4", 1), ("AP1", "MYC", 1)])
+    dataset = load(TABLE, network)
+    assert (dataset.unmeasured, dataset.regulators.tolist()) == (("ZEB1",), [4, 8, 10])
+    assert named_edges(dataset) == {*EDGES, *hidden}
+    named = load(TABLE, network, regulators="ap1,MYC")
+    assert (named.unmeasured, named.regulators.tolist()) == (("AP1", "ZEB1"), [4, 10])
+    assert dataset_for("paper", TABLE, network, None, InputOptions()).unmeasured == ()
+
+
+def test_a_source_that_is_not_expressed_is_no_unmeasured_regulator():
+    table = counts(np.ones(8))
+    table.loc["G000"] = 0
+    network = prior([(source, f"G01{n}", 1) for source in ("G000", "G001") for n in range(5)])
+    dataset = load(table, network)
+    assert (dataset.unmeasured, len(dataset.prior.sources)) == ((), 5)
 
 
 @pytest.mark.parametrize(
@@ -139,3 +191,64 @@ def test_other_columns_are_kept(saved):
         "weight": [-0.5, 0], "sign": [-1, 0], "score": [2, 1], "in_prior": [True, False],
     }  # fmt: skip
     assert load_edges(saved("TF,target,importance\nA,B,3\n")).table["score"].tolist() == [3]
+
+
+def all_pairs():
+    """Every pair, with a 1 in `true` for the edges."""
+    pairs = [(source, target) for source in ("MYC", "SOX2") for target in GENES if source != target]
+    table = pd.DataFrame(pairs, columns=["tf", "gene"])
+    return table.assign(true=[int((*pair, 0) in UNSIGNED) for pair in pairs])
+
+
+def test_regulons_in_a_gmt_file(saved):
+    text = "SOX2(+)\tna\tNANOG\tKLF4\tPAX6\nSOX2(-)\tna\tGATA6\nMYC(-)\tna\tTBXT\n"
+    text += "MYC(+)\tna\tLIN28A\tESRRB\tKLF4\n"
+    assert named_edges(load(TABLE, saved(text, "regulons.gmt"))) == set(EDGES)
+
+
+def test_pandas_output_gives_the_edges_that_went_in(saved):
+    table = all_pairs().rename(columns={"true": "motif"}).assign(force=np.linspace(-3, 3, 18))
+    assert named_edges(load(TABLE, table)) == UNSIGNED
+    path = saved(table.to_csv(header=False, index=False))
+    with pytest.raises(InputError, match="--prior-columns '1,2,3'"):
+        load(TABLE, path)
+    assert named_edges(load(TABLE, path, prior_columns="1,2,3")) == UNSIGNED
+
+
+@pytest.mark.parametrize("name", ["qvalue", "p.adj", "n_references", "PMID"])
+def test_a_weight_comes_only_from_a_column_known_to_hold_one(name):
+    dataset = load(TABLE, prior().rename(columns={"weight": name}).assign(**{name: range(8)}))
+    assert named_edges(dataset) == UNSIGNED
+    assert set(dataset.prior.weights) == {1}
+    assert f"columns not used: 1 ({name})" in summary(dataset)
+
+
+@pytest.mark.parametrize(
+    ("table", "answer", "edges"),
+    [
+        (prior().rename(columns={"weight": "lfc"}), "source,target,lfc", set(EDGES)),
+        (prior().replace({1: "+", -1: "-"}).rename(columns={"weight": "x"}), "1,2,3", set(EDGES)),
+        (all_pairs(), "TF,gene,true", UNSIGNED),
+        (prior().set_axis(list("abc"), axis=1).assign(c=prior()["target"]), "a,c", UNSIGNED),
+    ],
+)
+def test_a_doubt_about_columns_is_a_question(table, answer, edges):
+    with pytest.raises(InputError, match="--prior-columns"):
+        load(TABLE, table)
+    assert named_edges(load(TABLE, table, prior_columns=answer)) == edges
+
+
+def ap(network, **options):
+    return evaluate_network(network, prior(), **options).set_index("measure")["network"]["ap"]
+
+
+def test_a_ranking_is_scored_by_a_column_known_to_rank(caplog):
+    table = all_pairs()[["gene", "tf", "true"]].assign(other=np.arange(18))
+    assert ap(table.rename(columns={"true": "combined_confidences"})) == 1
+    with pytest.raises(InputError, match="true, other with --score-column"):
+        ap(table)
+    assert ap(table, score_column="true") == 1
+    assert ap(table.assign(pvalue=1 - table["true"] * 0.99), score_column="pvalue") == 1
+    assert "tie" not in caplog.text
+    assert ap(table[["tf", "gene"]]) < 0.5
+    assert "All rows of the network tie" in caplog.text

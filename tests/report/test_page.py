@@ -23,7 +23,7 @@ def marked_up_page(model, dataset):
     )
     return build_report(
         replace(model, genes=genes, preparation=preparation),
-        replace(dataset, course=replace(dataset.course, genes=genes), preparation=preparation),
+        replace(dataset, genes=genes, preparation=preparation),
     )
 
 

@@ -1,116 +1,131 @@
-"""Conditions and lineages: what they share, and which one is fitted."""
+"""Conditions from the levels of factors, and the libraries that they share."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.experiment.design import Design
-from phoenix_cli.data.values.cells import MOST_BINS
-from phoenix_cli.data.wording import count, examples, tally
+from phoenix_cli.data.experiment.labels import CONTROL
+from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
 
-CONTROL = re.compile(r"(?i)control|ctrl|untreated|unstim(ulated)?|mock|vehicle|dmso|none|baseline")
+Levels = tuple[str, ...]
 
 
-def without_time_labels(design: Design) -> Design:
-    """A condition column that only renames the times, as for DESeq2, names no conditions."""
-    pairs = design.rows[["condition", "time"]].drop_duplicates()
-    if len(pairs) < 2 or not (pairs["condition"].is_unique and pairs["time"].is_unique):
-        return design
-    note = "The conditions were ignored, as each names one time"
-    return design.with_rows(design.rows.assign(condition=""), [note])
+def with_indicators_joined(table: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
+    """Columns of 0 and 1 that put each sample in one group, as maSigPro's do, become one."""
+    ones = {"1": 1, "1.0": 1, "true": 1, "0": 0, "0.0": 0, "false": 0}
+    names = [
+        name
+        for name in table.columns.difference(list(named))
+        if table[name].nunique() == 2
+        and all(label.lower() in ones for label in table[name].unique())
+    ]
+    marks = pd.DataFrame({name: table[name].str.lower().map(ones) for name in names})
+    groups = marks.sum(axis=1)
+    if len(names) < 2 or not groups.isin([1, len(names)]).all() or (groups == 1).mean() < 0.5:
+        return table
+    joined = marks.idxmax(axis=1).where(groups == 1, "")  # a shared start is in every group
+    return table.drop(columns=names).assign(**{"indicated group": joined})
 
 
-def share_start(design: Design, samples: np.ndarray) -> Design:
-    """Give the first time's samples to the conditions that lack it, where they belong to all.
-
-    They do if they have no condition, one with no other time, or the untreated control's.
-    """
-    rows = design.rows
-    if rows["condition"].nunique() == 1:
-        return design
-    first = rows["time"] == rows["time"].min()
-    owners, later = set(rows["condition"][first]), set(rows["condition"][~first]) - {""}
-    lacking = sorted(later - owners)
-    common = owners - later or set(filter(CONTROL.fullmatch, owners if len(owners) == 1 else ()))
-    notes = []
-    if lacking and len(common) == 1:
-        start = rows[first & rows["condition"].isin(common)]
-        own = rows.drop(start.index) if common - later else rows
-        rows = pd.concat([own, *(start.assign(condition=name) for name in lacking)])
-        notes = [
-            f"{count(len(start), 'sample')} at time {start['time'].iloc[0]:g} taken as the shared "
-            f"start of {examples(lacking)}"
-        ]
-    unlabelled = samples[rows["sample"][rows["condition"] == ""]]
-    if unlabelled.size:
-        raise InputError(
-            f"{design.label} gives no condition to {examples(unlabelled)}. Fill in every row; "
-            "list a sample once for each condition that shares it."
-        )
-    return design.with_rows(rows, notes)
-
-
-def share_trunk(design: Design, samples: np.ndarray) -> Design:
-    """Give each lineage of cells that starts late the cells that come before every such branch.
-
-    A label that ends where the others begin is then the trunk, and no lineage of its own.
-    """
-    rows = design.rows
-    if rows["condition"].nunique() == 1:
-        return design
-    notes = []
-    by_label = rows.groupby("condition")["time"]
-    starts, ends = by_label.quantile(0.02), by_label.quantile(0.95)
-    root = str(starts.idxmin())
-    late = starts.index[starts > by_label.get_group(root).quantile(0.1)].drop("", errors="ignore")
-    only_trunk = late.size and ends[root] <= by_label.quantile(0.25)[late].min()
-    named = starts.index.drop("", errors="ignore").drop(root, errors="ignore")
-    continuous = design.pseudotime or rows["time"].nunique() > MOST_BINS
-    if late.size == named.size > 0 and (continuous or only_trunk or CONTROL.fullmatch(root)):
-        trunk = rows[rows["condition"] == root]
-        fork = by_label.min()[late].min()
-        parts = [rows.drop(trunk.index) if only_trunk else rows]
-        for name in late:
-            shared = trunk if only_trunk else trunk[trunk["time"] < fork]
-            parts.append(shared.assign(condition=name))
-            notes.append(f"{name} starts with {count(len(shared), 'cell')} of the trunk ({root})")
-        rows = pd.concat(parts).drop_duplicates(["sample", "trajectory", "condition"])
-    unlabelled = rows["condition"] == ""
-    notes += tally("Cells without a lineage, left out", samples[rows["sample"][unlabelled]])
-    return design.with_rows(rows[~unlabelled], notes)
-
-
-def choose_condition(design: Design, wanted: str | None) -> str:
-    """The condition to use, or "" if there are none. Several are never pooled unasked."""
-    present = sorted(design.rows["condition"].unique())
-    if wanted is None:
-        if len(present) == 1:
-            return present[0]
-        raise InputError(
-            f"{design.label} has {len(present)} conditions or lineages: {examples(present, 20)}. "
-            "One model cannot send one state two ways, so take each on its own, as with "
-            f"--condition {present[0]}. If they follow the same dynamics, pool them with "
-            "--condition-column none."
-        )
-    for name in present:
-        if name.casefold() == wanted.strip().casefold():
-            return name
-    if present == [""]:
-        raise InputError(
-            f"{design.label} has no conditions, so --condition {wanted} selects nothing. "
-            "Name the column that holds them with --condition-column."
-        )
-    raise InputError(
-        f"{design.label} has no condition '{wanted}'. Choose from {examples(present, 20)}."
+def condition_name(columns: Sequence[str], levels: Levels) -> str:
+    """Such as `drug_wt`. Among several factors, a bare number gets its column's name."""
+    bare = re.compile(r"(?i)[\d.]+|true|false|yes|no")
+    pairs = zip(columns, levels, strict=True)
+    return "_".join(
+        name * (len(levels) > 1 and bool(bare.fullmatch(level))) + level for name, level in pairs
     )
 
 
-def trajectories_as_conditions(design: Design, wanted: str | None) -> Design:
-    """Let --condition pick a lineage that the sheet calls a trajectory."""
-    rows = design.rows
-    labels = {label.casefold() for label in rows["trajectory"].unique()}
-    if wanted is None or (rows["condition"] != "").any() or wanted.casefold() not in labels:
-        return design
-    return design.with_rows(rows.assign(condition=rows["trajectory"], trajectory=""), [])
+def levels_of(rows: pd.DataFrame, columns: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """Each condition's level in the `columns` that tell conditions apart and never split one."""
+    times = rows["time"].fillna(0)
+    own = rows["condition"][times == times.groupby(rows["condition"].to_numpy()).transform("max")]
+    levels = columns.loc[own.index].groupby(own.to_numpy())
+    found = levels.first().loc[:, (levels.nunique() == 1).all()]
+    found = found.loc[:, found.nunique() > 1].replace("", "none")
+    if found.duplicated().any() or not found.shape[1]:
+        found["condition"] = found.index
+    found = found.sort_index(axis="columns").drop(index="", errors="ignore")
+    return {str(name): dict(zip(found.columns, row, strict=True)) for name, row in found.iterrows()}
+
+
+def assign_conditions(
+    label: str, names: np.ndarray, rows: pd.DataFrame, factors: pd.DataFrame, *, guess: bool
+) -> pd.DataFrame:
+    """The rows with a `condition`, and a starting library once for each that it serves.
+
+    It serves those that match it, where a blank level matches any. With `guess`, so does a level
+    that occurs at no later time or is a control's, for conditions with no start of their own.
+    """
+    if not factors.shape[1]:
+        return rows.assign(condition="")
+    columns = list(factors.columns)
+    early = _before_the_arms(rows["time"], factors)
+    factors = factors.apply(
+        lambda levels: _blank_as_none(levels, rows["time"], early) if guess else levels
+    )
+    levels = pd.Series(list(factors.itertuples(index=False, name=None)), rows.index)
+    arms = sorted(set(levels[~early]))
+    served = _served(label, sorted(set(levels[early])), arms, guess)
+    lists = [served[own] if first else [own] for own, first in zip(levels, early, strict=True)]
+    rows = rows.assign(condition=pd.Series(lists, rows.index)).explode("condition")
+    blank = rows["condition"].map(lambda own: "" in own)
+    if blank.any():
+        raise InputError(
+            f"{label} gives no {examples(factors.columns[(factors == '').any()])} to "
+            f"{examples(names[rows['sample'][blank].unique()])}. Fill in every row; list a "
+            "sample once for each condition that shares it."
+        )
+    named = {own: condition_name(columns, own) for own in set(rows["condition"])}
+    return rows.assign(condition=rows["condition"].map(named.get))
+
+
+def _before_the_arms(times: pd.Series, factors: pd.DataFrame) -> pd.Series:
+    """The first time's rows, and any later ones of a label that ends before all others begin."""
+    spans = (
+        times.groupby([factors[name] for name in factors]).agg(["min", "max"]).sort_values("min")
+    )
+    ends_first = len(spans) > 2 and spans["max"].iloc[0] < spans["min"].iloc[1]
+    early = times <= spans["max" if ends_first else "min"].iloc[0]
+    return early & (not early.all()) & np.isfinite(times)
+
+
+def _blank_as_none(levels: pd.Series, times: pd.Series, early: pd.Series) -> pd.Series:
+    """Blanks that make a course of their own, as an untreated arm's dose does, are a level."""
+    blank = levels == ""
+    course = 2 * times[blank & ~early].nunique() > times[~early].nunique()
+    return (
+        levels.mask(blank, "none") if course and str(levels.name).lower() != "condition" else levels
+    )
+
+
+def _served(
+    label: str, starts: list[Levels], arms: list[Levels], guess: bool
+) -> dict[Levels, list[Levels]]:
+    later = [set(levels) for levels in zip(*arms, strict=True)]
+
+    def distance(start: Levels, arm: Levels) -> float:
+        """The number of levels that must be overlooked, not counting blanks."""
+        differing = [
+            (a, seen) for a, b, seen in zip(start, arm, later, strict=True) if a not in ("", b)
+        ]
+        loose = all(guess and (a not in seen or CONTROL.fullmatch(a)) for a, seen in differing)
+        return len(differing) if loose else np.inf
+
+    served: dict[Levels, list[Levels]] = {start: [] for start in starts}
+    for arm in arms:
+        distances = {start: distance(start, arm) for start in starts}
+        least = min(distances.values(), default=np.inf)
+        nearest = [start for start in starts if distances[start] == least < np.inf]
+        if least and len(nearest) > 1:
+            raise InputError(
+                f"{label} has {count(len(nearest), 'group')} that could be the start of "
+                f"{'_'.join(arm)}: {examples('_'.join(start) for start in nearest)}. List each "
+                "starting sample once for each condition that it starts."
+            )
+        for start in nearest:
+            served[start].append(arm)
+    return {start: found or [start] for start, found in served.items()}

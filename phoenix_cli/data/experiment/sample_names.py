@@ -20,7 +20,7 @@ _PATTERNS = [
     for pattern in (
         r"^[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?$",
         rf"{_START}(t_?)?(\d+h\d+m(in)?|{_NUMBER}[ _]?({UNIT}))(?={_END}|r(ep)?\d)",
-        rf"{_START}({PREFIX})[ _=]?{_NUMBER}(?={_END}|r(ep)?\d)",
+        rf"{_START}({PREFIX})[ _=-]?{_NUMBER}(?={_END}|r(ep)?\d)",
         rf"(?<=[a-z]){_NUMBER}(min|hr?s?|days?){_END}",
         rf"{_START}{_NUMBER}{_END}",
     )
@@ -50,6 +50,16 @@ class _Unclear(Exception):
 def name_holds_time(name: str) -> bool:
     """Whether a name has a time that is marked as one."""
     return any(pattern.search(name) for pattern in _PATTERNS[1:3])
+
+
+def without_time(name: str) -> str | None:
+    """`wt` for `wt_2h` and `wt_2h_r1`; None if the name holds no time."""
+    try:
+        parts = _split(name)
+    except _Unclear:
+        return None
+    words = [word for word in parts.before + parts.after if not _ID.fullmatch(word)]
+    return "_".join([word for word in words if not _REPLICATE.fullmatch(word)] or words)
 
 
 def sheet_from_names(label: str, samples: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
@@ -82,7 +92,7 @@ def _split(name: str) -> _Parts:
         if matches:
             start, end = matches[0].span()
             before, after = (
-                re.findall(r"[^\s_.:/()-]+", part) for part in (text[:start], text[end:])
+                re.findall(r"[^\s_.,;:/()-]+", part) for part in (text[:start], text[end:])
             )
             if rank == _PREFIXED and "0" in after:  # D1_0, D1_5: a donor, and then the time?
                 raise _Unclear(f"the time of the sample {name} could be {matches[0].group()} or 0")

@@ -7,48 +7,59 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.experiment import columns
-from phoenix_cli.data.options import InputOptions
-from phoenix_cli.data.values.expression import Expression
+from phoenix_cli.data.experiment import headers
+from phoenix_cli.data.experiment.timing import time_columns
+from phoenix_cli.data.options import SheetOptions
+from phoenix_cli.data.values.expression import Expression, distinct_names
 from phoenix_cli.data.wording import count, examples, tally
 from phoenix_cli.errors import InputError
+
+_FILE_ENDING = re.compile(
+    r"(?i)([_.]?Aligned|_sorted)?(\.[a-z]{3,})*\.(bam|sam|cram)$|[_.]?ReadsPerGene\.out\.tab$|"
+    r"(?<=[/\\])(quant(\.genes)?\.sf|abundance\.(tsv|h5))$"
+)
+_TOOL_FILE = re.compile(r"(?i)|accepted_hits|sorted|alignments?|mapped|out(put)?")
 
 
 @dataclass(frozen=True)
 class Sheet:
     label: str
-    table: pd.DataFrame
+    table: pd.DataFrame  # of text, with distinct names
     checksum: str = ""
 
     def sample_names(self) -> list[str]:
-        column = columns.choose_column("", list(self.table.columns), None, "", columns.SAMPLE)
-        return list(self.table.iloc[:, column or 0])
+        column = headers.choose_column("", list(self.table.columns), None, "", headers.SAMPLE)
+        return list(self.table[column or self.table.columns[0]])
 
 
 def match_rows(
-    sheet: Sheet, expression: Expression, options: InputOptions
+    sheet: Sheet, expression: Expression, options: SheetOptions
 ) -> tuple[pd.DataFrame, np.ndarray, list[str]]:
-    """The sheet's rows for measured samples, each row's sample, and notes."""
-    table, samples = sheet.table, list(expression.samples)
-    if repeated := sorted(set(expression.samples[pd.Index(samples).duplicated()])):
-        raise InputError(
-            f"{expression.label} has several samples called {examples(repeated)}, which a sample "
-            "sheet cannot tell apart. Give each a name of its own."
-        )
-    header = list(table.columns)
-    named = columns.choose_column(
-        sheet.label, header, options.sample_column, "--sample-column", columns.SAMPLE
+    """The sheet's rows for measured samples without their names, each row's sample, and notes."""
+    table, samples, header = (
+        sheet.table,
+        distinct_names(expression.samples),
+        list(sheet.table.columns),
     )
-    names = table.iloc[:, named or 0].to_numpy()
-    positions = match_samples(names, samples)
-    if options.sample_column is None and not (positions >= 0).any():
-        found = [match_samples(cells.to_numpy(), samples) for _, cells in table.items()]
-        best = int(np.argmax([len(np.unique(each[each >= 0])) for each in found]))
-        if (found[best] >= 0).any():
-            names, positions = table.iloc[:, best].to_numpy(), found[best]
-    timed = table.iloc[:, columns.time_columns(header) or slice(None)].ne("").any(axis=1)
+    wanted = options.sample_column
+    column = headers.choose_column(sheet.label, header, wanted, "--sample-column", headers.SAMPLE)
+    column = column or header[0]
+    positions = match_samples(table[column].to_numpy(), samples)
+    if wanted is None and not (positions >= 0).any():
+        found = {name: match_samples(table[name].to_numpy(), samples) for name in [column, *header]}
+        column = max(found, key=lambda name: len(set(found[name]) - {-1}))
+        positions = found[column]
+    names = table[column].to_numpy()
+    repeated = np.delete(samples != expression.samples, positions[positions >= 0])
+    if repeated.any():
+        twice = examples(sorted(set(expression.samples[samples != expression.samples])))
+        raise InputError(
+            f"{expression.label} has several samples called {twice}, which a sample sheet cannot "
+            "tell apart. Give each a name of its own."
+        )
+    timed = table[time_columns(header) or header].ne("").any(axis=1)
     unmeasured = sorted(set(names[(positions < 0) & timed]) - {""})
-    unlisted = sorted(np.delete(expression.samples, positions[positions >= 0]))
+    unlisted = sorted(np.delete(samples, positions[positions >= 0]))
     if (unmeasured and unlisted) or not (positions >= 0).any():
         raise InputError(
             f"{sheet.label} does not match the expression data. {count(len(unmeasured), 'name')} "
@@ -59,17 +70,24 @@ def match_rows(
     notes = tally("Samples in the sheet that were not measured", unmeasured)
     notes += tally("Samples that the sheet does not list, left out", unlisted)
     found_rows = positions >= 0
-    respelled = names[found_rows][names[found_rows] != expression.samples[positions[found_rows]]]
+    respelled = names[found_rows][names[found_rows] != samples[positions[found_rows]]]
     notes += tally("Samples matched under another spelling", set(respelled))
-    return table[found_rows].reset_index(drop=True), positions[found_rows], notes
+    others = table[found_rows].reset_index(drop=True)
+    return (
+        others.drop(columns=[] if column in time_columns(header) else column),
+        positions[found_rows],
+        notes,
+    )
 
 
-def match_samples(names: Sequence[str] | np.ndarray, samples: Sequence[str]) -> np.ndarray:
+def match_samples(
+    names: Sequence[str] | np.ndarray, samples: Sequence[str] | np.ndarray
+) -> np.ndarray:
     """The position of each name among the samples, or -1, despite R's and aligners' changes."""
     codes, distinct = pd.factorize(np.asarray(names, dtype=object))
     positions = np.full(len(distinct), -1, dtype=np.int64)
     free = np.ones(len(samples), dtype=bool)
-    for key in (str, _sample_key, lambda name: _sample_key(file_stem(name))):
+    for key in (str, _sample_key, lambda name: _sample_key(file_stem(name)), _folder_key):
         wanted, open_samples = np.flatnonzero(positions < 0), np.flatnonzero(free)
         if not wanted.size or not open_samples.size:
             break
@@ -84,9 +102,16 @@ def match_samples(names: Sequence[str] | np.ndarray, samples: Sequence[str]) -> 
 
 
 def file_stem(name: str) -> str:
-    """A sample's name, where a counting tool wrote the path of its alignment file."""
-    stem = re.sub(r"(?i)(_?Aligned|_sorted)?(\.[a-z]{3,})*\.(bam|sam|cram)$", "", name)
-    return name if stem == name else re.split(r"[/\\]", stem)[-1]
+    """A sample's name, where a tool wrote the path of its file: the file's, else its folder's."""
+    stem = _FILE_ENDING.sub("", name)
+    if stem == name:
+        return name
+    *folders, last = re.split(r"[/\\]", stem)
+    return last if not folders or not _TOOL_FILE.fullmatch(last) else folders[-1]
+
+
+def _folder_key(name: str) -> str:
+    return _sample_key(re.split(r"[/\\]", name)[-2:][0])
 
 
 def _sample_key(name: str) -> str:

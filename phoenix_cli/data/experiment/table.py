@@ -55,6 +55,24 @@ class Experiment:
         """Each sample's condition, or -1 for a library that `serves` several."""
         return np.where(self.serves.sum(axis=1) == 1, self.serves.argmax(axis=1), -1)
 
+    @property
+    def arm(self) -> np.ndarray:
+        """A number for each distinct set of conditions, perturbation and inputs, per sample."""
+        columns = [np.packbits(self.serves, axis=1), self.perturbation, self.inputs]
+        return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+    def order(self) -> np.ndarray:
+        """The rows by condition, perturbation, trajectory and time, and otherwise as they are."""
+        return np.lexsort((self.times, self.trajectory, self.perturbation, self.condition))
+
+    def with_regulators(self, positions: np.ndarray) -> "Experiment":
+        """With each perturbed regulator at its new position."""
+        moved = (
+            tuple(sorted(Perturbation(int(positions[each.regulator]), each.mode) for each in some))
+            for some in self.perturbations
+        )
+        return replace(self, perturbations=tuple(moved))
+
     def take(self, rows: np.ndarray) -> "Experiment":
         """These samples, with every numbering as it was."""
         return replace(

@@ -1,7 +1,8 @@
-"""Times as people type them: 0, 30min, 2 h, 1d, D3."""
+"""Times as people type them: 0, 30min, 2 h, 1d, D3, Day-6, steady."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from phoenix_cli.data.genes.names import MISSING
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 
+STEADY = "steady"
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "wk": 604_800, "mo": 2_629_800}
 _SPELLINGS = {
     "s": "s sec secs second seconds",
@@ -19,64 +21,120 @@ _SPELLINGS = {
     "wk": "w wk wks week weeks wpi",
     "mo": "mo month months",
 }
-_UNIT_OF = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
-_PREFIXES = {"t": None, "tp": None, "time": None, "zt": "h", "ct": "h"} | {
-    word: _UNIT_OF[word] for word in ("d", "day", "h", "hour", "wk", "week", "min")
+UNIT_OF = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
+_PREFIXES = {"t": None, "tp": None, "time": None, "timepoint": None, "zt": "h", "ct": "h"} | {
+    word: UNIT_OF[word] for word in ("d", "day", "h", "hr", "hour", "wk", "week", "min")
 }
 
-UNIT = "|".join(sorted(_UNIT_OF, key=len, reverse=True))
+UNIT = "|".join(sorted(UNIT_OF, key=len, reverse=True))
 PREFIX = "|".join(sorted(_PREFIXES, key=len, reverse=True))
 _TIME = re.compile(
-    rf"(?:({PREFIX}|e)[ _=]?)?([-+]?(?:\d+[.,p]?\d*|[.,]\d+)(?:e[-+]?\d+)?)[ _]?({UNIT})?\.?"
+    rf"(?:({PREFIX}|e)([ _=.]??))?([-+]?(?:\d+[.,p]?\d*|(?<![a-z])[.,]\d+)(?:e[-+]?\d+)?)"
+    rf"[ _-]?({UNIT})?\.?"
 )
-_COMPOUND = re.compile(r"(\d+) ?h ?(\d+) ?m(?:in)?")
+_COMPOUND = re.compile(r"(\d+) ?(h|d) ?(\d+) ?(m|min|h)")
 
 
-def unit_of(word: str) -> str | None:
-    return _UNIT_OF.get(word)
+class Time(NamedTuple):
+    number: float  # NaN if missing, inf for a steady state
+    unit: str | None = None
+    hyphenated: bool = False  # as in Day-6, where the hyphen may be no minus
 
 
-def parse_time(text: str) -> tuple[float, str | None] | None:
-    """The number and its unit, if it has one. NaN for a missing time, None for a label."""
-    text = text.strip().lower().replace("\u2212", "-").replace("\u00a0", " ")
+def parse_time(text: str) -> Time | None:
+    """None for a label."""
+    text = re.sub("[\u2212\u2013]", "-", text.strip().lower().replace("\u00a0", " "))
     if text in MISSING or text.lstrip("+-") in ("inf", "infinity"):
-        return np.nan, None
-    if match := _COMPOUND.fullmatch(text):
-        return 60.0 * int(match[1]) + int(match[2]), "min"
+        return Time(np.nan)
+    if re.fullmatch(r"steady([ _-]?state)?", text):
+        return Time(np.inf)
+    if (match := _COMPOUND.fullmatch(text)) and match[2] != match[4]:
+        small = UNIT_OF[match[4]]
+        return Time(int(match[1]) * SECONDS[match[2]] / SECONDS[small] + int(match[3]), small)
     if not (match := _TIME.fullmatch(text)):
         return None
-    prefix, number, unit = match.groups()
-    return float(re.sub("[,p]", ".", number)), _UNIT_OF.get(unit) or _PREFIXES.get(prefix)
+    prefix, gap, number, unit = match.groups()
+    hyphenated = bool(prefix) and not gap and number.startswith("-")
+    value = float(re.sub("[,p]", ".", number))
+    return Time(value, UNIT_OF.get(unit) or _PREFIXES.get(prefix), hyphenated)
 
 
 def read_times(
-    cells: Sequence[object] | pd.Series, where: str, unit: str | None = None
+    cells: pd.Series, where: str, unit: str | None = None
 ) -> tuple[np.ndarray, str | None]:
-    """Times in the smallest unit among them, NaN where missing. `unit` is that of bare numbers."""
-    column = pd.Series(cells)
-    if pd.api.types.is_numeric_dtype(column):
-        times = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    """Times in the smallest unit among them. `unit` is that of bare numbers."""
+    try:
+        times = cells.to_numpy(dtype=np.float64, na_value=np.nan)
         return np.where(np.isfinite(times), times, np.nan), unit
-    codes, texts = pd.factorize(column.astype("string").fillna(""))
+    except (ValueError, TypeError):
+        codes, distinct = pd.factorize(cells.astype("string").fillna(""))
+    texts = list(distinct)
     parsed = [parse_time(text) for text in texts]
     if labels := [text for text, time in zip(texts, parsed, strict=True) if time is None]:
         raise InputError(
             f"{where} has times that are not numbers: {examples(labels)}. The model needs the "
             "time between samples, so give each as a number, with or without a unit: 0, 30min, 2h."
         )
-    numbers = np.array([time[0] for time in parsed if time])
-    units = [time[1] or unit for time in parsed if time]
-    _check_units(where, list(texts), numbers, units)
+    found = [time for time in parsed if time]
+    numbers, units = _without_hyphens(where, texts, found), [time.unit or unit for time in found]
+    _check_units(where, texts, numbers, units)
     smallest = min(filter(None, units), key=SECONDS.__getitem__, default=None)
     if smallest:
         numbers = numbers * [SECONDS[each or smallest] / SECONDS[smallest] for each in units]
-    return np.where(np.isfinite(numbers), numbers, np.nan)[codes], smallest
+    return numbers[codes], smallest
+
+
+def parse_times(times: str | Iterable[float | str], unit: str | None) -> list[float]:
+    """Times that a user typed, such as `30min,2h` or `steady`, in a model's unit."""
+    parts = re.split(r"[,;]|\s+(?=[-+.\d]|steady)", times) if isinstance(times, str) else times
+    found = []
+    for text in filter(None, (str(part).strip() for part in parts)):
+        time = parse_time(text)
+        if time is None or np.isnan(time.number):
+            raise InputError(
+                f"'{text}' is no time. Give times such as 1,2,5 or 30min,2h or steady."
+            )
+        if time.unit and not unit:
+            raise InputError(
+                f"The time {text} has a unit, but the model's times had none. Give bare numbers "
+                "as in its sample sheet, or fit again with --time-unit."
+            )
+        found.append(
+            time.number * (SECONDS[time.unit] / SECONDS[unit] if time.unit and unit else 1)
+        )
+    if not found:
+        raise InputError("No time is given. Give times such as 1,2,5 or 30min,2h or steady.")
+    return found
+
+
+def named_unit(word: str | None) -> str | None:
+    """The unit that --time-unit names."""
+    if word is not None and word.lower() not in UNIT_OF:
+        raise InputError(f"--time-unit is '{word}'. Choose from {', '.join(SECONDS)}.")
+    return word and UNIT_OF[word.lower()]
+
+
+def _without_hyphens(where: str, texts: list[str], times: list[Time]) -> np.ndarray:
+    """Day-0, Day-6 count up, and in t-1, t0, t2 the hyphen is a minus. Others are in doubt."""
+    numbers = np.array([time.number for time in times])
+    hyphenated = np.array([time.hyphenated for time in times])
+    others = numbers[~hyphenated & np.isfinite(numbers)]
+    bare_zero = "0" in texts and len(others) == 1
+    if not hyphenated.any() or not others.size or bare_zero or 0 in numbers[hyphenated]:
+        return np.where(hyphenated, np.abs(numbers), numbers)
+    spaced = any(re.match(r"(?i)[a-z]+[ _]\d", text) for text in texts)
+    if spaced or hyphenated.sum() > np.sum(others > 0):
+        raise InputError(
+            f"{where} has times such as {texts[hyphenated.argmax()]}, whose hyphen may be a minus "
+            "sign. Write them without it or, if they are before time 0, as plain numbers: -6d."
+        )
+    return numbers
 
 
 def _check_units(
     where: str, texts: list[str], numbers: np.ndarray, units: list[str | None]
 ) -> None:
-    rows = list(zip(texts, np.nan_to_num(numbers), units, strict=True))
+    rows = list(zip(texts, np.nan_to_num(numbers, posinf=0), units, strict=True))
     bare = [text for text, number, unit in rows if number and not unit]
     marked = [text for text, number, unit in rows if number and unit]
     if bare and marked:

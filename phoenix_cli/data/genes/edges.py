@@ -1,12 +1,13 @@
 """Edges by name, and how they become a prior over the measured genes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from phoenix_cli.data.genes.lookup import check_overlap, mismatch_hint
-from phoenix_cli.data.genes.names import Match, NameIndex, date_like
+from phoenix_cli.data.genes.names import NameIndex, date_like
 from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.wording import count, examples, tally
 from phoenix_cli.errors import InputError
@@ -30,13 +31,32 @@ class Edges:
         return list(self.table[side].cat.categories)
 
 
-def match_edges(edges: Edges, index: NameIndex, what: str) -> tuple[Prior, list[str]]:
-    """The distinct edges between the index's genes, and notes on all that was left out."""
+def unmeasured_sources(edges: Edges, index: NameIndex) -> list[str]:
+    names = edges.names("source")
+    return [
+        name for name, found in zip(names, index.match(names).found(), strict=True) if not found
+    ]
+
+
+def match_edges(
+    edges: Edges, index: NameIndex, what: str, unmeasured: Sequence[str] = ()
+) -> tuple[Prior, list[str]]:
+    """The distinct edges between the index's genes, and notes on all that was left out.
+
+    Sources among the `unmeasured` are kept too, at the positions after the genes.
+    """
     source_names, target_names = edges.names("source"), edges.names("target")
     source_match, target_match = index.match(source_names), index.match(target_names)
     _check_sides(edges, {"source": source_match.matched(), "target": target_match.matched()}, index)
-    rows, sources = _genes_of(edges.table["source"].cat.codes.to_numpy(), source_match)
-    repeats, targets = _genes_of(edges.table["target"].cat.codes.to_numpy()[rows], target_match)
+    beyond = {name: [len(index.genes) + place] for place, name in enumerate(unmeasured)}
+    of_source = [
+        beyond.get(name, genes)
+        for name, genes in zip(source_names, source_match.genes, strict=True)
+    ]
+    rows, sources = _genes_of(edges.table["source"].cat.codes.to_numpy(), of_source)
+    repeats, targets = _genes_of(
+        edges.table["target"].cat.codes.to_numpy()[rows], target_match.genes
+    )
     rows, sources = rows[repeats], sources[repeats]
     weights, signs = (edges.table[name].to_numpy()[rows] for name in ("weight", "sign"))
     if not (signs < 0).any():
@@ -78,17 +98,17 @@ def match_edges(edges: Edges, index: NameIndex, what: str) -> tuple[Prior, list[
     return prior, notes
 
 
-def restrict(prior: Prior, kept: np.ndarray) -> Prior:
-    """The edges among the genes that the mask keeps, renumbered."""
-    positions = np.cumsum(kept) - 1
-    rows = kept[prior.sources] & kept[prior.targets]
-    sources, targets = positions[prior.sources[rows]], positions[prior.targets[rows]]
-    return Prior(sources, targets, prior.weights[rows], prior.signs[rows])
+def renumbered(prior: Prior, positions: np.ndarray, genes: int) -> Prior:
+    """The edges whose ends have new `positions`, and whose target is among the first `genes`."""
+    sources, targets = positions[prior.sources], positions[prior.targets]
+    rows = np.flatnonzero((sources >= 0) & (targets >= 0) & (targets < genes))
+    rows = rows[np.argsort(sources[rows], kind="stable")]
+    return Prior(sources[rows], targets[rows], prior.weights[rows], prior.signs[rows])
 
 
-def _genes_of(codes: np.ndarray, match: Match) -> tuple[np.ndarray, np.ndarray]:
+def _genes_of(codes: np.ndarray, matches: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
     """A row and a gene for each gene that each row's name fits; -1 where it fits none."""
-    choices = [genes or [-1] for genes in match.genes]
+    choices = [genes or [-1] for genes in matches]
     sizes = np.array([len(genes) for genes in choices])
     flat = np.array([gene for genes in choices for gene in genes], dtype=np.int64)
     if len(flat) == len(choices):
@@ -131,8 +151,9 @@ def _check_sides(edges: Edges, found: dict[str, np.ndarray], index: NameIndex) -
 
 def _check_direction(edges: Edges, prior: Prior, index: NameIndex) -> None:
     """Networks have few regulators with many targets each; a swapped one shows the reverse."""
-    sources, outgoing = np.unique(prior.sources, return_counts=True)
-    targets, incoming = np.unique(prior.targets, return_counts=True)
+    measured = prior.sources < len(index.genes)
+    sources, outgoing = np.unique(prior.sources[measured], return_counts=True)
+    targets, incoming = np.unique(prior.targets[measured], return_counts=True)
     lopsided = len(sources) >= max(1.4 * len(targets), len(targets) + 5)
     # A panel of mostly regulators can be lopsided too, but then the file as a whole is not.
     whole_file = len(edges.names("source")) > len(edges.names("target"))

@@ -14,7 +14,9 @@ from phoenix_cli.data.wording import tally
 Aliases = Mapping[str, Sequence[str]]
 """The other names of each gene that has any."""
 
-MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "."})
+MISSING = frozenset(
+    {"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "-", "--", ".", "undetermined"}
+)
 """How a missing value is written, in lower case. A gene's name is never read as missing."""
 
 ACCESSION = re.compile(r"(?i)(ENS[A-Z]*\d{6,}|[NX][MR]_\d+)(\.\d+)?")
@@ -25,6 +27,11 @@ _DATE = re.compile(rf"(?i)\d\d?-{_MONTH}(-\d+)?|{_MONTH}-\d\d|\d{{4}}-\d\d-\d\d.
 def column_key(name: str) -> str:
     """A column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a column's name in lower case, as in `time_point` or `RegulatorGeneName`."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*", name)]
 
 
 def without_version(name: str) -> str:

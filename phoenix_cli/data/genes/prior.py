@@ -7,7 +7,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Prior:
-    """Distinct edges as gene positions, sorted by source and then by target."""
+    """Distinct edges as positions, sorted by source and then by target.
+
+    A source's position counts through the genes and then on through the unmeasured regulators.
+    """
 
     sources: np.ndarray  # int64
     targets: np.ndarray  # int64

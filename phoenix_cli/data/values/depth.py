@@ -1,93 +1,115 @@
 """Size factors: how deeply each sample was measured, relative to a typical one.
 
-The usual median of ratios drifts where most genes change with time, and the drift then looks like
-regulation of every gene. Here all genes level the series' first samples with each other, before any
-response, and the genes that stay steady along a series level its later samples with its first.
+The usual median of ratios drifts where most genes respond, and the drift then looks like regulation
+of every gene. Here a sample is levelled by the genes that change least over the whole experiment.
+Its factor depends on its own values alone, so a later command finds the one that the fit used.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 FEWEST_GENES = 10  # with fewer, depth cannot be told from regulation
 MOST_GENES = 2000
+LARGEST_PANEL = 5000  # a table with more expressed genes was not preselected
 ROUNDS = 3
 
 
 @dataclass(frozen=True)
-class Places:
-    """Per sample, the number of its series and whether it lies at that series' first time."""
-
-    series: np.ndarray
-    first: np.ndarray
-
-
-@dataclass(frozen=True)
 class DepthReference:
-    """Well-expressed genes and their levels, averaged over all samples."""
+    """Genes that level the samples, and their values in a typical sample."""
 
     genes: tuple[str, ...]
     levels: np.ndarray  # float64, above 0
-    weights: np.ndarray | None = None  # None for cells, whose zeros leave only totals to go by
     deviation: float = 0.0  # of a typical gene's log level
+    by_totals: bool = False  # for cells, whose zeros leave only their totals to go by
 
-    def size_factors(self, values: np.ndarray, places: Places | None = None) -> np.ndarray:
-        """One factor per sample, from the values of `genes` (NaN where unknown).
-
-        Without `places`, each sample is the first of a series of its own.
-        """
-        if self.weights is None:
-            expected = self.levels @ ~np.isnan(values)
-            totals = np.nansum(values, axis=0, dtype=np.float64)
-            return np.divide(totals, expected, out=np.ones_like(totals), where=totals > 0)
+    def size_factors(self, values: np.ndarray) -> np.ndarray:
+        """One factor per bulk sample, from the values of `genes` (NaN where unknown)."""
         ratios = _logs(values) - np.log(self.levels)[:, None]
-        start = _median(ratios)
-        overall = _robust_mean(ratios, np.ones(len(ratios)), self.deviation, start)
-        if places is None:
-            return np.exp(overall)
-        steady = _robust_mean(ratios, self.weights, self.deviation, start)
-        gaps = pd.Series(overall - steady).where(places.first)
-        return np.exp(steady + gaps.groupby(places.series).transform("mean").fillna(0).to_numpy())
+        return np.exp(_robust_mean(ratios, self.deviation, _median(ratios)))
 
-    def tells_apart(self, factors: np.ndarray) -> bool:
-        """Whether the factors differ by more than the genes' own changes could make them."""
-        if self.weights is None:
-            return True
-        error = self.deviation * np.linalg.norm(self.weights) / self.weights.sum()
-        return bool(np.log(factors).std() > 3 * error)
+
+def totals_reference(
+    genes: Sequence[str], means: np.ndarray, *, counts: bool
+) -> tuple[DepthReference | None, str]:
+    """The reference for cells, which is all their genes; or None and the reason."""
+    rows = np.flatnonzero(means > 0)
+    if not counts:
+        return None, "the cells are normalised already"
+    if len(rows) < FEWEST_GENES:
+        return None, f"fewer than {FEWEST_GENES} genes are expressed"
+    return DepthReference(
+        tuple(genes[row] for row in rows.tolist()), means[rows], by_totals=True
+    ), ""
 
 
 def choose_reference(
-    genes: Sequence[str], values: np.ndarray, places: Places | None
-) -> tuple[DepthReference, np.ndarray] | None:
-    """The reference and its genes' rows, or None where too few genes are expressed.
+    genes: Sequence[str], values: np.ndarray, contrasts: Any, *, counts: bool
+) -> tuple[DepthReference | None, str]:
+    """The reference for bulk samples, or None and the reason.
 
-    Bins of cells have no `places`.
+    Each row of `contrasts` weighs samples that should agree, such as replicates, and sums to 0.
     """
-    means = np.nansum(values, axis=1, dtype=np.float64) / values.shape[1]
-    detected = np.mean(values > 0, axis=1)
-    usable = np.flatnonzero(detected > (0 if places is None else 0.5))
-    rows = np.sort(usable[np.argsort(-means[usable], kind="stable")[:MOST_GENES]])
+    usable = np.flatnonzero(np.mean(values > 0, axis=1) > 0.5)
+    means = np.nanmean(values[usable], axis=1, dtype=np.float64)
+    rows = np.sort(usable[np.argsort(-means, kind="stable")[:MOST_GENES]])
     if len(rows) < FEWEST_GENES:
-        return None
-    names = tuple(genes[row] for row in rows)
-    if places is None:
-        return DepthReference(names, means[rows]), rows
+        return None, f"fewer than {FEWEST_GENES} genes are well expressed"
     logs = _logs(values[rows])
-    shift = _median(logs - np.nanmean(logs, axis=1, keepdims=True))
-    for _ in range(ROUNDS):
-        level = logs - shift
-        centres = np.nanmean(level, axis=1)
-        deviation = max(float(np.median(np.nanstd(level, axis=1))), 0.01)
-        along = level - pd.DataFrame(level.T).groupby(places.series).transform("mean").to_numpy().T
-        changes = np.nanmean(along**2, axis=1)
-        # Without a floor, the steadiest gene would take all the weight and explain itself.
-        floor = np.quantile(changes, max(0.1, 5 / len(rows)))
-        weights = 1 / np.maximum(changes, max(floor, 1e-4))
-        shift = _robust_mean(logs - centres[:, None], weights, deviation, shift)
-    return DepthReference(names, np.exp(centres + shift.mean()), weights, deviation), rows
+    start = _median(logs - np.nanmean(logs, axis=1, keepdims=True))
+    shift = start
+    for _ in range(2 * ROUNDS):
+        steady = _steadiest(np.nanvar(logs - shift, axis=1))
+        shift, deviation = _levelled(logs[steady], shift)
+    # Where no genes stand out as steady, the steadiest only share a programme, and all do better.
+    if 2 * deviation**2 > np.median(np.nanvar(logs - shift, axis=1)):
+        steady[:] = True
+        shift, deviation = _levelled(logs, start)
+    centres = np.nanmean(logs - shift, axis=1)
+    residuals = np.nan_to_num(logs - shift - centres[:, None])
+    error = deviation / np.sqrt(steady.sum())
+    if len(usable) > LARGEST_PANEL:
+        level = not counts and shift.std() < 3 * error
+    else:
+        level = _already_level(shift, residuals, contrasts, error, counts)
+    if level:
+        return None, "the samples are normalised already, so a change that genes share is kept"
+    names = tuple(genes[row] for row in rows[steady])
+    return DepthReference(names, np.exp(centres[steady] + shift.mean()), deviation), ""
+
+
+def _levelled(logs: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, float]:
+    """A better shift of each sample, and the typical deviation of these genes."""
+    deviation = max(float(np.median(np.nanstd(logs - shift, axis=1))), 0.01)
+    centres = np.nanmean(logs - shift, axis=1, keepdims=True)
+    return _robust_mean(logs - centres, deviation, shift), deviation
+
+
+def _steadiest(variances: np.ndarray) -> np.ndarray:
+    """A mask of as many of the steadiest genes as give their mean the least variance."""
+    ordered = np.sort(variances)
+    of_mean = np.cumsum(ordered) / np.arange(1, len(ordered) + 1) ** 2
+    # Without a floor, one gene would explain itself.
+    fewest = max(FEWEST_GENES // 2, len(ordered) // 20)
+    return variances <= ordered[fewest - 1 + np.argmin(of_mean[fewest - 1 :])]
+
+
+def _already_level(
+    shift: np.ndarray, residuals: np.ndarray, contrasts: Any, error: float, counts: bool
+) -> bool:
+    """In a panel, depth shows only between samples that should agree. The rest may be biology."""
+    if not contrasts.shape[0]:
+        return not counts
+    scatter = np.median(np.abs(contrasts @ shift))
+    gene_scatter = np.median(np.abs(contrasts @ residuals.T))
+    if scatter > max(gene_scatter, 2 * error):
+        return False
+    # Counts are taken as raw, unless they have a common trend and most genes respond besides.
+    responding = np.median(np.abs(residuals)) > 1.5 * gene_scatter
+    return not counts or bool(responding and shift.std() > 3 * max(scatter, error))
 
 
 def _logs(values: np.ndarray) -> np.ndarray:
@@ -98,12 +120,10 @@ def _median(ratios: np.ndarray) -> np.ndarray:
     return np.nanmedian(np.where(np.isnan(ratios).all(axis=0), 0, ratios), axis=0)
 
 
-def _robust_mean(
-    ratios: np.ndarray, weights: np.ndarray, deviation: float, start: np.ndarray
-) -> np.ndarray:
-    """Per sample, Huber's weighted mean: a gene two deviations out pulls no harder for more."""
+def _robust_mean(ratios: np.ndarray, deviation: float, start: np.ndarray) -> np.ndarray:
+    """Per sample, Huber's mean: a gene two deviations out pulls no harder for more."""
     known, ratios, mean = ~np.isnan(ratios), np.nan_to_num(ratios), start
     for _ in range(ROUNDS):
         pull = known / np.maximum(np.abs(ratios - mean), 2 * deviation)
-        mean = weights @ (pull * ratios) / np.maximum(weights @ pull, 1e-12)
+        mean = (pull * ratios).sum(axis=0) / np.maximum(pull.sum(axis=0), 1e-12)
     return mean

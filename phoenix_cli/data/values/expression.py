@@ -1,13 +1,17 @@
 """Expression as it was read: any order, any scale, perhaps too large to hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.data.options import Scale
+from phoenix_cli.data.values.cells import slices
+from phoenix_cli.data.values.scales import check_values, recognise_scale
 from phoenix_cli.errors import InputError
 
 GENE_COLUMNS = (
@@ -20,6 +24,16 @@ SYMBOL_COLUMNS = (
 )  # fmt: skip
 SUMMARY_ROW = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:totals?)")
 BLOCK_VALUES = 1 << 24
+GLANCE_SAMPLES = (500, 4000)  # the fewest and the most
+
+
+@dataclass(frozen=True)
+class Glance:
+    """As many samples as are cheap to hold, which is enough to judge the matrix by."""
+
+    samples: np.ndarray  # positions
+    values: np.ndarray  # those samples x the file's genes
+    scale: Scale
 
 
 @dataclass(frozen=True)
@@ -33,16 +47,27 @@ class Expression:
     other_names: list[tuple[str, str]] = field(default_factory=list)  # gene, another name for it
     notes: list[str] = field(default_factory=list)
     from_anndata: bool = False
+    obsm: Callable[[], dict[str, Any]] = dict  # reads AnnData's embeddings
+    velocities: "Expression | None" = None
 
     def __post_init__(self) -> None:
         if not len(self.genes):
             raise InputError(f"{self.label} names no genes. Put their names in the first column.")
 
+    @cached_property
+    def distinct_genes(self) -> list[str]:
+        """In order. A position among the genes is a position in this list."""
+        return sorted(set(self.genes))
+
+    @cached_property
+    def gene_of_column(self) -> np.ndarray:
+        return pd.Index(self.distinct_genes).get_indexer(pd.Index(self.genes))
+
     def blocks(self) -> Iterator[tuple[slice, slice, Any]]:
-        """Parts of the matrix that are cheap to read, each with its samples and its genes."""
+        """Parts of the matrix that are cheap to read, each with its samples and its columns."""
         samples, genes = self.matrix.shape
         layout = getattr(self.matrix, "format", None)
-        size = BLOCK_VALUES * (4 if layout else 1)
+        size = BLOCK_VALUES * (2 if layout else 1)
         length, other = (genes, samples) if layout == "csc" else (samples, genes)
         step = max(1, size // other)
         for start in range(0, length, step):
@@ -52,21 +77,53 @@ class Expression:
             self._check_finite(block, *where)
             yield *where, block
 
-    def values(self, samples: np.ndarray) -> np.ndarray:
-        """The chosen distinct samples, as genes x samples in float32."""
-        values = np.empty((len(samples), len(self.genes)), dtype=np.float32)
-        columns = np.full(len(self.samples), -1)
-        columns[samples] = np.arange(len(samples))
+    def values(self, samples: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        """These distinct samples, as the file's genes (or those `columns`) x samples in float32."""
+        columns = np.arange(len(self.genes)) if columns is None else columns
+        values = np.empty((len(samples), len(columns)), dtype=np.float32)
+        places = np.full(len(self.samples), -1)
+        places[samples] = np.arange(len(samples))
         for rows, genes, block in self.blocks():
-            wanted = columns[rows] >= 0
-            values[columns[rows][wanted], genes] = dense(block[wanted])
+            first, end, _ = genes.indices(len(self.genes))
+            wanted, here = places[rows] >= 0, (first <= columns) & (columns < end)
+            values[np.ix_(places[rows][wanted], here)] = dense(block[wanted])[
+                :, columns[here] - first
+            ]
         return values.T
 
-    def some_values(self) -> np.ndarray:
-        """Up to about a million values from the first block, none of them missing."""
-        block = next(self.blocks())[2]
-        values = dense(block[:: max(1, block.shape[0] * block.shape[1] // 1_000_000)])
-        return values[~np.isnan(values)]
+    def glance(self, samples: np.ndarray, scale: Scale | None) -> Glance:
+        """Check these distinct samples' values, and recognise their scale unless it is given."""
+        most = max(GLANCE_SAMPLES[0], min(GLANCE_SAMPLES[1], BLOCK_VALUES // len(self.genes)))
+        if len(samples) > most:
+            samples = np.sort(np.random.default_rng(0).choice(samples, most, replace=False))
+        values = self.values(samples).T
+        check_values(self.label, values, self.samples[samples], self.genes, scale)
+        return Glance(samples, values, scale or recognise_scale(values))
+
+    def merged(self, values: np.ndarray, *, add: bool) -> np.ndarray:
+        """From a row for each of the file's genes to one for each distinct gene."""
+        return combine_rows(values, np.arange(len(values)), self.gene_of_column, add=add)
+
+    def sparse(self, samples: np.ndarray, genes: np.ndarray, *, add: bool) -> Any:
+        """These samples x these distinct genes as CSR, with a repeated gene added or averaged."""
+        from scipy import sparse
+
+        wanted = np.isin(self.gene_of_column, genes)
+        stack = sparse.hstack if getattr(self.matrix, "format", None) == "csc" else sparse.vstack
+        blocks = (block[:, wanted[columns]] for _, columns, block in self.blocks())
+        matrix = stack([b if sparse.issparse(b) else sparse.csr_matrix(b) for b in blocks])
+        matrix = sparse.csr_matrix(matrix)[samples]
+        distinct, groups = np.unique(self.gene_of_column[wanted], return_inverse=True)
+        order = np.searchsorted(distinct, genes)
+        if len(distinct) == len(groups):
+            matrix = matrix[:, np.argsort(groups)[order]]
+        else:
+            columns = np.arange(len(groups))
+            parts = (matrix[rows].toarray().T for rows in slices(len(samples), len(groups)))
+            merged = (combine_rows(part, columns, groups, add=add)[order].T for part in parts)
+            matrix = sparse.vstack([sparse.csr_matrix(part) for part in merged])
+        matrix.sort_indices()
+        return matrix
 
     def _check_finite(self, block: Any, rows: slice, genes: slice) -> None:
         if np.isinf(block if isinstance(block, np.ndarray) else block.data).any():
@@ -78,16 +135,16 @@ class Expression:
             )
 
 
+def distinct_names(samples: np.ndarray) -> np.ndarray:
+    """Number the repeats of a name, so that each sample can be told apart."""
+    repeat = pd.Series(samples).groupby(samples).cumcount().to_numpy()
+    names = samples.copy()
+    names[repeat > 0] += np.array([f" ({n + 1})" for n in repeat[repeat > 0]], dtype=object)
+    return names
+
+
 def dense(block: Any) -> np.ndarray:
     return block if isinstance(block, np.ndarray) else block.toarray()
-
-
-def distinct_genes(
-    genes: np.ndarray, values: np.ndarray, *, add: bool
-) -> tuple[list[str], np.ndarray]:
-    """Sort the genes, and add or average the rows of a repeated one."""
-    codes, names = pd.factorize(genes, sort=True)
-    return list(names), combine_rows(values, np.arange(len(codes)), codes, add=add)
 
 
 def combine_rows(

@@ -1,54 +1,96 @@
-"""Which genes a fit leaves out, and why."""
+"""How much each gene varies, and which genes are not worth modelling."""
+
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from phoenix_cli.data.measurements import Measurements
+from phoenix_cli.data.values.expression import Expression
+from phoenix_cli.data.values.survey import cell_moments
 from phoenix_cli.data.values.transform import LOGGED, Transform
-from phoenix_cli.data.wording import count
-from phoenix_cli.errors import InputError
 
 FEWEST_COUNTS = 5
 FEWEST_CELLS = 3
+GENES_OF_CELLS = 2000
+NEIGHBOURS = 200  # genes of about one level, whose median variance is taken as its noise
 
 
-def filter_genes(
-    measured: Measurements,
-    values: np.ndarray,
-    transform: Transform,
-    named: np.ndarray,
-    regulators: np.ndarray,
-    top_genes: int | None,
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """A mask of genes for each reason to drop them, and every gene's variance."""
-    blank = np.isnan(values).all(axis=1)
-    highest, lowest = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
-    variances = np.where(highest > lowest, values.var(axis=1, dtype=np.float64), 0)
-    gaps = np.isnan(variances)
-    variances[gaps] = np.nanvar(values[gaps], axis=1, dtype=np.float64)
-    dropped = {"having no values": blank}
-    free = ~blank & ~named
-    if measured.detected is not None:
-        why = f"unexpressed (detected in fewer than {FEWEST_CELLS} cells)"
-        dropped[why] = free & (measured.detected < FEWEST_CELLS)
-    elif transform.scale in LOGGED:
-        least = FEWEST_COUNTS if transform.scale == "counts" else transform.pseudocount
-        why = f"unexpressed (below {least:g} in every sample)"
-        dropped[why] = free & (highest < np.log2(least + transform.pseudocount))
-    if top_genes is not None:
-        left = np.flatnonzero(~np.any(list(dropped.values()), axis=0))
-        quiet = np.zeros(len(values), dtype=bool)
-        quiet[left[np.argsort(-variances[left], kind="stable")[top_genes:]]] = True
-        why = f"not among the {top_genes:,} most variable (--top-genes)"
-        dropped[why] = quiet & ~named & ~regulators
-    return dropped, variances
+@dataclass(frozen=True)
+class Variation:
+    """Per gene, of its transformed values. NaN for a gene that has none."""
 
+    means: np.ndarray
+    variances: np.ndarray
+    transform: Transform
+    highest: np.ndarray | None = None  # for bulk samples
+    scatter: np.ndarray | None = None  # the variance between samples that should agree
+    detected: np.ndarray | None = None  # for cells and their bins: the cells that express it
 
-def check_genes_left(label: str, kept: np.ndarray, variances: np.ndarray) -> None:
-    if kept.sum() < 2:
-        raise InputError(
-            f"{label} has {count(int(kept.sum()), 'usable gene')} of {len(kept):,}, and a network "
-            "needs two. The table must have a row for each gene and a column for each sample, or "
-            "the reverse; check --genes-in and --scale."
+    @classmethod
+    def of_values(
+        cls, values: np.ndarray, transform: Transform, contrasts: Any, detected: np.ndarray | None
+    ) -> Self:
+        """`contrasts` are as for `choose_reference`."""
+        means, variances = (
+            values.mean(axis=1, dtype=np.float64),
+            values.var(axis=1, dtype=np.float64),
         )
-    if not variances[kept].any():
-        raise InputError(f"{label} has no gene that changes between samples.")
+        gaps = np.isnan(means) & ~np.isnan(values).all(axis=1)
+        means[gaps] = np.nanmean(values[gaps], axis=1, dtype=np.float64)
+        variances[gaps] = np.nanvar(values[gaps], axis=1, dtype=np.float64)
+        highest = np.fmax.reduce(values, axis=1)
+        variances[highest == np.fmin.reduce(values, axis=1)] = 0
+        scatter = None
+        if contrasts.shape[0] > 2:
+            filled = np.where(np.isnan(values), means[:, None].astype(np.float32), values)
+            scatter = np.mean((contrasts @ filled.T) ** 2, axis=0)
+        return cls(means, variances, transform, highest, scatter, detected)
+
+    @classmethod
+    def of_cells(
+        cls,
+        expression: Expression,
+        cells: np.ndarray,
+        factors: np.ndarray,
+        transform: Transform,
+        detected: np.ndarray | None,
+    ) -> Self:
+        return cls(
+            *cell_moments(expression, cells, factors, transform), transform, detected=detected
+        )
+
+    def reasons_to_drop(
+        self, named: np.ndarray, regulators: np.ndarray, top_genes: int | None
+    ) -> dict[str, np.ndarray]:
+        """A mask of genes for each reason. `named` genes stay, and so do quiet `regulators`."""
+        blank, transform = np.isnan(self.means), self.transform
+        dropped = {"having no values": blank}
+        if self.detected is not None:
+            why = f"unexpressed (detected in fewer than {FEWEST_CELLS} cells)"
+            dropped[why] = (self.detected < FEWEST_CELLS) & ~blank & ~named
+        elif self.highest is not None and transform.scale in LOGGED:
+            least = FEWEST_COUNTS if transform.scale == "counts" else transform.pseudocount
+            low = self.highest < np.log2(least + transform.pseudocount)
+            dropped[f"unexpressed (below {least:g} in every sample)"] = low & ~named
+        if number := top_genes or (GENES_OF_CELLS if self.highest is None else None):
+            left = ~np.any(list(dropped.values()), axis=0)
+            quiet = left & ~named & ~regulators
+            quiet[self.most_variable(left, number)] = False
+            dropped[f"not among the {number:,} most variable (--top-genes)"] = quiet
+        return dropped
+
+    def most_variable(self, among: np.ndarray, number: int) -> np.ndarray:
+        """The genes of a mask that vary most beyond the noise of their level, in their order."""
+        genes = np.flatnonzero(among)
+        genes = genes[np.argsort(self.means[genes].astype(np.float32), kind="stable")]
+        excess = self.variances[genes]
+        if len(genes) > NEIGHBOURS and self.transform.scale not in ("unit", "centred"):
+            noise = excess if self.scatter is None else self.scatter[genes]
+            usual = pd.Series(noise).rolling(NEIGHBOURS, 1, center=True).median().to_numpy()
+            if self.scatter is None:
+                # The median keeps genes with hardly a read, and so hardly a variance, from winning.
+                excess = (excess - usual) / (usual + np.median(usual) + 1e-12)
+            else:
+                excess = excess / (usual + noise + 1e-12)
+        return np.sort(genes[np.argsort(-excess.astype(np.float32), kind="stable")[:number]])

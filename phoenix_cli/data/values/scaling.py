@@ -1,5 +1,6 @@
 """The affine map between transformed values and the model's state x."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,3 +25,26 @@ class Scaling:
     def from_state(self, states: np.ndarray) -> np.ndarray:
         """Map x (genes x samples) back to transformed values."""
         return (states - CENTRE) * self.spread + self.means[:, None]
+
+
+def scaling_of(blocks: Iterable[np.ndarray], time_unit: float) -> Scaling:
+    """From transformed values, some samples at a time.
+
+    Constant genes are kept out of the spread, so that adding one changes nothing else.
+    """
+    parts = []
+    for block in blocks:
+        known = ~np.isnan(block)
+        values = np.where(known, block, np.float64(0))
+        sums = [known.sum(axis=1), values.sum(axis=1), np.einsum("ij,ij->i", values, values)]
+        parts.append([*sums, np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)])
+    counts, sums, squares, lows, highs = np.array(parts).transpose(1, 0, 2)
+    counts = np.maximum(counts.sum(axis=0), 1)
+    means = sums.sum(axis=0) / counts
+    lowest, highest = (
+        np.fmin.reduce(lows).astype(np.float32),
+        np.fmax.reduce(highs).astype(np.float32),
+    )
+    variances = (squares.sum(axis=0) / counts - means**2)[highest > lowest]
+    spread = 4 * float(np.float32(np.sqrt(variances.mean())))
+    return Scaling(means.astype(np.float32), spread, lowest, highest, time_unit)

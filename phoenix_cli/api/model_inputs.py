@@ -1,0 +1,201 @@
+"""What the user brings to a fitted model, put in that model's terms."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from phoenix_cli.api.inputs import clues_from, index_of, read_sheet, tell
+from phoenix_cli.data import aligning
+from phoenix_cli.data.aligning import AnnotatedCells, Course, Fitted, States
+from phoenix_cli.data.experiment import Experiment, Mode, Perturbation
+from phoenix_cli.data.experiment.perturbations import parse_perturbation
+from phoenix_cli.data.experiment.selecting import has_part, select
+from phoenix_cli.data.experiment.sheet import Sheet
+from phoenix_cli.data.experiment.spacing import typical_interval
+from phoenix_cli.data.experiment.times import SECONDS, named_unit, parse_times
+from phoenix_cli.data.genes import lookup
+from phoenix_cli.data.genes.names import NameIndex
+from phoenix_cli.data.measurements import measure, notes_on_genes
+from phoenix_cli.data.options import GeneList, MatrixOptions, SheetOptions, Source
+from phoenix_cli.data.values.depth import DepthReference
+from phoenix_cli.data.values.expression import Expression, distinct_names
+from phoenix_cli.data.wording import examples
+from phoenix_cli.errors import InputError
+from phoenix_cli.io.anndata_reader import is_anndata
+from phoenix_cli.io.expression_reader import ROLE, open_expression
+from phoenix_cli.io.gene_reader import read_gene_list, read_gene_map
+
+logger = logging.getLogger(__name__)
+DEFAULTS = SheetOptions()
+UNLIKE_INTERVALS = (
+    10  # bare times whose steps differ this much from the model's may be another unit
+)
+
+
+@dataclass(frozen=True)
+class _Opened:
+    expression: Expression
+    index: NameIndex
+    genes: np.ndarray  # each of the model's genes' position in `index`
+    reference: DepthReference | None
+
+
+def load_cells(source: Source, model: Fitted, options: MatrixOptions = DEFAULTS) -> AnnotatedCells:
+    """Read all of a file's cells or samples, sparse, with the size factors that a fit gives."""
+    transform = model.preparation.transform
+    with _opened(source, None, model, SheetOptions(**vars(options))) as file:
+        read, samples = file.expression, np.arange(len(file.expression.samples))
+        glance = read.glance(samples, options.scale or transform.scale)
+        aligning.check_scale(read, glance, file.genes, model, options.scale)
+        tell(notes_on_genes(read, transform.scale))
+        factors = aligning.size_factors(read, file.index, samples, file.reference)
+        cells = aligning.read_cells(read, samples, file.genes, transform, factors)
+        obs = read.annotations.reindex(samples)
+        return AnnotatedCells(tuple(distinct_names(read.samples)), cells, obs, read.obsm())
+
+
+def load_states(source: Source, model: Fitted, options: MatrixOptions = DEFAULTS) -> States:
+    """Read samples to start from. A missing value becomes the gene's mean in training."""
+    read = load_cells(source, model, options)
+    values = read.cells.values(slice(None))
+    missing = np.isnan(values)
+    if missing.all(axis=0).any():
+        blank = examples(np.array(read.samples)[missing.all(axis=0)])
+        raise InputError(f"The starts have no values for {blank}. Remove such samples.")
+    if missing.any():
+        logger.warning("Missing values replaced by the gene's mean in training: %d", missing.sum())
+    values = np.where(missing, model.scaling.means[:, None], values)
+    return States(read.samples, values, read.cells.size_factors)
+
+
+def load_course(
+    expression: Source,
+    samples: Source | None,
+    model: Fitted,
+    options: SheetOptions = DEFAULTS,
+    unmeasured: Sequence[str] = (),
+) -> Course:
+    """Read an experiment to test a model on. `unmeasured` are the model's such regulators.
+
+    Its conditions are its own, to be found among the model's by name. A model of one condition
+    takes that condition by default.
+    """
+    sheet, preparation = read_sheet(samples), model.preparation
+    transform, known = preparation.transform, _regulators(model, unmeasured)
+    with _opened(expression, sheet, model, options) as file:
+        read, reading = file.expression, _as_in_the_fit(options, model, sheet, file.expression)
+        measured = measure(read, sheet, reading, known)
+        aligning.check_scale(read, measured.glance, file.genes, model, options.scale)
+        tell(measured.design.notes)
+        whole, wanted = measured.experiment, options.condition
+        if wanted is None and has_part(whole, preparation.condition):
+            wanted = preparation.condition
+        experiment, rows, _ = select(measured.design.label, whole, wanted)
+        factors = aligning.size_factors(read, file.index, measured.samples, file.reference)
+        factors, values, cells = measured.per_sample(factors)[rows], None, None
+        if measured.values is None:
+            cells = aligning.read_cells(
+                read, measured.samples[rows], file.genes, transform, factors
+            )
+        else:
+            values = transform.apply(measured.values[np.ix_(file.genes, rows)], factors)
+    experiment = _in_model_time(
+        measured.design.label, experiment, model, options, cells=bool(cells)
+    )
+    return Course(
+        experiment, values, cells, factors, tuple(measured.regulators[len(model.genes) :])
+    )
+
+
+def find_genes(genes: GeneList, model: Fitted, unmeasured: Sequence[str] = ()) -> np.ndarray:
+    """The positions in the model of genes that the user names, in the order given."""
+    wanted = read_gene_list(genes, "list of genes")
+    return lookup.find_genes(
+        wanted, _regulators(model, unmeasured), "the model", model.preparation.dropped
+    )
+
+
+def find_perturbation(
+    text: str, model: Fitted, unmeasured: Sequence[str] = (), mode: Mode = "ko"
+) -> tuple[Perturbation, ...]:
+    """Read `A+B` or `MYC:oe`. `mode` is for the names that give none."""
+    named = parse_perturbation(text, _regulators(model, unmeasured), mode)
+    found = (
+        Perturbation(int(find_genes([name], model, unmeasured)[0]), how) for name, how in named
+    )
+    return tuple(sorted(found))
+
+
+def model_times(times: str | Iterable[float | str], model: Fitted) -> list[float]:
+    """Read `30min,2h`, `steady` or bare numbers, in the model's unit, and say which that is."""
+    unit = model.preparation.time_unit
+    found = parse_times(times, unit)
+    if unit:
+        shown = examples((f"{time:g}" for time in found if np.isfinite(time)), 8)
+        logger.info("Times are in the model's unit, %s: %s", unit, shown)
+    return found
+
+
+def _regulators(model: Fitted, unmeasured: Sequence[str]) -> NameIndex:
+    return NameIndex([*model.genes, *unmeasured], model.preparation.aliases)
+
+
+@contextmanager
+def _opened(
+    source: Source, sheet: Sheet | None, model: Fitted, options: SheetOptions
+) -> Iterator[_Opened]:
+    """An h5ad file is read from the layer that the model was fitted on."""
+    if options.layer is None and is_anndata(source, ROLE):
+        options = replace(options, layer=model.preparation.layer)
+    pairs = [] if options.gene_map is None else read_gene_map(options.gene_map)[0]
+    clues = clues_from(
+        sheet, model.genes, replace(options, inputs=options.inputs or model.preparation.inputs)
+    )
+    with open_expression(source, options, clues, options.velocity_layer) as read:
+        index, genes, notes = aligning.model_genes(read.label, index_of(read, pairs), model)
+        reference, more = aligning.usable_reference(index, model)
+        tell(notes + more)
+        yield _Opened(read, index, genes, reference)
+
+
+def _as_in_the_fit(
+    options: SheetOptions, model: Fitted, sheet: Sheet | None, read: Expression
+) -> SheetOptions:
+    """A few test samples cannot show which columns matter, so the fit's columns are taken."""
+    preparation = model.preparation
+    header = set(read.annotations if sheet is None else sheet.table)
+    factors = preparation.factors if header.issuperset(preparation.factors) else []
+    return replace(
+        options,
+        scale=preparation.transform.scale,
+        inputs=options.inputs or preparation.inputs,
+        condition_column=options.condition_column or ",".join(factors) or None,
+    )
+
+
+def _in_model_time(
+    label: str, experiment: Experiment, model: Fitted, options: SheetOptions, *, cells: bool
+) -> Experiment:
+    """--time-unit is the unit of whichever side has bare numbers."""
+    ours, theirs = model.preparation.time_unit, experiment.time_unit
+    if theirs and not ours and not (ours := named_unit(options.time_unit)):
+        raise InputError(
+            f"{label} has times in {theirs}, but the model was fitted on times without a unit. "
+            "Say which unit those were in with --time-unit, such as --time-unit h."
+        )
+    if ours and not theirs:
+        step = typical_interval(experiment, cells=cells)
+        timed = len(np.unique(experiment.times[np.isfinite(experiment.times)])) > 1
+        if timed and abs(np.log(step / model.scaling.time_unit)) > np.log(UNLIKE_INTERVALS):
+            raise InputError(
+                f"{label} has times without a unit, about {step:g} apart, and the model's were "
+                f"about {model.scaling.time_unit:g} {ours} apart. Name the unit with --time-unit."
+            )
+        logger.info("Times without a unit are taken in the model's unit, %s", ours)
+    ratio = SECONDS[theirs] / SECONDS[ours] if theirs and ours else 1
+    return replace(
+        experiment, times=experiment.times * ratio, time_unit=model.preparation.time_unit
+    )

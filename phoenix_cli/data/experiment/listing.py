@@ -1,0 +1,128 @@
+"""The samples that have a time, from a sheet, a file's own annotations or the samples' names."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.data.experiment import headers
+from phoenix_cli.data.experiment.design import is_design_file
+from phoenix_cli.data.experiment.labels import labels_of
+from phoenix_cli.data.experiment.sample_names import name_holds_time, sheet_from_names
+from phoenix_cli.data.experiment.sheet import Sheet, match_rows
+from phoenix_cli.data.experiment.timing import Timing, read_timing, time_columns
+from phoenix_cli.data.options import SheetOptions
+from phoenix_cli.data.values.expression import Expression, distinct_names
+from phoenix_cli.data.values.ordering import pseudotimes
+from phoenix_cli.data.wording import examples, tally
+from phoenix_cli.errors import InputError
+
+
+@dataclass(frozen=True)
+class Listing:
+    label: str
+    names: np.ndarray  # of all the expression file's samples, made distinct
+    rows: pd.DataFrame  # `sample` (a position), `time`, and the `lineage` whose time it is
+    table: pd.DataFrame  # the other columns, for the same rows
+    time_unit: str | None
+    pseudotime: bool
+    exact: bool  # it is a design file, in which nothing is guessed
+    notes: list[str]
+
+
+def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOptions) -> Listing:
+    names = distinct_names(expression.samples)
+    if sheet is None:
+        label, samples = expression.label, np.arange(len(names))
+        table, notes = expression.annotations.reindex(samples), list[str]()
+    else:
+        label = sheet.label
+        table, samples, notes = match_rows(sheet, expression, options)
+    if exact := is_design_file(table):
+        options = replace(options, time_column="time", order_from=None)
+    if options.order_from:
+        timing: Timing | None = _ordered(label, table, expression, samples, options)
+    else:
+        timing = read_timing(label, table, options)
+    if timing is None and options.velocity_layer:
+        timing = Timing(pd.DataFrame({"time": np.nan}, table.index), None, False, [], [])
+    if timing is None and sheet is None and _may_name_times(expression):
+        table = _with_columns_from_names(expression, table)
+        timing = read_timing(label, table, replace(options, time_column="time"))
+        notes.append("Times were read from the samples' names; --samples overrides this")
+    if timing is None:
+        raise InputError(
+            f"{label} has no column of times or pseudotimes. It has {examples(table, 30)}. Name "
+            "one with --time-column, or add one called time. Samples without times can be ordered "
+            "with --order-from COLUMN=VALUE, and cells fitted with --velocity-layer."
+        )
+
+    width = timing.times.shape[1]
+    row = np.tile(np.arange(len(table)), width)
+    lineages = np.repeat(timing.times.columns, len(table)) if width > 1 else ""
+    rows = pd.DataFrame(
+        {"sample": samples[row], "time": timing.times.to_numpy().T.ravel(), "lineage": lineages}
+    )
+    timed = rows["time"].notna().to_numpy()
+    if not timed.any() and not options.velocity_layer:
+        raise InputError(f"{label} gives no sample a time: the column is blank.")
+    timed = timed | ~timed.any()
+    untimed = np.setdiff1d(samples, rows["sample"][timed])
+    _check_blanks(label, table, timing, names[untimed])
+    notes += timing.notes + tally("Samples without a finite time, left out", names[untimed])
+    others = table.drop(columns=timing.columns).iloc[row[timed]].reset_index(drop=True)
+    rows = rows[timed].reset_index(drop=True)
+    return Listing(label, names, rows, others, timing.unit, timing.pseudotime, exact, notes)
+
+
+def _check_blanks(label: str, table: pd.DataFrame, timing: Timing, untimed: np.ndarray) -> None:
+    """A few samples may lack a time. Many blanks more likely mean the time above them."""
+    few = max(1, len(table) / 5)
+    if (
+        len(untimed) > few
+        and not timing.pseudotime
+        and table[timing.columns[0]].isin([""]).sum() > few
+    ):
+        raise InputError(
+            f"{label} leaves the time of many samples blank ({examples(untimed)}). Fill in every "
+            "row, and write NA for a sample that is to be left out."
+        )
+
+
+def _ordered(
+    label: str,
+    table: pd.DataFrame,
+    expression: Expression,
+    samples: np.ndarray,
+    options: SheetOptions,
+) -> Timing:
+    wanted, _, value = (part.strip() for part in (options.order_from or "").partition("="))
+    named = pd.DataFrame({"sample": expression.samples[samples], **dict(table.items())})
+    column = headers.named_column(label, list(named.columns), wanted, "--order-from")
+    labels = labels_of(named[column])
+    roots = labels.str.casefold().isin([value.casefold(), f"{value}.0"])
+    if not roots.any():
+        raise InputError(
+            f"{label} has no sample whose {column} is '{value}', as --order-from asks. "
+            f"It has {examples(labels.unique(), 20)}."
+        )
+    distinct, rows = np.unique(samples, return_inverse=True)
+    scale = expression.glance(distinct, options.scale).scale
+    times = pseudotimes(expression, distinct, np.isin(distinct, samples[roots]), scale)[rows]
+    used = [name for name in table.columns if name in (column, *time_columns(list(table.columns)))]
+    note = f"Times are a diffusion pseudotime, which starts where {column} is {value}"
+    return Timing(pd.DataFrame({"time": times}), None, True, used, [note])
+
+
+def _may_name_times(expression: Expression) -> bool:
+    """Cells' barcodes and numbers are no place to look for times."""
+    return not expression.from_anndata or all(map(name_holds_time, expression.samples[:50]))
+
+
+def _with_columns_from_names(expression: Expression, given: pd.DataFrame) -> pd.DataFrame:
+    samples = list(expression.samples)
+    titled = "title" in given and not name_holds_time(samples[0])
+    table = sheet_from_names(expression.label, samples, list(given["title"]) if titled else samples)
+    stated = {name.lower() for name in given.columns}
+    implied = table[[name for name in table if name not in stated]]
+    return pd.concat([implied, given.drop(columns="title", errors="ignore")], axis=1)
