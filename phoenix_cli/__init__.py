@@ -9,6 +9,11 @@ from phoenix_cli.version import __version__
 # Loaded on first use, so that `phoenix --help` imports neither torch nor pandas.
 _MODULE_OF = {
     "Model": "model",
+    "activity": "api.activity",
+    "annotate": "api.annotate",
+    "perturb": "api.perturb",
+    "diff_genes": "api.diff_grn",
+    "evaluate_knockouts": "api.evaluate_knockouts",
     "evaluate_forecast": "api.evaluate_forecast",
     "evaluate_network": "api.evaluate_network",
     "extract_grn": "api.extract_grn",

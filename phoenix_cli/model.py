@@ -1,17 +1,25 @@
-"""A fitted model: all that the commands after `fit` need."""
+"""A fitted model: all that the commands after `fit` need. It holds arrays, and needs no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from phoenix_cli.core.field import Field
 from phoenix_cli.data.dataset import Preparation
 from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.values.scaling import Scaling
-from phoenix_cli.scoring.evidence import Evidence
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.dynamics.dynamics import Dynamics
+from phoenix_cli.dynamics.profiles import Profiles, Readout
+from phoenix_cli.margins import Margins
+from phoenix_cli.scoring.evidence import Evidence, Scorer
+from phoenix_cli.verdict import FoldScores, Validation
 
 ModelKind = Literal["full", "paper"]
+LeftOut = Literal["replicates", "cells", "times"]
+
+# Where nothing shows that the wiring matters, no edge is more likely than this.
+UNSUPPORTED_TRUST = 0.4
 
 
 @dataclass(frozen=True)
@@ -19,27 +27,14 @@ class Settings:
     """What the user asked of a fit."""
 
     kind: ModelKind = "full"
-    prior_weight: float | None = None  # None: chosen on held-out data
-    members: int = 0
+    prior_weight: float | None = None  # None: estimated from the data
+    members: int = 0  # 0: as many as suit the design
     seed: int = 0
 
 
 @dataclass(frozen=True)
-class Validation:
-    """Mean squared errors of one-interval held-out forecasts, on the transformed scale."""
-
-    mse: float
-    no_change_mse: float
-    gene_mean_mse: float
-    decay_mse: float
-    beats_baselines: bool
-    held_out: str  # in words, such as "30 of 150 trajectories"
-    intervals: int
-
-
-@dataclass(frozen=True)
 class CurvePoint:
-    """The errors at one step of training, on the transformed scale."""
+    """The errors at one step of training by gradients, on the transformed scale."""
 
     stage: str
     step: int
@@ -49,27 +44,63 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Member:
-    """A field fitted afresh without one of `Settings.members` disjoint groups of samples."""
+    """A fit from scratch without one fold of the samples."""
 
     number: int  # from 1
-    field: Field
-    top_edges: np.ndarray  # its own default network, as source * genes + target
+    dynamics: Dynamics
+    top_edges: np.ndarray  # its own default network, as pairs in `Evidence`
+    scores: FoldScores | None = None
 
 
 @dataclass(frozen=True)
 class Model:
     genes: tuple[str, ...]
-    regulators: np.ndarray  # int64 gene positions, ascending
-    field: Field  # fitted on all samples
+    unmeasured: tuple[str, ...]
+    regulators: np.ndarray  # int64, ascending positions among `genes` and then `unmeasured`
+    conditions: tuple[str, ...]
+    arms: tuple[Arm, ...]
+    dynamics: Dynamics  # fitted on all samples; in one job's part of an ensemble, its member's
     evidence: Evidence | None  # None for the paper's model, which ranks edges by their effects
-    members: list[Member]  # fewer than `settings.members` in one job's part of an ensemble
-    members_leave_out: Literal["replicates", "cells", "times"]
     scaling: Scaling
     time_span: float  # the longest training series, in the user's unit
     prior: Prior | None
     preparation: Preparation
     settings: Settings
-    chosen: dict[str, float]  # the settings that held-out data chose
-    validation: Validation | None  # None when there were too few samples to hold any out
-    gene_errors: np.ndarray  # per gene, the held-out (else training) one-interval MSE, in x
-    curve: list[CurvePoint]
+    chosen: dict[str, float]  # what the fit estimated of its own settings
+    folds: int
+    members_leave_out: LeftOut
+    members: list[Member] = field(default_factory=list)  # fewer than `folds` in a job's part
+    prior_p_value: float | None = None  # that a shuffled prior's regulons are as coherent
+    validation: Validation | None = None  # None if no samples were held out, and in a part
+    margins: Margins | None = None
+    profiles: Profiles | None = None
+    readout: Readout | None = None
+    curve: list[CurvePoint] = field(default_factory=list)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.genes + self.unmeasured
+
+    @property
+    def regulator_names(self) -> list[str]:
+        names = self.names
+        return [names[position] for position in self.regulators]
+
+    @property
+    def complete(self) -> bool:
+        return len(self.members) == self.folds
+
+    @property
+    def regulation_supported(self) -> bool | None:
+        """None where that was not tested."""
+        if self.validation is not None:
+            return self.validation.regulation_supported
+        return (
+            None
+            if self.folds or self.prior_p_value is None
+            else Validation.passes(self.prior_p_value)
+        )
+
+    def scorer(self) -> Scorer:
+        trust = UNSUPPORTED_TRUST if self.regulation_supported is False else 1.0
+        return Scorer(self.dynamics.field, self.evidence, self.prior, self.regulators, trust)

@@ -74,6 +74,30 @@ def ensemble_file(tmp_path_factory, fit_inputs):
 
 
 @pytest.fixture(scope="session")
+def stimulus():
+    """Counts from a control, doses of a stimulus and a mutant."""
+    return ROOT / "test_data" / "stimulus"
+
+
+@pytest.fixture(scope="session")
+def stimulus_file(tmp_path_factory, stimulus):
+    sheet, prior = (str(stimulus / f"{name}.tsv") for name in ("samples", "prior"))
+    options = ["--samples", sheet, "--prior", prior, "--input", "dose"]
+    return fitted(tmp_path_factory, str(stimulus / "counts.tsv"), *options)
+
+
+@pytest.fixture(scope="session")
+def branching():
+    return ROOT / "test_data" / "branching"
+
+
+@pytest.fixture(scope="session")
+def branching_file(tmp_path_factory, branching):
+    prior = str(branching / "prior.tsv")
+    return fitted(tmp_path_factory, str(branching / "cells.h5ad"), "--prior", prior)
+
+
+@pytest.fixture(scope="session")
 def model(model_file):
     from phoenix_cli import load_model
 

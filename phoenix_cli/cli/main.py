@@ -15,11 +15,15 @@ from phoenix_cli.version import __version__
 COMMANDS = [
     "simulate",
     "fit",
-    "predict",
+    "report",
+    "activity",
     "extract_grn",
+    "predict",
+    "perturb",
     "influence",
     "pathways",
     "diff_grn",
+    "annotate",
     "evaluate",
     "merge",
 ]

@@ -32,3 +32,9 @@ def block_length(floats_per_item: int, device: torch.device) -> int:
     """
     floats = torch.cuda.mem_get_info(device)[0] // 256 if device.type == "cuda" else 2**20
     return max(1, floats // max(1, floats_per_item))
+
+
+def gene_blocks(genes: torch.Tensor, floats_per_gene: int) -> list[torch.Tensor]:
+    """Split positions into about equal runs that are small enough to process at once."""
+    runs = -(-len(genes) // block_length(floats_per_gene, genes.device))
+    return list(genes.tensor_split(runs)) if runs else []

@@ -1,70 +1,114 @@
-"""Pool the dynamics, the regulons and the prior into one score per edge."""
+"""The log odds of every regulator-gene pair: a table of those that stand out, and a rule for the rest."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import torch
-from scipy import sparse
-from torch.nn.functional import softplus
 
 from phoenix_cli.core.field import Field
 from phoenix_cli.data.genes.prior import Prior
-from phoenix_cli.scoring.regulons import PairFeatures, Regulons, regulon_log_odds
+from phoenix_cli.scoring.regulons import Coexpression, PairFeatures
 
 BY_DYNAMICS, BY_REGULON, BY_PRIOR = 1, 2, 4
-CHANCE_GAIN = 0.1  # fits that differ only by luck are this far apart on a few held-out samples
 REGULON_SUPPORT = math.log(5)  # co-expression must multiply the odds by five
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What a `full` fit learned about edges. The first three arrays are genes x candidates."""
+class Regulons:
+    """min(constant + degrees' weights, cap) + weight * co-expression, from `PairFeatures`."""
 
-    sources: np.ndarray  # int32
-    dynamics: np.ndarray  # the edge's expected |t| statistic
-    supported: np.ndarray  # bool: likely, and clear in the data themselves
-    dynamics_weight: float  # 0..1, against the prior and its regulons
+    coexpression: Coexpression
+    coefficients: np.ndarray  # the constant, and one for each feature
+    cap: float
+    weight: float = 1.0
+
+    def log_odds(self, features: "list[np.ndarray] | np.ndarray") -> tuple[np.ndarray, np.ndarray]:
+        """Return them for pairs that the prior does not list, and co-expression's own."""
+        constant, *weights = self.coefficients.astype(np.float32)
+        degrees = np.minimum(
+            weights[0] * features[0] + weights[1] * features[1] + constant, np.float32(self.cap)
+        )
+        own = weights[2] * features[2] + weights[3] * features[3]
+        return degrees + np.float32(self.weight) * own, own
+
+
+@dataclass(frozen=True)
+class Evidence:
+    pairs: np.ndarray  # ascending: a regulator's place among the regulators * genes + target
+    log_odds: np.ndarray
+    support: np.ndarray  # uint8: BY_DYNAMICS and BY_REGULON
+    otherwise: float  # any other pair's log odds, before what `regulons` adds
     regulons: Regulons | None
+    calibrated: bool = True  # False where the log odds only rank the edges
+
+    def probable(self, trust: float = 1.0) -> np.ndarray:
+        """Return the pairs with a probability of at least a half."""
+        return self.pairs[trust >= 0.5 + 0.5 * np.exp(-self.log_odds.clip(min=-30))]
 
 
 class Scorer:
-    """Scores a few regulators' edges at a time, so that genes x genes is never held."""
+    """Scores a few regulators' edges at a time, so that genes x genes is never held.
 
-    def __init__(self, field: Field, evidence: Evidence | None, prior: Prior | None) -> None:
-        self.field, self.evidence = field, evidence
-        self.genes = genes = len(field.rate)
-        self.listed = sparse.csr_array((genes, genes), dtype=bool)
-        if prior is not None:
-            listed = np.ones(len(prior.sources), bool), (prior.sources, prior.targets)
-            self.listed = sparse.csr_array(listed, shape=(genes, genes))
-        if evidence is None:
-            return
-        count = evidence.sources.shape[1]
-        layout = evidence.sources.ravel(), np.arange(0, (genes + 1) * count, count)
-        self.floor = 0.01 / genes  # for pairs too weak to be among a gene's candidates
-        above_floor = np.log1p(evidence.dynamics.ravel() / np.float32(self.floor))
-        self.dynamics = sparse.csc_array((above_floor, *layout), shape=(genes, genes)).tocsr()
-        self.supported = sparse.csc_array(
-            (evidence.supported.ravel(), *layout), shape=(genes, genes)
-        ).tocsr()
-        if evidence.regulons is not None and prior is not None:
-            self.features = PairFeatures(prior, evidence.regulons.coexpression)
+    A score is -log(1 - probability), or the size of the effect where there is no evidence. `trust`
+    multiplies every probability.
+    """
 
-    def block(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def __init__(
+        self,
+        field: Field,
+        evidence: Evidence | None,
+        prior: Prior | None,
+        regulators: np.ndarray,
+        trust: float,
+    ) -> None:
+        self.field, self.evidence, self.prior, self.regulators = field, evidence, prior, regulators
+        self.genes, self.trust = len(field.rate), trust
+
+    def block(
+        self, sources: np.ndarray, tabled_only: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the scores, effects and support flags, each as sources x genes."""
-        device = self.field.rate.device
-        effects = self.field.effects(torch.tensor(sources, device=device)).cpu().numpy()
-        support = self.listed[sources].toarray().view(np.uint8) * np.uint8(BY_PRIOR)
-        evidence = self.evidence
+        evidence, prior, positions = self.evidence, self.prior, self.regulators[sources]
+        effects = self.field.effects(sources, positions)
+        support = np.zeros(effects.shape, np.uint8)
+        if prior is not None:
+            support[_entries(prior.sources, positions, prior.targets)[:2]] = BY_PRIOR
         if evidence is None:
             return np.abs(effects), effects, support
-        support |= self.supported[sources].toarray()
-        log_odds = torch.from_numpy(self.dynamics[sources].toarray()).add_(math.log(self.floor))
-        if evidence.regulons is not None:
-            from_prior, from_regulon = regulon_log_odds(evidence.regulons, self.features, sources)
-            support |= (from_regulon > REGULON_SUPPORT).numpy().view(np.uint8) * np.uint8(
-                BY_REGULON
-            )
-            log_odds.lerp_(from_prior.add_(from_regulon), 1 - evidence.dynamics_weight)
-        return softplus(log_odds).numpy(), effects, support
+        scores = np.zeros_like(effects)
+        flags = np.zeros_like(support)
+        if not tabled_only:
+            log_odds = np.full_like(effects, evidence.otherwise)
+            if evidence.regulons is not None:
+                added, own = evidence.regulons.log_odds(self._features.of_sources(sources))
+                log_odds, flags = log_odds + added, (own > REGULON_SUPPORT) * np.uint8(BY_REGULON)
+            scores = self._scores(log_odds)
+        rows, targets, entries = _entries(self._tabled[0], sources, self._tabled[1])
+        scores[rows, targets] = self._scores(evidence.log_odds[entries])
+        flags[rows, targets] = evidence.support[entries]
+        return scores, effects, support | flags
+
+    def _scores(self, log_odds: np.ndarray) -> np.ndarray:
+        scores = np.log1p(np.exp(log_odds.clip(max=80)))
+        return scores if self.trust == 1 else -np.log1p(np.float32(self.trust) * np.expm1(-scores))
+
+    @cached_property
+    def _tabled(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.evidence is not None
+        return np.divmod(self.evidence.pairs, self.genes)
+
+    @cached_property
+    def _features(self) -> PairFeatures:
+        assert self.prior and self.evidence and self.evidence.regulons
+        return PairFeatures(self.prior, self.evidence.regulons.coexpression, self.regulators)
+
+
+def _entries(
+    sources: np.ndarray, wanted: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Find the edges of the `wanted` among ascending sources: their rows, targets and positions."""
+    begins, ends = np.searchsorted(sources, wanted), np.searchsorted(sources, wanted, "right")
+    sizes = ends - begins
+    entries = np.repeat(begins - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+    return np.repeat(np.arange(len(wanted)), sizes), targets[entries], entries

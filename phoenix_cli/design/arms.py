@@ -1,0 +1,162 @@
+"""Group samples by what was done to them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.data.experiment import Experiment, Perturbation
+
+Doses = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A condition, its perturbations and the inputs that it gets."""
+
+    condition: int
+    perturbations: tuple[Perturbation, ...] = ()
+    schedule: tuple[tuple[float, Doses], ...] = ((0.0, ()),)  # from each model time on
+
+    def treatment(self, own_effect: tuple[int, ...]) -> tuple[int, object]:
+        return self.condition if self.condition in own_effect else -1, self.schedule
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Per sample, unless said otherwise."""
+
+    arms: tuple[Arm, ...]
+    arm: np.ndarray  # a library that serves several conditions has the first one's
+    shared: np.ndarray  # it serves several conditions
+    times: np.ndarray  # since the experiment began, in model time; inf for a steady state
+    series: np.ndarray  # a sample that is not followed through time is a series of its own
+    previous: np.ndarray  # the sample before it in its series, or -1
+
+    def take(self, rows: np.ndarray) -> "Grouping":
+        """These samples, each following the nearest earlier one of its series that remains."""
+        place = np.full(len(self.times) + 1, -1)
+        place[rows] = np.arange(len(rows))
+        previous = self.previous[rows]
+        while (gone := (previous >= 0) & (place[previous] < 0)).any():
+            previous = np.where(gone, self.previous[previous], previous)
+        per_sample = (self.arm, self.shared, self.times, self.series)
+        return Grouping(self.arms, *(each[rows] for each in per_sample), place[previous])
+
+    @property
+    def roots(self) -> np.ndarray:
+        """The first sample of each sample's culture."""
+        roots = np.where(self.previous < 0, np.arange(len(self.previous)), self.previous)
+        while (roots[roots] != roots).any():
+            roots = roots[roots]
+        return roots
+
+    @property
+    def followed(self) -> np.ndarray:
+        """Whether the sample's culture was sampled more than once."""
+        return np.bincount(self.roots)[self.roots] > 1
+
+    @property
+    def perturbed(self) -> np.ndarray:
+        return np.array([bool(arm.perturbations) for arm in self.arms])[self.arm]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Samples with one number are replicates: they share their arm and time."""
+        return number_rows(np.where(self.shared, -1 - self.arm, self.arm), self.times)
+
+    @cached_property
+    def own_effect(self) -> tuple[int, ...]:
+        """The conditions that inputs and perturbations do not tell from the others."""
+        alike = defaultdict(set)
+        for arm in self.arms:
+            alike[arm.perturbations, arm.schedule].add(arm.condition)
+        # Among such conditions, nothing says which one a mutant of yet another name is like.
+        unclear = {schedule for (_, schedule), conditions in alike.items() if len(conditions) > 1}
+        return tuple(sorted({arm.condition for arm in self.arms if arm.schedule in unclear}))
+
+    @property
+    def treatments(self) -> np.ndarray:
+        """Samples whose arms differ in their perturbations alone get one number."""
+        keys = [arm.treatment(self.own_effect) for arm in self.arms]
+        return np.array([keys.index(key) for key in keys])[self.arm]
+
+
+def number_rows(*columns: np.ndarray) -> np.ndarray:
+    """Number the distinct rows of these columns in ascending order."""
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+
+def group_samples(experiment: Experiment, time_unit: float) -> Grouping:
+    finite = np.isfinite(experiment.times)
+    times = (
+        experiment.times - experiment.times[finite].min(initial=np.inf if finite.any() else 0)
+    ) / time_unit
+    # Rounded, so that the same times in another unit give the very same fit.
+    mantissas, exponents = np.frexp(times)
+    times = np.ldexp(np.round(mantissas * 2**20) / 2**20, exponents)
+    condition, shared = experiment.serves.argmax(1), experiment.serves.sum(1) > 1
+    alone = (experiment.trajectory < 0) | ~finite
+    culture = np.where(alone, -1 - np.arange(len(times)), experiment.trajectory)
+    series = number_rows(np.where(shared, -1, condition), experiment.perturbation, culture)
+
+    schedules = _schedules(experiment, times, series, alone)
+    wanted = [
+        Arm(int(number), experiment.perturbations[perturbation], schedule)
+        for number, perturbation, schedule in zip(
+            condition, experiment.perturbation, schedules, strict=True
+        )
+    ]
+    # What is given at time 0 has not acted yet, so such a sample joins an arm that goes on.
+    later = {(a.condition, a.perturbations): a for a, t in zip(wanted, times, strict=True) if t > 0}
+    going_on = {arm for arm, time in zip(wanted, times, strict=True) if time > 0}
+    wanted = [a if a in going_on else later.get((a.condition, a.perturbations), a) for a in wanted]
+    numbers = {arm: number for number, arm in enumerate(dict.fromkeys(wanted))}
+    arm = np.array([numbers[each] for each in wanted])
+    previous = _previous(experiment, times, series, culture)
+    return Grouping(tuple(numbers), arm, shared, times, series, previous)
+
+
+def _previous(
+    experiment: Experiment, times: np.ndarray, series: np.ndarray, culture: np.ndarray
+) -> np.ndarray:
+    """A series goes back to its culture's own earlier samples, which several arms may share."""
+    previous = np.full(len(times), -1)
+    for members in pd.Series(culture).groupby(culture).indices.values():
+        if len(members) == 1:
+            continue
+        members = members[np.argsort(times[members], kind="stable")]
+        serves, perturbation = experiment.serves[members], experiment.perturbation[members]
+        for place, sample in enumerate(members):
+            earlier = times[members] < times[sample]
+            fits = serves[:, serves[place]].all(1) & (perturbation == perturbation[place])
+            # A culture may be perturbed once its first sample has been taken.
+            before = serves[:, serves[place]].all(1) & (perturbation == 0) & (times[members] == 0)
+            found = members[earlier & fits] if (earlier & fits).any() else members[earlier & before]
+            previous[sample] = found[-1] if len(found) else -1
+    return previous
+
+
+def _schedules(
+    experiment: Experiment, times: np.ndarray, series: np.ndarray, alone: np.ndarray
+) -> list[tuple[tuple[float, Doses], ...]]:
+    """Unpaired samples share a schedule if each of their times has one set of doses."""
+    doses = [tuple(row) for row in experiment.inputs.tolist()]
+    schedules = [((0.0, row),) for row in doses]
+    if not experiment.input_names:
+        return schedules  # type: ignore[return-value]
+    pools = number_rows(experiment.condition, experiment.perturbation)
+    units = np.where(alone, -1 - pools, series)
+    for members in pd.Series(units).groupby(units).indices.values():
+        steps = sorted({(times[n], doses[n]) for n in members if 0 < times[n] < np.inf})
+        if not steps or len(dict(steps)) < len(steps):
+            continue
+        begins = [0.0, *(float(time) for time, _ in steps)]
+        schedule = tuple(
+            (begins[n], row) for n, (_, row) in enumerate(steps) if not n or row != steps[n - 1][1]
+        )
+        for member in members[np.isfinite(times[members])]:
+            schedules[member] = schedule  # type: ignore[call-overload]
+    return schedules  # type: ignore[return-value]

@@ -1,0 +1,1 @@
+"""A field in an experiment: where each arm starts, what drives it, and forecasts from there."""

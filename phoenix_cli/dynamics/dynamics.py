@@ -1,0 +1,114 @@
+"""All that one fit needs to forecast. Values are the field's x, and times the model's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from phoenix_cli.core.field import Field
+from phoenix_cli.data.experiment import Perturbation
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.design.course import Course
+
+
+@dataclass(frozen=True)
+class Shift:
+    """What a measured perturbation did beyond the network, with a feature for each of its times."""
+
+    arm: Arm
+    times: tuple[float, ...]
+
+    def features(self, times: np.ndarray) -> np.ndarray:
+        """Straight between its times, from 0 at time 0. A steady state counts as any late time."""
+        finite = [time for time in self.times if np.isfinite(time)]
+        knots = [*finite, max(finite, default=0) + 1][: len(self.times)]
+        begins = int(knots[0] > 0)
+        places = np.interp(times, [0.0] * begins + knots, np.arange(-begins, len(knots)))
+        return np.maximum(0, 1 - np.abs(places[:, None] - np.arange(len(knots))))
+
+
+@dataclass(frozen=True)
+class Spillover:
+    """What measured perturbations say about those that were not measured, beyond the network."""
+
+    common: float  # the share of the measured ones' mean shift that any other has too
+    loadings: np.ndarray  # regulators x programmes: how a knock-out moves each programme
+
+
+@dataclass(frozen=True)
+class StartReading:
+    """How a start's deviation from its arm's fitted course is split. The rest is noise."""
+
+    lasting: np.ndarray  # per gene, the share that stays, as a donor's or a batch's offset does
+    fading: np.ndarray  # the share that is the state, and so fades at the gene's rate
+    usual: np.ndarray  # the deviations' standard deviation
+    drift: float = 0.0  # the rate at which even the lasting part goes
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """Features are the course's, then each shift's, and then the spillover's programmes."""
+
+    field: Field
+    course: Course = Course()
+    shifts: tuple[Shift, ...] = ()
+    spillover: Spillover | None = None
+    starts: np.ndarray | None = None  # genes x distinct fitted starts
+    start_of_arm: tuple[int, ...] = ()  # for each of the model's arms
+    reading: StartReading | None = None  # None: a start is taken as it is
+
+    def breaks(self, arm: Arm) -> np.ndarray:
+        """Return the times between which an arm's own features are straight."""
+        steps = [begin + np.array(self.course.knots) for begin, _ in arm.schedule]
+        return np.unique(np.concatenate([*steps, self.shift_breaks * bool(arm.perturbations)]))
+
+    @cached_property
+    def shift_breaks(self) -> np.ndarray:
+        times = [
+            time if np.isfinite(time) else 1.0 for shift in self.shifts for time in shift.times
+        ]
+        return np.unique([0.0, *times])
+
+    def shifted(
+        self,
+        arm: Arm,
+        perturbations: Sequence[Perturbation],
+        places: dict[int, int],
+        times: np.ndarray,
+    ) -> np.ndarray:
+        """Return times x the features after the course's, for perturbations made in an arm.
+
+        `places` gives each regulator's row.
+        """
+        width = self.field.responses.shape[1] - self.course.size
+        features = np.zeros((len(times), width), np.float32)
+        if not perturbations or not width:
+            return features
+        measured = self._measured.get(arm.treatment(self.course.own_effect), {})
+        whole = tuple(sorted(perturbations))
+        for part in [whole] if whole in measured else [(each,) for each in whole]:
+            weights, first = {part: 1.0} if part in measured else {}, part[0]
+            if not weights and self.spillover is not None:
+                others = [key for key in measured if [each.mode for each in key] == [first.mode]]
+                weights = dict.fromkeys(others, self.spillover.common / max(len(others), 1))
+                loadings = self.spillover.loadings[places[first.regulator]] * DIRECTION[first.mode]
+                onset = np.minimum(times / max(self.shift_breaks[-1], 1), 1)
+                features[:, width - len(loadings) :] += np.outer(onset, loadings)
+            for key, weight in weights.items():
+                begin, shift = measured[key]
+                features[:, begin : begin + len(shift.times)] += weight * shift.features(times)
+        return features
+
+    @cached_property
+    def _measured(self) -> dict[object, dict[tuple[Perturbation, ...], tuple[int, Shift]]]:
+        found: dict[object, dict[tuple[Perturbation, ...], tuple[int, Shift]]] = {}
+        begin = 0
+        for shift in self.shifts:
+            treatment = shift.arm.treatment(self.course.own_effect)
+            found.setdefault(treatment, {})[shift.arm.perturbations] = begin, shift
+            begin += len(shift.times)
+        return found
+
+
+DIRECTION = {"ko": 1.0, "kd": 0.5, "oe": -1.0}  # relative to a knock-out

@@ -1,0 +1,299 @@
+"""Solve a fit's field for a batch of starts. Fitting, validation and every command come through here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.core.arrays import on_device
+from phoenix_cli.core.field import Clamps, Drive
+from phoenix_cli.core.solver import Solver
+from phoenix_cli.core.terms.activity import saturated
+from phoenix_cli.data.experiment import Perturbation
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.dynamics.dynamics import Dynamics
+
+DISTANT = 200.0  # a later time is taken for the steady state
+SETTLING = 40.0  # at a rate of 1, which leaves the steady states where they are
+LATER_START = 0.9  # a start is placed past time 0 if that cuts its squared distance to this share
+NOISE_LIMIT = 3.0  # a deviation beyond this many usual ones is no noise
+
+
+@dataclass(frozen=True)
+class Start:
+    """A column for each forecast."""
+
+    arms: Sequence[Arm]
+    clocks: np.ndarray  # how far each is into its arm's course
+    states: Tensor
+    given: Tensor  # x, as it is reported at time 0
+    offsets: Tensor | None = None  # what x has beyond the state and the responses
+
+    def take(self, columns: np.ndarray) -> "Start":
+        picked = torch.from_numpy(columns).to(self.states.device)
+        states, given, offsets = (
+            None if part is None else part.index_select(1, picked)
+            for part in (self.states, self.given, self.offsets)
+        )
+        assert states is not None and given is not None
+        return Start([self.arms[n] for n in columns], self.clocks[columns], states, given, offsets)
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """What is done to one column from its start on."""
+
+    perturbations: tuple[Perturbation, ...] = ()
+    held: tuple[tuple[int, float], ...] = ()  # genes and their x
+
+
+class Path(NamedTuple):
+    """Each is times x rows x columns."""
+
+    expression: Tensor
+    activities: Tensor
+    states: Tensor
+
+
+class Forecaster:
+    def __init__(
+        self, dynamics: Dynamics, arms: Sequence[Arm], regulators: np.ndarray, device: torch.device
+    ) -> None:
+        self.dynamics, self.arms, self.device = dynamics, list(arms), device
+        self.field, self.reading = (
+            on_device(dynamics.field, device),
+            on_device(dynamics.reading, device),
+        )
+        self.places = {position: place for place, position in enumerate(regulators.tolist())}
+        self.genes = len(self.field.rate)
+        self._courses: tuple[list[Arm], Path] | None = None
+
+    def fitted(self, arms: Sequence[Arm]) -> Start:
+        """Start each arm where the fit found it to. One that was not fitted starts like its nearest."""
+        assert self.dynamics.starts is not None
+        nearest = {arm: self.nearest(arm) for arm in set(arms)}
+        columns = [self.dynamics.start_of_arm[nearest[arm]] for arm in arms]
+        return self._at_rest(self._tensor(self.dynamics.starts[:, columns]), arms)
+
+    def read(self, values: Tensor, arms: Sequence[Arm]) -> Start:
+        """Place samples on their arms' fitted courses, and keep what is no noise of their deviations."""
+        if self.reading is None:
+            return self._at_rest(values, arms)
+        anchors, states, clocks = self._anchors(values, arms)
+        usual = self.reading.usual[:, None]
+        deviations = values - anchors
+        ordinary = deviations.clamp(-NOISE_LIMIT * usual, NOISE_LIMIT * usual)
+        lasting, fading = self.reading.lasting[:, None], self.reading.fading[:, None]
+        offsets = lasting * ordinary + lasting / (lasting + fading + 0.01) * (deviations - ordinary)
+        moved = (lasting + fading - 1) * ordinary + deviations - offsets
+        states[: self.genes] += moved
+        if (activity := self.field.activity) is not None:
+            before, after = (
+                saturated(x[activity.genes]) for x in (anchors, anchors + moved + offsets)
+            )
+            states[self.genes :] += activity.lagged[:, None] * (after - before)
+        return Start(arms, clocks, states, values, offsets.contiguous())
+
+    def deviations(self, values: Tensor, arms: Sequence[Arm]) -> Tensor:
+        return values - self._anchors(values, arms)[0]
+
+    def along_course(
+        self, values: Tensor, arms: Sequence[Arm], waits: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        """Return the forecasts that these samples would get without their deviations, and those."""
+        if self.reading is None:
+            anchors = values.mean(1, keepdim=True).expand_as(values).contiguous()
+            start = self._at_rest(anchors, arms)
+        else:
+            anchors, states, clocks = self._anchors(values, arms)
+            start = Start(arms, clocks, states, anchors)
+        return self.follow(start, waits[:, None]).expression[0], values - anchors
+
+    @torch.no_grad()
+    def follow(
+        self,
+        start: Start,
+        times: np.ndarray,
+        interventions: Sequence[Intervention] | None = None,
+        keep_states: bool = False,
+    ) -> Path:
+        """`times` ascend and count from the start: one row for all columns, or a row for each."""
+        count = len(start.arms)
+        times = np.broadcast_to(np.where(times > DISTANT, np.inf, times), (count, times.shape[-1]))
+        interventions = interventions or [Intervention()] * count
+        grid, features, wanted = self._plan(start, times, interventions)
+        clamps, held_values = self._clamps(start.arms, interventions)
+        states, given = start.states.clone(), start.given.clone()
+        states[clamps.held] = given[clamps.held] = held_values
+        field, solver, rates = self.field, Solver(), self.field.state_rates
+        heights = self.genes, len(states) - self.genes, len(states) * keep_states
+        path = Path(*(states.new_empty(times.shape[1], height, count) for height in heights))
+        offsets = start.offsets
+        drive = self._drive(features[0], offsets, clamps)
+        for step in range(grid.shape[1]):
+            if step:
+                if start.offsets is not None and self.reading is not None and self.reading.drift:
+                    offsets = start.offsets * self._tensor(
+                        np.exp(-self.reading.drift * grid[:, step])
+                    )
+                before, drive = drive, self._drive(features[step], offsets, clamps)
+                settles = np.isinf(grid[:, step]).any()
+                durations = np.nan_to_num(grid[:, step], posinf=0) - np.nan_to_num(
+                    grid[:, step - 1], posinf=0
+                )
+                if settles:
+                    before, durations = drive, SETTLING * np.isinf(grid[:, step])
+
+                def goals(
+                    now: Tensor, share: float, ends: tuple[Drive | None, ...] = (before, drive)
+                ) -> Tensor:
+                    first, last = ends
+                    between = (
+                        first
+                        and last
+                        and Drive(*(a.lerp(b, share) for a, b in zip(first, last, strict=True)))
+                    )
+                    return field.goals(now, between, clamps)
+
+                states = solver.advance(
+                    goals, rates.sign() if settles else rates, states, durations
+                )
+            columns, slots = (
+                torch.from_numpy(part).to(self.device) for part in np.nonzero(wanted == step)
+            )
+            if len(columns):
+                outside = self._outside(field.responses, features[step], offsets)
+                outside[clamps.held] = 0
+                now = [
+                    outside.add_(states[: self.genes]) if step else given,
+                    states[:0],
+                    states[: heights[2]],
+                ]
+                if drive is not None:
+                    now[1] = field.activities(states, drive, clamps)[0]
+                for whole, part in zip(path, now, strict=True):
+                    if len(columns) == count and (wanted == wanted[0]).all():
+                        whole[slots[0]] = part
+                    else:
+                        whole[slots, :, columns] = part.T[columns]
+        return path
+
+    def _anchors(self, values: Tensor, arms: Sequence[Arm]) -> tuple[Tensor, Tensor, np.ndarray]:
+        """Return the expression, state and time of the nearest point on each arm's fitted course."""
+        assert self.reading is not None
+        distinct, knots = list(dict.fromkeys(arms)), np.array(self.dynamics.course.knots)
+        if self._courses is None or not set(distinct) <= set(self._courses[0]):
+            self._courses = distinct, self.follow(self.fitted(distinct), knots, keep_states=True)
+        distinct, courses = self._courses
+        arm = torch.tensor([distinct.index(each) for each in arms], device=self.device)
+        place, usual = torch.zeros_like(arm), self.reading.usual[:, None]
+        for number in range(len(distinct)):
+            centre = courses.expression[0, :, number, None]
+            points = (courses.expression[:, :, number].T - centre) / usual
+            distances = torch.cdist(
+                ((values[:, arm == number] - centre) / usual).T, points.T
+            ).square()
+            distances[:, 0] *= LATER_START
+            place[arm == number] = distances.argmin(1)
+        return (
+            courses.expression[place, :, arm].T,
+            courses.states[place, :, arm].T.contiguous(),
+            knots[place.cpu().numpy()],
+        )
+
+    def _plan(
+        self, start: Start, times: np.ndarray, interventions: Sequence[Intervention]
+    ) -> tuple[np.ndarray, Tensor, np.ndarray]:
+        """Return each column's grid of times, the features there, and each wanted time's step.
+
+        A grid holds the wanted times and every bend of the features, and ends with any steady state.
+        """
+        dynamics, plans = self.dynamics, {}
+        intervened = any(each.perturbations for each in interventions)
+        keys = [
+            (arm, clock, row.tobytes())
+            for arm, clock, row in zip(start.arms, start.clocks, times, strict=True)
+        ]
+        for key, row in dict(zip(keys, times, strict=True)).items():
+            bends = np.append(dynamics.breaks(key[0]) - key[1], dynamics.shift_breaks * intervened)
+            finite = row[np.isfinite(row)]
+            # A bend within rounding of a wanted time would cost a step of its own.
+            apart = np.abs(bends[:, None] - np.append(finite, 0)).min(1) > 1e-3
+            plans[key] = np.union1d(
+                np.append(finite, 0), bends[apart & (bends > 0) & (bends < row.max())]
+            )
+        length, steady = max(map(len, plans.values())), np.isinf(times).any()
+        tables = {}
+        for key, points in plans.items():
+            points = np.pad(points, (0, length + steady - len(points)), "edge")
+            if np.isinf(np.frombuffer(key[2])).any():
+                points[-1] = np.inf
+            arm, since = key[0], points + key[1]
+            own = dynamics.shifted(arm, arm.perturbations, self.places, since)
+            tables[key] = points, np.hstack([dynamics.course.features(arm, since), own])
+        grid, features = (np.stack([tables[key][part] for key in keys]) for part in (0, 1))
+        for column, (arm, each) in enumerate(zip(start.arms, interventions, strict=True)):
+            if each.perturbations:
+                added = dynamics.shifted(arm, each.perturbations, self.places, grid[column])
+                features[column, :, dynamics.course.size :] += added - added[0]
+        wanted = (grid[:, None] < times[:, :, None]).sum(2)
+        return grid, self._tensor(features.transpose(1, 2, 0)), wanted
+
+    def _clamps(
+        self, arms: Sequence[Arm], interventions: Sequence[Intervention]
+    ) -> tuple[Clamps, Tensor]:
+        activity = self.dynamics.field.activity
+        kept = np.ones((len(self.places) * (activity is not None), len(arms)), np.float32)
+        added = np.zeros_like(kept)
+        for column, (arm, intervention) in enumerate(zip(arms, interventions, strict=True)):
+            for each in (*arm.perturbations, *intervention.perturbations) if activity else ():
+                assert activity is not None
+                row = self.places[each.regulator]
+                kept[row, column] = activity.remains[row] if each.mode == "kd" else 0
+                limit = activity.ceiling if each.mode == "oe" else activity.floor
+                added[row, column] = limit[row] * (1 - kept[row, column])
+        held = [(gene, n, x) for n, each in enumerate(interventions) for gene, x in each.held]
+        genes, columns, values = self._tensor(np.array(held).reshape(-1, 3).T, torch.float64)
+        return Clamps(
+            self._tensor(kept), self._tensor(added), (genes.long(), columns.long())
+        ), values.float()
+
+    def _drive(self, features: Tensor, offsets: Tensor | None, clamps: Clamps) -> Drive | None:
+        if (activity := self.field.activity) is None:
+            return None
+        offsets = None if offsets is None else offsets[activity.genes]
+        expression = self._outside(self.field.responses[activity.genes], features, offsets)
+        regulators, entries = (activity.genes[:, None] == clamps.held[0]).nonzero().T
+        expression[regulators, clamps.held[1][entries]] = 0
+        return Drive(expression, torch.addmm(activity.level[:, None], activity.responses, features))
+
+    @staticmethod
+    def _outside(responses: Tensor, features: Tensor, offsets: Tensor | None) -> Tensor:
+        return (
+            responses @ features if offsets is None else torch.addmm(offsets, responses, features)
+        )
+
+    def _at_rest(self, values: Tensor, arms: Sequence[Arm]) -> Start:
+        start = Start(arms, np.zeros(len(arms)), values, values)
+        _, features, _ = self._plan(start, np.zeros((len(arms), 1)), [Intervention()] * len(arms))
+        states = values - self.field.responses @ features[0]
+        if (activity := self.field.activity) is not None:
+            states = torch.cat(
+                [states, activity.lagged[:, None] * saturated(values[activity.genes])]
+            )
+        return replace(start, states=states)
+
+    def nearest(self, arm: Arm) -> int:
+        own = self.dynamics.course.own_effect
+
+        def likeness(other: Arm) -> tuple[bool, ...]:
+            same_kind = other.treatment(own)[0] == arm.treatment(own)[0]
+            return other == arm, same_kind, not other.perturbations, other.schedule == arm.schedule
+
+        return self.arms.index(max(self.arms, key=likeness))
+
+    def _tensor(self, array: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
+        return torch.tensor(np.ascontiguousarray(array), dtype=dtype, device=self.device)

@@ -1,0 +1,107 @@
+"""Read regulators' activities in given samples from their own mRNA and their targets."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.core.arrays import on_device
+from phoenix_cli.core.field import Field
+from phoenix_cli.core.sparse import Sparse
+from phoenix_cli.core.terms.activity import PROTEIN_RATE, saturated
+from phoenix_cli.design.arms import Grouping
+from phoenix_cli.design.history import block_order, memory
+from phoenix_cli.dynamics.profiles import Readout
+
+RATE_STEP = 2.5  # genes' rates are rounded to powers of this
+STEPS = 25
+LASTING, DRIFTING = 0.45, 0.45  # shares of the hidden variance within a series
+
+
+class ActivityReader:
+    """The posterior mean under the field's edges, taken as linear, by conjugate gradients."""
+
+    def __init__(self, field: Field, readout: Readout, device: torch.device) -> None:
+        assert field.activity is not None
+        slopes = field.edge_slopes
+        self.targets, targets = np.unique(slopes.columns, return_inverse=True)
+        powers = np.round(np.log(field.rate[self.targets].clip(1e-2, 1e2)) / np.log(RATE_STEP))
+        powers, kinds = np.unique(powers, return_inverse=True)
+        self.rates, count = RATE_STEP**powers, len(field.activity.genes)
+        # The activities as seen at each rate are stacked, so that one product serves all genes.
+        seen = kinds[targets] * count + slopes.rows
+        precise = slopes.values / readout.gene_variances[slopes.columns]
+        self.forward = on_device(Sparse.of(targets, seen, slopes.values, len(self.targets)), device)
+        self.backward = on_device(Sparse.of(seen, targets, precise, len(powers) * count), device)
+        information = (
+            np.bincount(slopes.rows, precise * slopes.values, count) * readout.hidden_variances
+        )
+        self.damping = torch.tensor(1 / (1 + information), dtype=torch.float32, device=device)[
+            :, None
+        ]
+        self.activity = on_device(replace(field.activity, responses=field.activity.level), device)
+        self.readout = on_device(readout, device)
+
+    def __call__(self, states: Tensor, grouping: Grouping | None = None) -> Tensor:
+        """Return regulators x samples. Without a grouping, each sample is taken to be at rest."""
+        if grouping is None:
+            return self._solve(states, None, None, None)
+        result = states.new_empty(len(self.activity.genes), states.shape[1])
+        for rows in block_order(grouping):
+            block = grouping.take(rows)
+            *filters, lag = states.new_tensor(memory(block, np.append(self.rates, PROTEIN_RATE))[0])
+            times = np.nan_to_num(block.times, posinf=0)
+            near = np.exp(-np.abs(times[:, None] - times) / max(2, times.max() / 4))
+            prior = LASTING * (block.roots[:, None] == block.roots) + DRIFTING * near * (
+                block.series[:, None] == block.series
+            )
+            root = states.new_tensor(
+                np.linalg.cholesky(prior + (1 - LASTING - DRIFTING) * np.eye(len(rows)))
+            )
+            result[:, rows] = self._solve(
+                states[:, rows], torch.stack(filters) if filters else None, lag, root
+            )
+        return result
+
+    def _solve(
+        self, states: Tensor, filters: Tensor | None, lag: Tensor | None, root: Tensor | None
+    ) -> Tensor:
+        activity, readout = self.activity, self.readout
+        own = saturated(states[activity.genes])
+        mean = activity.mrna[:, None] * own + activity.lagged[:, None] * (
+            own if lag is None else own @ lag.T
+        )
+        mean += readout.hidden_means[:, None]
+        if not len(self.targets):
+            return mean
+        deviations = readout.hidden_variances.sqrt()[:, None]
+
+        def coloured(white: Tensor) -> Tensor:
+            return deviations * (white if root is None else white @ root.T)
+
+        def seen(activities: Tensor) -> Tensor:
+            stacked = (
+                activities.repeat(len(self.rates), 1, 1)
+                if filters is None
+                else activities @ filters.mT
+            )
+            return self.forward @ stacked.flatten(0, 1)
+
+        def pulled(residuals: Tensor) -> Tensor:
+            stacked = (self.backward @ residuals).unflatten(0, (len(self.rates), -1))
+            total = deviations * (stacked if filters is None else stacked @ filters).sum(0)
+            return total if root is None else total @ root
+
+        # Samples at rest are separate problems, and each takes its own steps.
+        axes = (0,) if root is None else (0, 1)
+        residual = pulled((states - readout.gene_levels[:, None])[self.targets] - seen(mean))
+        white, direction = torch.zeros_like(residual), self.damping * residual
+        size = (residual * direction).sum(axes)
+        for _ in range(STEPS):
+            pushed = direction + pulled(seen(coloured(direction)))
+            step = size / ((direction * pushed).sum(axes) + 1e-30)
+            white, residual = white + step * direction, residual - step * pushed
+            earlier, size = size, (self.damping * residual.square()).sum(axes)
+            direction = self.damping * residual + size / (earlier + 1e-30) * direction
+        return mean + coloured(white)

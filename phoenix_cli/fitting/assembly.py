@@ -1,0 +1,192 @@
+"""Turn the posterior into a field, and fit what its regulation leaves unexplained."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.core.arrays import on_device
+from phoenix_cli.core.field import Field
+from phoenix_cli.core.terms.activity import Activity, saturated
+from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.data.values.scaling import CENTRE
+from phoenix_cli.design.arms import Grouping
+from phoenix_cli.design.course import Course
+from phoenix_cli.dynamics.dynamics import Dynamics
+from phoenix_cli.dynamics.forecaster import Forecaster
+from phoenix_cli.dynamics.series import forecast_samples
+from phoenix_cli.fitting.contrasts import group_means, noise_deviations
+from phoenix_cli.fitting.equations import Edges, direct_term, fit_equations
+from phoenix_cli.fitting.limits import activity_limits
+from phoenix_cli.fitting.problem import UNIT, Posed
+from phoenix_cli.fitting.responses import Responses
+from phoenix_cli.fitting.spillover import with_spillover
+from phoenix_cli.fitting.starts import first_reading, refined_reading, window_starts
+from phoenix_cli.inference.posterior import Posterior
+
+COUPLINGS = (1.0, 0.5, 0.25, 0.0)
+WORTHWHILE = 0.97
+MINOR_SHARE = 0.07  # of an activity's variance
+
+
+class Assembly:
+    """Tensors are in the data set's order of genes and regulators, and in the field's units."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        posed: Posed,
+        posterior: Posterior,
+        course: Course,
+        values: Tensor,
+        edges: Edges,
+    ) -> None:
+        self.dataset, self.posed, self.course, self.chain = dataset, posed, course, posterior.last
+        problem = posed.problem
+        self.grouping, self.rest = problem.samples.grouping, self.chain.noise.rest
+        self.genes, self.regulators = np.argsort(posed.genes), np.argsort(posed.regulators)
+        # Where little of an activity is hidden, fit the responses to what the field will have of it.
+        shown = (self.chain.activities.features @ posterior.coefficients[:, :, None])[:, :, 0]
+        hidden = posterior.activities - shown
+        groups = self.grouping.groups
+        unknowable = hidden - group_means(hidden, groups)[0][:, groups]
+        share = unknowable.square().mean(1) / (posterior.activities.var(1, correction=0) + 1e-6)
+        activities = posterior.activities - unknowable / (1 + (share[:, None] / MINOR_SHARE) ** 2)
+        self.equations = fit_equations(self.chain, activities, values, edges)
+        self.direct, self.constants = direct_term(
+            self.equations, activities.cpu().numpy(), posed.genes, posed.regulators
+        )
+        # A gene that is too slow to move and has no regulator stays where it is, at a steady state too.
+        moves = (self.chain.targets.rates > 0) | (edges.chances > 0).any(1)
+        self.rates = (self.equations.rates * moves)[self.genes]
+
+        # A perturbed gene's own mRNA is forecast as it was measured.
+        own, is_own = problem.listing.own_genes, problem.perturbed.any(2) & ~self.chain.bad
+        values = values.clone()
+        values[own[own >= 0]] = torch.where(is_own, problem.values[own], values[own])[own >= 0]
+        self.states = CENTRE + UNIT * values[self.genes]
+        self.deviations = UNIT * noise_deviations(values, self.grouping)[self.genes]
+
+        self.activities, self.perturbed = (
+            UNIT * posterior.activities[self.regulators],
+            problem.perturbed[self.regulators],
+        )
+        self.own_genes = np.where(dataset.regulators < len(dataset.genes), dataset.regulators, 0)
+        weights = (
+            posterior.coefficients[:, :2] * values.new_tensor([1, self.rest]) * (own >= 0)[:, None]
+        )
+        self.mrna_weights = weights[self.regulators].T
+        floor, ceiling, remains = (
+            part[self.regulators] for part in activity_limits(dataset, posed, posterior)
+        )
+        self.limits = UNIT * floor, UNIT * ceiling, remains
+
+    def dynamics(self) -> Dynamics:
+        """Genes that merely move together can form loops of edges, which run away when the field is
+        solved freely. The mRNAs' hold on the activities is loosened for as long as that helps.
+        """
+        best = self._forecaster(COUPLINGS[0])
+        error = self._error(best)
+        for coupling in COUPLINGS[1:]:
+            looser = self._forecaster(coupling)
+            if (looser_error := self._error(looser)) >= WORTHWHILE * error:
+                break
+            best, error = looser, looser_error
+        reading = refined_reading(best, self.states, self.grouping)
+        return replace(
+            with_spillover(
+                best, self.states, self.activities, self.grouping, self.dataset.regulators
+            ),
+            reading=reading,
+        )
+
+    def unexplained(self) -> Tensor:
+        """Return the variance of each gene that its edges leave."""
+        return self._residuals(self.activities).var(1, correction=0)
+
+    def _residuals(self, activities: Tensor) -> Tensor:
+        production = on_device(self.direct, activities.device).value(activities)
+        production += production.new_tensor(self.constants)[:, None]
+        centred, order = self.states - CENTRE, self.posed.genes
+        return centred - self.equations.filtered(production[order], centred[order])[self.genes]
+
+    def _forecaster(self, coupling: float) -> Forecaster:
+        activity, implied = self._activity(coupling)
+        residuals = self._residuals(implied)
+        shape = self.equations.filtered(torch.ones_like(residuals), torch.zeros_like(residuals))[
+            self.genes
+        ]
+        baselines = (residuals * shape).sum(1) / (shape.square().sum(1) + 0.01)
+        residuals -= baselines[:, None] * shape
+        responses = Responses(self.grouping, self.course, residuals, self.deviations)
+        weights, levels = responses(residuals)
+        unexplained = residuals - levels[:, None] - weights @ responses.features.T
+        field = Field(
+            rate=self.rates.cpu().numpy(),
+            baseline=((CENTRE + baselines + levels).cpu().numpy() + self.constants).astype(
+                np.float32
+            ),
+            responses=weights.cpu().numpy(),
+            activity=activity,
+            direct=self.direct,
+        )
+        starts, start_of_arm = _starts(self.states - self.rest * unexplained, self.grouping)
+        noise = UNIT**2 * self.chain.targets.variances[self.genes]
+        reading = first_reading(self.states, unexplained, noise, self.grouping)
+        dynamics = Dynamics(
+            field, self.course, responses.shifts, None, starts.cpu().numpy(), start_of_arm, reading
+        )
+        return Forecaster(dynamics, self.grouping.arms, self.dataset.regulators, implied.device)
+
+    def _error(self, forecaster: Forecaster) -> float:
+        """Score forecasts of the training samples, from each window's start or their arm's."""
+        grouping, origins = self.grouping, window_starts(self.grouping)
+        later = np.flatnonzero((origins >= 0) | ~grouping.followed)
+        origins, arms = origins[later], [grouping.arms[arm] for arm in grouping.arm[later]]
+        waits = grouping.times[later] - np.where(origins >= 0, grouping.times[origins], 0)
+        return float(
+            (
+                self.states[:, later]
+                - forecast_samples(forecaster, self.states, arms, origins, waits)
+            )
+            .square()
+            .mean()
+        )
+
+    def _activity(self, coupling: float) -> tuple[Activity, Tensor]:
+        """Return the term, and what it makes of each sample's measured mRNAs."""
+        mrna, lagged = coupling * self.mrna_weights
+        now = saturated(self.states[self.own_genes])
+        own = mrna[:, None] * now + lagged[:, None] * (now @ self.chain.problem.samples.lag.T)
+        hidden = self.activities - own
+        # Where the regulator itself is perturbed, the clamp sets its activity.
+        hidden = torch.where(self.perturbed.any(2), hidden.median(1, keepdim=True).values, hidden)
+        responses = Responses(
+            self.grouping, self.course, hidden, noise_deviations(hidden, self.grouping)
+        )
+        weights, levels = responses(hidden)
+        implied = own + levels[:, None] + weights @ responses.features.T
+        floor, ceiling, remains = (part[:, None] for part in self.limits)
+        clamped = floor, floor + remains * (implied - floor), ceiling
+        for mode, value in enumerate(clamped):
+            implied = torch.where(self.perturbed[:, :, mode] > 0, value, implied)
+        parts = mrna, lagged, levels, weights, *self.limits
+        return Activity(self.own_genes, *(part.cpu().numpy() for part in parts)), implied
+
+
+def _starts(values: Tensor, grouping: Grouping) -> tuple[Tensor, tuple[int, ...]]:
+    """An arm starts where its first samples are, or else where the most similar arms' are."""
+    first = grouping.times == grouping.times.min()
+    plain = first & ~grouping.perturbed
+    own_effect, arms = grouping.own_effect, [grouping.arms[arm] for arm in grouping.arm]
+    kinds = np.array([arm.treatment(own_effect)[0] for arm in arms])
+    chosen = []
+    for number, arm in enumerate(grouping.arms):
+        alike = plain & ((kinds == arm.treatment(own_effect)[0]) | grouping.shared)
+        own = first & (grouping.arm == number) & bool(arm.perturbations) & (grouping.times == 0)
+        chosen.append(next(each for each in (own, alike, plain, first) if each.any()))
+    distinct, start_of_arm = np.unique(chosen, axis=0, return_inverse=True)
+    return values @ values.new_tensor(distinct.T / distinct.sum(1)), tuple(
+        start_of_arm.ravel().tolist()
+    )

@@ -1,0 +1,81 @@
+"""What moved when a regulator was perturbed, measured against unperturbed samples of its time."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.design.arms import Grouping, number_rows
+
+ENOUGH_FREEDOM = 6
+MANY_PERTURBED = 10
+POOLED_SHARE = 0.3  # of a gene's variance that is taken from the median gene's
+STEEPNESS = 2.0
+
+
+def group_means(values: Tensor, groups: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Return the mean of each numbered group of columns, and its size."""
+    index = torch.from_numpy(groups).to(values.device)
+    sizes = torch.bincount(index).to(values)
+    return values.new_zeros(len(values), len(sizes)).index_add_(1, index, values) / sizes.clamp(
+        min=1
+    ), sizes
+
+
+def changes(values: Tensor, grouping: Grouping) -> tuple[Tensor, np.ndarray]:
+    """Return each sample minus its reference, and whether it has one.
+
+    Among many perturbations and few controls, the median of them all is the steadier reference.
+    """
+    peers, plain = number_rows(grouping.treatments, grouping.times), ~grouping.perturbed
+    differences, compared = torch.zeros_like(values), np.zeros(len(peers), bool)
+    for number in np.unique(peers[~plain]):
+        members = peers == number
+        controls = members & plain
+        if controls.sum() < 2 and len(set(grouping.arm[members])) >= MANY_PERTURBED:
+            reference = values[:, members].median(1, keepdim=True).values
+        elif controls.any():
+            reference = values[:, controls].mean(1, keepdim=True)
+        else:
+            continue
+        differences[:, members], compared[members] = values[:, members] - reference, True
+    return differences, compared
+
+
+def noise_deviations(values: Tensor, grouping: Grouping) -> Tensor:
+    """Return each gene's standard deviation between samples that should be alike."""
+    differences, compared = changes(values, grouping)
+    means, sizes = group_means(values, grouping.groups)
+    freedom = len(compared) - len(sizes)
+    if len(set(grouping.arm[compared])) >= MANY_PERTURBED or (
+        freedom < ENOUGH_FREEDOM and compared.any()
+    ):
+        variances = (1.48 * differences[:, compared].abs().median(1).values).square()
+    elif freedom:
+        variances = (values - means[:, grouping.groups]).square().sum(1) / freedom
+    else:
+        variances = values.var(1, correction=0)
+    return (variances.lerp(variances.median(), POOLED_SHARE) + 1e-6).sqrt()[:, None]
+
+
+def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tensor]:
+    """Return the regulators that were perturbed alone, and for each the genes' log likelihood ratios.
+
+    A direct target moves more than an indirect one, so the ratio keeps growing with the z-score. It
+    averages 1 over all perturbations. A knock-down that moved nothing thus says little.
+    """
+    differences, compared = changes(values, grouping)
+    alone = np.array(
+        [
+            arm.perturbations[0].regulator if len(arm.perturbations) == 1 else -1
+            for arm in grouping.arms
+        ]
+    )
+    regulator = np.where(compared, alone[grouping.arm], -1)
+    used = regulator >= 0
+    if not used.any():
+        return np.empty(0, np.int64), values.new_empty(0, len(values))
+    _, first, groups = np.unique(grouping.groups[used], return_index=True, return_inverse=True)
+    means, sizes = group_means(differences[:, used] / noise_deviations(values, grouping), groups)
+    positions, owners = np.unique(regulator[used][first], return_inverse=True)
+    ratios = STEEPNESS * (group_means(means.square() * sizes, owners)[0] / 4).log1p().T
+    return positions, ratios - (ratios.logsumexp((0, 1)) - np.log(ratios.numel()))

@@ -1,0 +1,56 @@
+"""Join the members: into one model if separate jobs fitted them, and into a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from phoenix_cli.data.wording import count, examples
+from phoenix_cli.errors import InputError
+from phoenix_cli.margins import margins_from
+from phoenix_cli.model import Member, Model
+from phoenix_cli.verdict import judge
+
+LEFT_OUT = {"replicates": "the replicates", "cells": "shares of the cells", "times": "the times"}
+
+
+def with_verdict(model: Model) -> Model:
+    scores = [member.scores for member in model.members if member.scores is not None]
+    if not model.complete or not scores:
+        return model
+    held_out = f"{LEFT_OUT[model.members_leave_out]}, in {count(model.folds, 'fold')}"
+    errors, counts = (
+        np.sum([getattr(each, name) for each in scores], axis=0)
+        for name in ("gene_errors", "gene_counts")
+    )
+    return replace(
+        model,
+        validation=judge(scores, model.prior_p_value, model.scaling.spread, held_out),
+        margins=margins_from(errors, counts, model.folds) if counts.any() else model.margins,
+    )
+
+
+def merge_members(parts: Sequence[tuple[str, Model]]) -> Model:
+    """Join (file name, model) pairs from the same inputs into the model of one process."""
+    size = parts[0][1].folds
+    holders: dict[int, str] = {}
+    members: list[Member] = []
+    for name, model in parts:
+        if not model.members:
+            raise InputError(f"{name} holds no member. Fit each part with --member I/N.")
+        for member in model.members:
+            if member.number in holders:
+                raise InputError(
+                    f"{holders[member.number]} and {name} both hold member "
+                    f"{member.number}/{size}. Give each once."
+                )
+            holders[member.number] = name
+            members.append(member)
+    if missing := [f"{number}/{size}" for number in range(1, size + 1) if number not in holders]:
+        raise InputError(
+            f"{len(missing)} of {size} members are missing: {examples(missing, 10)}. "
+            "Run those jobs and merge again."
+        )
+    # The job of member 1 has the fit of all samples.
+    first = dict(parts)[holders[1]]
+    return with_verdict(replace(first, members=sorted(members, key=lambda member: member.number)))

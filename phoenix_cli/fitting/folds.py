@@ -1,0 +1,90 @@
+"""Deal the samples into folds of whole replicates, whole perturbations or blocks of time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phoenix_cli.data.experiment import Experiment
+from phoenix_cli.data.wording import count
+from phoenix_cli.design.arms import Grouping, number_rows
+from phoenix_cli.errors import InputError
+from phoenix_cli.model import LeftOut
+from phoenix_cli.verdict import FEWEST_PERTURBATIONS
+
+USUAL_FOLDS = 3
+FEWEST_TIMES = 4
+LONGEST_BLOCK = 9
+NEVER = -1
+
+
+@dataclass(frozen=True)
+class Folds:
+    fold: np.ndarray  # per sample, from 0; NEVER for one that every fit needs
+    count: int
+    leave_out: LeftOut
+    unseen: np.ndarray  # per sample: its whole perturbation is held out with it
+
+
+def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
+    """The experiment's order follows from its values, so no label can change the folds."""
+    kinds = experiment.perturbation
+    unseen = (
+        grouping.perturbed
+        & (len(set(kinds[grouping.perturbed])) >= FEWEST_PERTURBATIONS)
+        & ~grouping.perturbed.all()
+    )
+    turns = _replicate_turns(experiment, grouping, ~unseen)
+    available, leave_out = (
+        len(set(turns[turns != NEVER])),
+        "cells" if experiment.shares else "replicates",
+    )
+    if 2 * np.sum(turns[~unseen] != NEVER) < np.sum(~unseen) or available < 2:
+        turns, leave_out = _time_turns(grouping, asked or USUAL_FOLDS), "times"
+        available = len(set(turns[turns != NEVER]))
+    if asked > available:
+        have = (
+            count(available, "block") + " of time"
+            if leave_out == "times"
+            else count(available, "replicate")
+        )
+        raise InputError(
+            f"--members {asked} needs a replicate, a trajectory or a block of time for each member "
+            f"to leave out, but the data has {have}. Use fewer members, or leave the option out."
+        )
+    folds = asked or (min(USUAL_FOLDS, available) if available > 1 else 0)
+    _, first, numbers = np.unique(kinds[unseen], return_index=True, return_inverse=True)
+    turns[unseen] = np.argsort(np.argsort(first))[numbers]
+    return Folds(
+        np.where((turns == NEVER) | (not folds), NEVER, turns % max(folds, 1)),
+        folds,
+        leave_out,
+        unseen,
+    )  # type: ignore[arg-type]
+
+
+def _replicate_turns(experiment: Experiment, grouping: Grouping, among: np.ndarray) -> np.ndarray:
+    """Number the cultures within each arm, and unpaired samples within each arm and time."""
+    roots, turns = grouping.roots, np.full(len(among), NEVER)
+    peers = number_rows(grouping.followed, grouping.groups)[roots]
+    for number in np.unique(peers[among]):
+        members = among & (peers == number)
+        cultures, ranks = np.unique(roots[members], return_inverse=True)
+        if len(cultures) > 1:
+            turns[members] = ranks
+    labelled = experiment.replicate[turns != NEVER]
+    if len(set(labelled)) > 1 and (labelled >= 0).all():
+        by_label = np.unique(labelled, return_inverse=True)[1]
+        # A label is followed only if every group keeps a sample when it is held out.
+        pairs = np.unique(np.column_stack([peers[turns != NEVER], by_label]), axis=0)
+        if (np.unique(pairs[:, 0], return_counts=True)[1] > 1).all():
+            turns[turns != NEVER] = by_label
+    return turns
+
+
+def _time_turns(grouping: Grouping, folds: int) -> np.ndarray:
+    """Number short blocks of time. The first time is kept, since it is never forecast."""
+    times, ranks = np.unique(grouping.times, return_inverse=True)
+    if len(times) < FEWEST_TIMES:
+        return np.full(len(ranks), NEVER)
+    length = int(np.clip(len(times) // (4 * folds), 1, LONGEST_BLOCK))
+    return np.where(ranks > 0, (ranks - 1) // length, NEVER)

@@ -1,0 +1,180 @@
+"""Score one fold's fit on the samples that it never saw."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.core.components import principal_components
+from phoenix_cli.design.arms import Grouping
+from phoenix_cli.dynamics.forecaster import Forecaster
+from phoenix_cli.dynamics.series import forecast_samples
+from phoenix_cli.fitting import contrasts
+from phoenix_cli.fitting.baselines import Baselines
+from phoenix_cli.verdict import FoldScores, Gain
+
+PROGRAMMES = 16
+MOST_SAMPLES = 256  # that the programmes are taken from
+
+
+def score_fold(
+    forecaster: Forecaster,
+    measured: Tensor,
+    grouping: Grouping,
+    held_out: np.ndarray,
+    unseen: np.ndarray,
+) -> FoldScores:
+    """`measured` is x, with NaN where it is missing. `unseen` samples have a held-out perturbation."""
+    observed, times = ~measured.isnan(), grouping.times
+    states = torch.where(
+        observed, measured, measured[:, ~held_out].nanmean(1, keepdim=True).nan_to_num(0.5)
+    )
+    baselines = Baselines(states, grouping, ~held_out)
+    samples = np.flatnonzero(held_out & ~unseen & ((times > times.min()) | np.isinf(times)))
+    arms, previous = (
+        [grouping.arms[arm] for arm in grouping.arm[samples]],
+        grouping.previous[samples],
+    )
+
+    def errors(forecasts: Tensor) -> Tensor:
+        return (states[:, samples] - forecasts) * observed[:, samples]
+
+    def forecast(origins: np.ndarray, by: Forecaster = forecaster) -> Tensor:
+        return forecast_samples(
+            by, states, arms, origins, times[samples] - np.where(origins < 0, 0, times[origins])
+        )
+
+    steps = forecast(previous)
+    whole = errors(forecast(np.where(previous < 0, -1, grouping.roots[samples])))
+    return FoldScores(
+        intervals=len(samples),
+        values=float(observed[:, samples].sum()),
+        error=float(errors(steps).square().sum()),
+        gains=tuple(gain(errors(steps), errors(each)) for each in baselines.forecasts(samples)),
+        wiring=_wiring(forecaster, states, grouping, ~held_out, samples, steps, errors(steps)),
+        perturbations=_perturbations(
+            forecaster, baselines, np.flatnonzero(held_out & unseen & (times > 0))
+        ),
+        gene_errors=whole.square().sum(1).cpu().numpy(),
+        gene_counts=observed[:, samples].sum(1).float().cpu().numpy(),
+    )
+
+
+def gain(errors: Tensor, baseline: Tensor) -> Gain:
+    """Chance enters through how the noise happens to line up with the gap between two forecasts.
+
+    Setting each interval's gap against every interval's errors measures that, and since genes that
+    move together line up together, they do not count as independent evidence.
+    """
+    total, alignments = float(baseline.square().sum()), (baseline - errors).T @ errors
+    return Gain(
+        total - float(errors.square().sum()),
+        4 * float(alignments.square().sum()) / max(errors.shape[1], 1),
+        total,
+    )
+
+
+def _wiring(
+    forecaster: Forecaster,
+    states: Tensor,
+    grouping: Grouping,
+    training: np.ndarray,
+    samples: np.ndarray,
+    steps: Tensor,
+    errors: Tensor,
+) -> Gain | None:
+    """Does a culture's own start, passed along the edges, tell how it will differ from the others?
+
+    A gene's own start and the programmes that genes share could tell that without any wiring, so
+    they are taken out. Passing other cultures' starts along the same edges shows what chance gives.
+    """
+    followed = grouping.previous[samples] >= 0
+    if not followed.any():
+        return None
+    samples, steps, errors = samples[followed], steps[:, followed], errors[:, followed]
+    previous, arms = (
+        grouping.previous[samples],
+        [grouping.arms[arm] for arm in grouping.arm[samples]],
+    )
+    waits = grouping.times[samples] - grouping.times[previous]
+    usual, deviations = forecaster.along_course(states[:, previous], arms, waits)
+    some = states[:, np.flatnonzero(training)[:: -(-training.sum() // MOST_SAMPLES)]]
+    programmes, _ = principal_components(
+        some - some.mean(1, keepdim=True), min(PROGRAMMES, len(some) // 8)
+    )
+    kept = torch.exp(-forecaster.field.rate[:, None] * states.new_tensor(waits))
+    reading = forecaster.reading
+    own = deviations * (
+        kept
+        if reading is None
+        else reading.lasting[:, None] * states.new_tensor(np.exp(-reading.drift * waits))
+        + reading.fading[:, None] * kept
+    )
+    shared = programmes @ (programmes.T @ deviations)
+    controls = torch.stack([own, deviations, shared, shared * kept], 2)
+    weights = torch.linalg.lstsq(
+        controls.flatten(0, 1).double().cpu(),
+        torch.stack([steps - usual, steps - usual + errors], 2).flatten(0, 1).double().cpu(),
+    ).solution
+    by_edges, actual = (
+        torch.stack([steps - usual, steps - usual + errors], 2) - controls @ weights.to(controls)
+    ).unbind(2)
+    alignments = by_edges.T @ actual
+    matched, size = float(alignments.trace()), float(by_edges.square().sum()) + 1e-30
+    slope = min(max(matched / size, 0.0), 1.0)
+    by_chance = float(alignments.square().sum() - alignments.diagonal().square().sum()) / max(
+        len(samples) - 1, 1
+    )
+    return Gain(
+        slope * matched,
+        slope**2 * (by_chance if len(samples) > 1 else matched**2),
+        float(actual.square().sum()),
+    )
+
+
+def _perturbations(
+    forecaster: Forecaster, baselines: Baselines, samples: np.ndarray
+) -> tuple[tuple[float, float], ...]:
+    """For each held-out perturbation, correlate its measured change with two predictions of it."""
+    grouping, states = baselines.grouping, baselines.states
+    if not len(samples):
+        return ()
+
+    def changes(rows: np.ndarray, among: np.ndarray) -> Tensor:
+        """The two sides get their own controls, or the controls' noise would pass for agreement."""
+        differences, compared = contrasts.changes(
+            states[:, among], grouping.take(np.flatnonzero(among))
+        )
+        places = np.cumsum(among)[rows] - 1
+        otherwise = states[:, rows] - baselines.time_mean(rows, grouping.times[rows], plain=True)
+        return torch.where(
+            torch.from_numpy(compared[places]).to(states.device), differences[:, places], otherwise
+        )
+
+    arms, none = [grouping.arms[arm] for arm in grouping.arm[samples]], np.full(len(samples), -1)
+    predicted = forecast_samples(forecaster, states, arms, none, grouping.times[samples])
+    predicted -= forecast_samples(
+        forecaster,
+        states,
+        [replace(arm, perturbations=()) for arm in arms],
+        none,
+        grouping.times[samples],
+    )
+    others = np.flatnonzero(baselines.training & grouping.perturbed)
+    alike = (grouping.treatments[others, None] == grouping.treatments[samples]) * (
+        1e-3 + (grouping.times[others, None] == grouping.times[samples])
+    ) + 1e-6
+    usual = changes(others, baselines.training) @ states.new_tensor(
+        alike / np.maximum(alike.sum(0), 1e-9)
+    )
+    measured, pairs = changes(samples, ~baselines.training), []
+    for perturbations in dict.fromkeys(arm.perturbations for arm in arms):
+        columns = np.array([arm.perturbations == perturbations for arm in arms])
+        genes = ~np.isin(np.arange(len(states)), [each.regulator for each in perturbations])
+        means = torch.stack(
+            [each[:, columns].mean(1)[genes] for each in (measured, predicted, usual)]
+        )
+        first, second = means.corrcoef()[0, 1:].nan_to_num().tolist()
+        pairs.append((first, second))
+    return tuple(pairs)

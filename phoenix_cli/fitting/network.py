@@ -1,0 +1,101 @@
+"""From the chain's posterior to each edge's probability, and to the edges that enter the field."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.core.components import principal_components
+from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.fitting.contrasts import edge_evidence
+from phoenix_cli.fitting.equations import MOST_EDGES, Edges
+from phoenix_cli.fitting.problem import Posed, informative_genes
+from phoenix_cli.inference.posterior import Posterior
+from phoenix_cli.scoring.calibration import CLEAR_T_VALUE, Findings, weigh
+from phoenix_cli.scoring.evidence import Evidence
+from phoenix_cli.scoring.logistic import expit
+from phoenix_cli.scoring.regulons import COMPONENTS, PairFeatures, measure_coexpression
+
+NEIGHBOURLY_GENES = 6000  # that nearest neighbours are sought among
+LEAST_CHANCE = 0.05  # of an edge in the field
+
+
+def weigh_edges(dataset: Dataset, posed: Posed, posterior: Posterior, values: Tensor) -> Evidence:
+    """`values` are the problem's, cleaned."""
+    problem, genes = posed.problem, len(dataset.genes)
+    back = torch.from_numpy(np.argsort(posed.genes)).to(values.device)
+    pairs = _in_data_order(posterior.pairs.cpu().numpy(), posed)
+    order = np.argsort(pairs)
+    perturbed, moved = edge_evidence(values, problem.samples.grouping)
+    findings = Findings(
+        pairs[order],
+        *(
+            part.cpu().numpy()[order]
+            for part in (posterior.chances, posterior.unlisted_chances, posterior.t_values)
+        ),
+        perturbed=np.searchsorted(dataset.regulators, perturbed),
+        moved=moved[:, back].cpu().numpy(),
+    )
+    features = coexpression = None
+    if dataset.prior is not None and problem.listing.confidences.nnz:
+        own = problem.listing.own_genes.cpu().numpy()
+        among = informative_genes(
+            values.cpu().numpy(), problem.listing.confidences, own, NEIGHBOURLY_GENES
+        )
+        profiles = torch.nn.functional.normalize(
+            values - values.mean(1, keepdim=True), dim=1, eps=1e-3
+        )
+        loadings, spreads = principal_components(profiles, COMPONENTS)
+        coexpression = measure_coexpression(
+            loadings[back], spreads, back.new_tensor(posed.genes[among])
+        )
+        features = PairFeatures(dataset.prior, coexpression, dataset.regulators)
+    measured = np.flatnonzero(dataset.regulators < genes)
+    return weigh(
+        findings,
+        features,
+        coexpression,
+        (len(dataset.regulators), genes),
+        measured * genes + dataset.regulators[measured],
+    )
+
+
+def field_edges(evidence: Evidence, posed: Posed, posterior: Posterior) -> Edges:
+    """Keep each gene's likeliest edges. A curated sign stands unless the chain clearly reverses it."""
+    genes, regulators, listing = len(posed.genes), len(posed.regulators), posed.problem.listing
+    chances = expit(evidence.log_odds)
+    sources, targets = np.divmod(evidence.pairs[chances > LEAST_CHANCE], genes)
+    sources, targets, chances = (
+        np.argsort(posed.regulators)[sources],
+        np.argsort(posed.genes)[targets],
+        chances[chances > LEAST_CHANCE],
+    )
+    order = np.lexsort((sources, -chances, targets))
+    sources, targets, chances = sources[order], targets[order], chances[order]
+    signs = np.zeros(len(order))
+    if listing.signs is not None and len(order):
+        tried, keys = posterior.pairs.cpu().numpy(), targets * regulators + sources
+        places = np.searchsorted(tried, keys).clip(max=len(tried) - 1)
+        found = [
+            part.cpu().numpy()[places]
+            for part in (posterior.chances, posterior.t_values, posterior.weights)
+        ]
+        signs = listing.signs[targets, sources]
+        signs = signs * ~(
+            (tried[places] == keys)
+            & (found[0] > 0.5)
+            & (found[1] > CLEAR_T_VALUE)
+            & (found[2] * signs < 0)
+        )
+    ranks = np.arange(len(order)) - np.searchsorted(targets, targets)
+    width = min(MOST_EDGES, regulators)
+    tables = []
+    for part, kind in ((sources, np.int64), (chances, np.float32), (signs, np.float32)):
+        table = np.zeros((genes, width), kind)
+        table[targets[ranks < width], ranks[ranks < width]] = part[ranks < width]
+        tables.append(torch.from_numpy(table).to(posterior.pairs.device))
+    return Edges(*tables)
+
+
+def _in_data_order(pairs: np.ndarray, posed: Posed) -> np.ndarray:
+    targets, sources = np.divmod(pairs, len(posed.regulators))
+    return posed.regulators[sources] * len(posed.genes) + posed.genes[targets]

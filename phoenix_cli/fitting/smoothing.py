@@ -1,0 +1,134 @@
+"""Fit responses to the course's features, shrinking each gene towards what genes do in general."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.design.arms import Grouping
+from phoenix_cli.fitting.contrasts import group_means
+
+SPREADS = (0.003, 0.03, 0.15, 0.5, 1.5, 5.0, 20.0, 100.0, 1000.0)
+MOST_GENES = 3000  # that the prior is estimated from
+UPDATES = 20
+
+
+class Smoother:
+    """A gene's weights are normal, with covariance spread * noise variance * a prior for all genes.
+
+    The prior mixes the course's kinds of curve. Where replicates show the noise, it is then left
+    free, so that it learns which times and arms move together.
+    """
+
+    def __init__(
+        self, features: Tensor, priors: Tensor, grouping: Grouping, residuals: Tensor
+    ) -> None:
+        self._features, self._cultures = features, np.unique(grouping.roots, return_inverse=True)[1]
+        self._offset_shares = features.new_zeros(len(features))
+        axes, centred = _axes(self._whitened(features.T).T).float(), self._whitened(residuals)
+        self._learn_offsets(centred - centred @ axes @ axes.T, grouping)
+        features, residuals = self._whitened(features.T).T.double(), self._whitened(residuals)
+        axes, priors = _axes(features), priors.double()
+        seen, scores, freedom = (
+            axes.T @ features,
+            residuals @ axes.float(),
+            len(axes) - 1 - axes.shape[1],
+        )
+        noise = (residuals - scores @ axes.float().T).square().sum(1, keepdim=True)
+        kernels, step = seen @ priors @ seen.T, -(-len(scores) // MOST_GENES)
+        some = scores[::step].double(), noise[::step].double()
+        weights, self._shares = seen.new_ones(len(priors)), seen.new_zeros(len(SPREADS))
+        for _ in range(UPDATES):
+            found, expected = self._moments(
+                torch.einsum("k,kab->ab", weights, kernels), *some, freedom
+            )
+            ratios = ((kernels * found).sum((1, 2)) + 1e-6) / (
+                (kernels * expected).sum((1, 2)) + 1e-6
+            )
+            weights = (weights * ratios.clamp(0.3, 3)).clamp(1e-4, 1e4)
+        prior = torch.einsum("k,kab->ab", weights, kernels)
+        for _ in range(
+            UPDATES if freedom >= len(prior) / 2 and len(some[0]) > 10 * len(prior) else 0
+        ):
+            found, expected = self._moments(prior, *some, freedom)
+            prior = prior + prior @ (found - expected) @ prior / len(some[0])
+        _, turn, chances, precisions, _ = self._posterior(prior, scores, noise, freedom)
+        self._axes, self._kept = axes.float() @ turn, 1 - chances @ precisions
+        # The smoothest curves through the fitted values give the features' weights.
+        smooth = torch.einsum("k,kab->ab", weights, priors)
+        smooth += (
+            1e-5 * smooth.trace() / max(len(smooth), 1) * torch.eye(len(smooth), device=seen.device)
+        )
+        self._to_weights = (
+            turn.T @ torch.linalg.solve(seen @ smooth @ seen.T, seen @ smooth).float()
+        )
+
+    def __call__(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each row's weights for the features, and its level."""
+        weights = (self._whitened(residuals) @ self._axes * self._kept) @ self._to_weights
+        counted = (1 - self._offset_shares).square()
+        return weights, (residuals - weights @ self._features.T) @ counted / counted.sum()
+
+    def _whitened(self, rows: Tensor) -> Tensor:
+        """Take out the level, and as much of each culture's mean as leaves the noise independent."""
+        rows = rows - group_means(rows, self._cultures)[0][:, self._cultures] * self._offset_shares
+        level = torch.nn.functional.normalize(1 - self._offset_shares, dim=0)
+        return rows - torch.outer(rows @ level, level)
+
+    def _learn_offsets(self, rest: Tensor, grouping: Grouping) -> None:
+        """`rest` is what the features leave. Cultures differ lastingly, which is no response."""
+        means, sizes = group_means(rest, self._cultures)
+        followed, within = sizes > 1, (rest - means[:, self._cultures]).square().sum(1)
+        between_freedom = int(followed.sum()) - len(
+            set(grouping.arm[grouping.followed & (grouping.previous < 0)])
+        )
+        within_freedom = len(self._cultures) - len(sizes) - len(set(grouping.groups)) + 1
+        if min(between_freedom, within_freedom) > 0:
+            total = rest.square().sum(1) + 1e-8
+            between = (means.square() * sizes)[:, followed].sum(1)
+            ratio = ((between / total).mean() / between_freedom) / (
+                (within / total).mean() / within_freedom + 1e-8
+            )
+            ratio = (ratio - 1).clamp(0, 1e3) / sizes[followed].mean()
+            self._offset_shares = (1 - (1 + sizes * ratio).rsqrt())[self._cultures]
+
+    def _posterior(
+        self, prior: Tensor, scores: Tensor, noise: Tensor, freedom: float
+    ) -> tuple[Tensor, ...]:
+        sizes, turn = torch.linalg.eigh(prior.double())
+        sizes, turn = sizes.clamp(min=0).to(scores), turn.to(scores)
+        precisions = 1 / (1 + scores.new_tensor(SPREADS)[:, None] * sizes)
+        count = max(freedom + len(sizes), 1)
+        variances = ((scores @ turn).square() @ precisions.T + noise) / count + 1e-8
+        evidence = (
+            precisions.log().sum(1) / 2 - count / 2 * variances.log() + self._shares.to(scores)
+        )
+        return sizes, turn, evidence.softmax(1), precisions, variances
+
+    def _moments(
+        self, prior: Tensor, scores: Tensor, noise: Tensor, freedom: float
+    ) -> tuple[Tensor, Tensor]:
+        """Return the two halves of the likelihood's gradient by the prior."""
+        _, turn, chances, precisions, variances = self._posterior(prior, scores, noise, freedom)
+        self._shares = (chances.sum(0) + 1).log()
+        weights = chances * scores.new_tensor(SPREADS)
+        pulls = (weights / variances).sqrt()[:, :, None] * precisions * (scores @ turn)[:, None]
+        found = pulls.flatten(0, 1).T @ pulls.flatten(0, 1)
+        return turn @ found @ turn.T, (turn * (weights.sum(0) @ precisions)) @ turn.T
+
+
+def _axes(features: Tensor) -> Tensor:
+    left, sizes, _ = torch.linalg.svd(features.double(), full_matrices=False)
+    return left[:, sizes > 1e-3]
+
+
+def shrunk(means: Tensor, errors: Tensor) -> Tensor:
+    """Shrink each column of estimates as a mixture of a few large effects and many small ones."""
+    sizes = means.new_tensor([0.0, 0.5, 2.0, 8.0, 32.0, 128.0, 1024.0])[:, None, None]
+    squares = (means / errors).square()
+    likelihoods = (-squares / (2 + 2 * sizes) - (1 + sizes).log() / 2).softmax(0)
+    shares = torch.ones_like(likelihoods[:, :1])
+    for _ in range(UPDATES):
+        chances = likelihoods * shares
+        chances /= chances.sum(0)
+        shares = chances.mean(1, keepdim=True) + 1e-6
+    return means * (chances * sizes / (1 + sizes)).sum(0)

@@ -1,0 +1,201 @@
+"""Alternate between the edges and the activities, and average over the later rounds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from phoenix_cli.inference.activities import Activities
+from phoenix_cli.inference.cleaning import bad_samples, cleaned, left_out
+from phoenix_cli.inference.noise import Noise
+from phoenix_cli.inference.odds import Listing, Odds
+from phoenix_cli.inference.samples import Samples
+from phoenix_cli.inference.signs import sign_evidence
+from phoenix_cli.inference.targets import Targets, weighted_rows
+
+SURVEY_EVERY = 3
+PROGRAMMES_FROM = 3  # earlier, they would take up what the listed edges are about to explain
+CLOSED_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    samples: Samples
+    values: Tensor  # genes x samples; 0 where missing
+    extra: Tensor  # genes x samples: variance beyond the gene's usual; infinite where missing
+    listing: Listing
+    perturbed: Tensor  # regulators x samples x (knocked out, knocked down, over-expressed)
+    core: Tensor  # the genes that the early rounds use, ascending, with every regulator's own
+    prior_weight: float | None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    warm_up: int
+    averaged: int
+
+
+class Chain:
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem, self.generator = problem, torch.Generator().manual_seed(seed)
+        self.noise, self.odds = Noise(problem.samples), Odds(problem.listing, problem.prior_weight)
+        own = problem.listing.own_genes
+        self.activities = Activities(
+            problem.samples, problem.values[own], own >= 0, problem.perturbed
+        )
+        self.activities.start_from(_first_guesses(problem))
+        self.bad = torch.zeros_like(problem.values[0], dtype=torch.bool)
+        self.basis = self.noise.basis()
+        self.targets = self._start(problem.core)
+
+    def run(
+        self, schedule: Schedule, on_round: Callable[[], None]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the averages of `Draw.expected`, of the activities and of their coefficients."""
+        for number in range(schedule.warm_up):
+            self.odds.closed &= number < min(CLOSED_ROUNDS, schedule.warm_up - 3)
+            surveying = number < SURVEY_EVERY or number % SURVEY_EVERY == 0
+            if surveying or number == CLOSED_ROUNDS:
+                self._survey(number, shortlist=True)
+            self._round(surveying, may_flip=True)
+            on_round()
+        if len(self.problem.core) < len(self.problem.values):
+            self._extend()
+        totals = []
+        for number in range(schedule.averaged):
+            surveying = number % SURVEY_EVERY == 0
+            if surveying:
+                self._survey(schedule.warm_up + number, shortlist=number == 0)
+            expected = self._round(surveying, may_flip=False)
+            drawn = self.activities
+            now = (
+                expected,
+                torch.stack([drawn.expected, (drawn.values - drawn.expected).square()]),
+                drawn.coefficients,
+            )
+            totals = (
+                [total + each for total, each in zip(totals, now, strict=True)]
+                if totals
+                else list(now)
+            )
+            on_round()
+        first, second, third = (total / schedule.averaged for total in totals)
+        return first, second, third
+
+    def best_values(self) -> Tensor:
+        """Return the data, with what is missing, imprecise or wrong replaced by its expectation."""
+        residuals = self.targets.residuals(self.activities.stacked(self.basis))
+        _, forecasts, variances = left_out(self.basis, self.targets, residuals)
+        extra, plain = (
+            self.problem.extra.masked_fill(self.bad, torch.inf),
+            ~self.problem.perturbed.any(2).any(0),
+        )
+        return cleaned(self.problem.values, extra, forecasts, variances, plain, None)
+
+    def _start(self, genes: Tensor) -> Targets:
+        """Begin without edges, from each gene's likeliest rate and noise."""
+        own = self.problem.listing.own_genes
+        targets = Targets(
+            genes, self.problem.values[genes], len(own), len(self.basis.variances) // 2
+        )
+        targets.choose_rates(self.basis, self.activities.stacked(self.basis))
+        targets.variances = (targets.responses.square() * targets.precisions).mean(1) + 1e-4
+        return targets
+
+    def _extend(self) -> None:
+        """Bring in the genes outside the core, now that the activities have taken shape."""
+        core, stacked = self.targets, self.activities.stacked(self.basis)
+        self.targets = self._start(torch.arange(len(self.problem.values), device=stacked.device))
+        for name in ("values", "rates", "spreads", "variances", "candidates", "held", "weights"):
+            getattr(self.targets, name)[core.genes] = getattr(core, name)
+        self.targets.rotate(self.basis)
+        self.targets.shortlist(stacked, self.odds)
+        self.targets.draw_edges(stacked, self.odds, self.generator, tempered=True)
+
+    def _survey(self, number: int, shortlist: bool) -> None:
+        """Update all that is too slow to draw in every round."""
+        targets, noise = self.targets, self.noise
+        residuals = targets.residuals(self.activities.stacked(self.basis))
+        self._clean(residuals, number)
+        spreads = noise.learn(self.basis, residuals, targets.rates, targets.spreads)
+        if number >= PROGRAMMES_FROM:
+            noise.find_programmes(self.basis, residuals, targets.rates, targets.spreads)
+        targets.spreads, noise.rest = spreads, self._rest() if number else noise.rest
+        self.basis = noise.basis()
+        stacked = self.activities.stacked(self.basis)
+        targets.precisions = self.basis.precisions(targets.rates, targets.spreads)
+        if number > 1:
+            targets.fit_bends(self.basis, stacked, self.activities.values)
+        targets.rotate(self.basis)
+        if shortlist:
+            targets.shortlist(stacked, self.odds)
+        targets.choose_rates(self.basis, stacked)
+
+    def _clean(self, residuals: Tensor, number: int) -> None:
+        targets, problem = self.targets, self.problem
+        white, forecasts, variances = left_out(self.basis, targets, residuals)
+        observed = problem.values[targets.genes]
+        plain = ~problem.perturbed.any(2).any(0)
+        if 0 < number <= PROGRAMMES_FROM:
+            self.bad |= (
+                bad_samples(targets.values - forecasts, variances, problem.samples.grouping) & plain
+            )
+        extra = problem.extra[targets.genes].masked_fill_(self.bad, torch.inf)
+        noise = torch.randn(observed.shape, generator=self.generator).to(observed.device)
+        # A regulator's mRNA is read without its measurement noise, or it would pass for activity.
+        own = torch.searchsorted(targets.genes, problem.listing.own_genes)
+        is_own = problem.perturbed.any(2) & ~self.bad
+        replaced = cleaned(observed[own], extra[own], forecasts[own], variances[own], plain, None)
+        mrna = torch.where(extra[own] > variances[own], replaced, (targets.values - white)[own])
+        followed = torch.from_numpy(problem.samples.grouping.previous >= 0).to(mrna.device)
+        mrna = torch.where(followed, forecasts[own], mrna)
+        self.activities.read_mrna(torch.where(is_own, observed[own], mrna), self.noise.rest)
+        targets.values = cleaned(observed, extra, forecasts, variances, plain, noise)
+
+    def _rest(self) -> float:
+        """Estimate how far cultures start where their regulators' activities would hold them."""
+        grouping = self.problem.samples.grouping
+        starts = torch.from_numpy(grouping.followed & (grouping.previous < 0)).to(self.bad.device)
+        targets = self.targets
+        goals = (
+            weighted_rows(
+                self.activities.values[:, starts].contiguous(), targets.sources, targets.weights
+            )
+            if starts.any()
+            else None
+        )
+        if goals is None:
+            return 1.0
+        goals -= goals.mean(1, keepdim=True)
+        slope = ((targets.values[:, starts] * goals).sum() + 1) / (goals.square().sum() + 1)
+        # Drawn weights and activities are noisy, which flattens the slope.
+        return float((slope / 0.8).clamp(0, 1))
+
+    def _round(self, surveyed: bool, may_flip: bool) -> Tensor:
+        targets, activities, listing = self.targets, self.activities, self.problem.listing
+        expected = targets.draw_edges(
+            activities.stacked(self.basis), self.odds, self.generator, tempered=not may_flip
+        )
+        degrees = listing.degrees(targets.genes)
+        self.odds.learn(targets.candidates, targets.confidences > 0, targets.chances, degrees)
+        activities.draw(self.basis, targets, self.generator, learn=surveyed)
+        if may_flip:
+            wrong = (
+                sign_evidence(activities, targets.candidates, targets.signs, expected).sum(1) < 0
+            )
+            activities.flip(wrong)
+            targets.weights = torch.where(wrong[targets.sources], -targets.weights, targets.weights)
+        return expected
+
+
+def _first_guesses(problem: Problem) -> Tensor:
+    """Return the first principal component of each regulator's listed targets, with variance 1."""
+    listed = problem.listing.rows(problem.core)[0].sign()
+    profiles = torch.nn.functional.normalize(problem.values[problem.core], dim=1, eps=1e-3)
+    guesses = mean = listed.T @ profiles
+    for _ in range(6):
+        guesses = torch.nn.functional.normalize(
+            (listed * (profiles @ guesses.T)).T @ profiles, dim=1
+        )
+    return guesses * (guesses * mean).sum(1, keepdim=True).sign() * profiles.shape[1] ** 0.5

@@ -1,0 +1,53 @@
+"""Replace what is missing, imprecise or wrong by what the rest of a gene's samples suggest.
+
+The chain takes all of a gene's values to be equally precise. A value that is not is treated as a
+noisier reading of one that is, and that one is drawn.
+"""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from phoenix_cli.design.arms import Grouping
+from phoenix_cli.inference.noise import Basis, by_rate
+from phoenix_cli.inference.targets import Targets
+
+OUTLYING = 5.0  # standard deviations
+BAD_SAMPLE = 5.0  # times the usual sample's squared error, for the median gene
+
+
+def left_out(basis: Basis, targets: Targets, residuals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each value's white noise, its forecast from all the others, and that one's variance."""
+    white = by_rate(residuals * targets.precisions, targets.rates, basis.axes.T)
+    own = by_rate(targets.precisions, targets.rates, basis.axes.map(torch.square).T)
+    return white, targets.values - white / own, targets.variances[:, None] / own
+
+
+def cleaned(
+    observed: Tensor,
+    extra: Tensor,
+    forecasts: Tensor,
+    variances: Tensor,
+    plain: Tensor,
+    noise: Tensor | None,
+) -> Tensor:
+    """`extra` is each value's variance beyond its gene's usual; infinite where it is missing."""
+    errors = observed - forecasts
+    extra = extra + (errors.square() - OUTLYING**2 * variances).clamp(min=0) * plain
+    trust = variances / (variances + extra)
+    values = torch.addcmul(forecasts, trust, errors)
+    return values if noise is None else values.addcmul_(noise, ((1 - trust) * variances).sqrt())
+
+
+def bad_samples(errors: Tensor, variances: Tensor, grouping: Grouping) -> Tensor:
+    """Mark samples that are far off in most genes. Neighbours look off too, so take one a culture."""
+    sizes = (errors.square() / variances).median(0).values
+    roots = torch.from_numpy(grouping.roots).to(sizes.device)
+    worst = torch.zeros_like(sizes).scatter_reduce_(0, roots, sizes, "amax")[roots]
+    # Some times are harder to forecast than others, such as a start.
+    peers = pd.Series(sizes.cpu().numpy()).groupby(grouping.times).transform("median")
+    usual = sizes.new_tensor(
+        peers.to_numpy() * (np.sum(grouping.times[:, None] == grouping.times, 1) > 2)
+    )
+    return (sizes > BAD_SAMPLE * usual.clamp(min=sizes.quantile(0.75))) & (sizes == worst)

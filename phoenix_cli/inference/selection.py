@@ -1,0 +1,126 @@
+"""Draw each gene's regulators and their weights, for many genes at once.
+
+A gene has a few slots, each empty or holding a regulator. Redrawing one slot given the others can
+add, drop or swap an edge in one move, so regulators that look alike share the evidence. Weights and
+the noise level are integrated out while a slot is drawn.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+SLOTS = 6
+SIGN_TRUST = 0.9  # the chance that a real edge has the sign that the prior gives it
+# Half of the prior on a weight vanishes at 0: an edge with no effect is no edge.
+AWAY_FROM_ZERO = 0.5
+LEAST_RESIDUAL = 1e-3
+
+
+class Beliefs(NamedTuple):
+    """What is assumed before the data, as genes x candidates."""
+
+    log_odds: Tensor
+    unlisted: Tensor  # the factor on its odds if the prior did not list the edge
+    signs: Tensor | None  # 1, -1 or 0
+    ridge: Tensor  # genes x 1: a weight's prior precision, relative to the noise's
+
+
+class Draw(NamedTuple):
+    held: Tensor  # genes x slots: a candidate, or their number for an empty slot
+    weights: Tensor  # genes x slots
+    residual: Tensor  # per gene, the sum of squares
+    # Genes x candidates: the probability; that if unlisted; and weight and |t| times the first.
+    expected: Tensor
+
+
+def sweep(
+    grams: Tensor, freedom: int, beliefs: Beliefs, held: Tensor, generator: torch.Generator
+) -> Draw:
+    """Redraw every slot once. `grams` hold the products of the candidates and then the response."""
+    genes, count = beliefs.log_odds.shape
+    state = _Projection(grams, beliefs.ridge, held)
+    uniform = torch.rand(held.shape[1], genes, 1, generator=generator).to(grams.device)
+    expected = grams.new_zeros(4, genes, count)
+    for slot in range(held.shape[1]):
+        state.remove(slot)
+        norms = torch.maximum(state.norms[:, :count], beliefs.ridge)
+        weights = state.matches[:, :count] / norms
+        explained = (weights * state.matches[:, :count]).div_(state.residual()).clamp_(max=0.999)
+        shrinkage, squared_t = beliefs.ridge / norms, explained * freedom
+        factor = (squared_t + 1).mul_(shrinkage).mul_(AWAY_FROM_ZERO).add_(1 - AWAY_FROM_ZERO)
+        factor.mul_(shrinkage.sqrt_())
+        t_values = squared_t.sqrt_()
+        if beliefs.signs is not None:
+            agreement = torch.erf(t_values.copysign(weights).mul_(beliefs.signs).mul_(0.5**0.5))
+            factor.mul_(agreement.mul_(2 * SIGN_TRUST - 1).add_(1))
+        logits = (
+            factor.log_().add_(beliefs.log_odds).sub_(explained.neg_().log1p_(), alpha=freedom / 2)
+        )
+        # Any of the empty slots could have held an edge.
+        empty = (state.held == count).sum(1, keepdim=True).log()
+        chances = torch.cat([logits.add_(state.taken[:, :count]), empty], 1).softmax(1)
+        state.add(slot, (chances.cumsum(1) <= uniform[slot]).sum(1).clamp_(max=count))
+        chances = chances[:, :count]
+        lowered = chances * beliefs.unlisted
+        expected[0] += chances
+        expected[1].addcdiv_(lowered, (lowered - chances).add_(1).clamp_(min=1e-20))
+        expected[2].addcmul_(chances, weights)
+        expected[3].addcmul_(chances, t_values)
+    residual = state.residual()
+    noise = torch.randn(*held.shape, 1, generator=generator).to(grams.device)
+    return Draw(state.held, state.weights(noise, residual / freedom), residual[:, 0], expected)
+
+
+class _Projection:
+    """The candidates and the response, with the held candidates regressed out by rank-one updates."""
+
+    def __init__(self, grams: Tensor, ridge: Tensor, held: Tensor) -> None:
+        genes, self.width, slots = len(grams), grams.shape[1], held.shape[1]
+        self.empty = self.width - 1
+        grams.diagonal(dim1=1, dim2=2)[:, :-1].add_(ridge)
+        self.rows, self.ridge = grams.flatten(0, 1), ridge
+        self.first_rows = torch.arange(genes, device=grams.device) * self.width
+        self.norms, self.matches = grams.diagonal(dim1=1, dim2=2).clone(), grams[:, -1].clone()
+        self.least = 1e-5 * grams[:, -1, -1:] + LEAST_RESIDUAL
+        self.taken = torch.zeros_like(self.norms)
+        self.held = held.clone()
+        self.held_rows = grams.new_zeros(genes, slots, self.width)
+        # The coefficients of every column on the held candidates, and their inverse Gram matrix.
+        self.fits = grams.new_zeros(genes, slots, self.width + slots)
+        for slot in range(slots):
+            self.add(slot, held[:, slot])
+
+    def residual(self) -> Tensor:
+        return self.matches[:, -1:].clamp(min=0) + self.least
+
+    def add(self, slot: int, chosen: Tensor) -> None:
+        column, filled = chosen[:, None], (chosen != self.empty)[:, None]
+        row = self.rows.index_select(0, self.first_rows + chosen)
+        fit = self.fits.gather(2, column[:, None].expand(-1, self.fits.shape[1], 1))[:, :, 0].neg_()
+        left = torch.baddbmm(row[:, None], fit[:, None], self.held_rows)[:, 0]
+        fit[:, slot] = 1
+        scaled = torch.cat([left, fit], 1).mul_(filled / left.gather(1, column).maximum(self.ridge))
+        self.fits.addcmul_(fit[:, :, None], scaled[:, None])
+        self._update(left, scaled, -1)
+        self.held[:, slot], self.held_rows[:, slot] = chosen, row
+        self.taken.scatter_(1, column, -1e30)
+
+    def remove(self, slot: int) -> None:
+        column, row = self.held[:, slot, None], self.fits[:, slot].clone()
+        scaled = row / (row[:, self.width + slot, None] + (column == self.empty))
+        self.fits.addcmul_(scaled[:, self.width :, None], row[:, None], value=-1)
+        self._update(row[:, : self.width], scaled, 1)
+        self.taken.scatter_(1, column, 0.0)
+        self.held[:, slot] = self.empty
+
+    def weights(self, noise: Tensor, variance: Tensor) -> Tensor:
+        filled = self.held != self.empty
+        inverse = self.fits[:, :, self.width :] + (~filled).float().diag_embed()
+        factor, failed = torch.linalg.cholesky_ex(inverse)
+        spread = torch.where(failed[:, None] == 0, (factor @ noise)[:, :, 0], 0.0)
+        return torch.addcmul(self.fits[:, :, self.empty], spread, variance.sqrt()) * filled
+
+    def _update(self, row: Tensor, scaled: Tensor, sign: int) -> None:
+        self.norms.addcmul_(row, scaled[:, : self.width], value=sign)
+        self.matches.addcmul_(row, scaled[:, self.empty, None], value=sign)

@@ -1,0 +1,40 @@
+"""Which way up is an activity? Turning it over along with its weights fits the data just as well."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from phoenix_cli.inference.activities import Activities
+
+FIRM_KINDS = 3  # the kinds of evidence that rest on more than what is usual
+
+
+def sign_evidence(
+    activities: Activities, sources: Tensor, signs: Tensor | None, expected: Tensor
+) -> Tensor:
+    """Return log odds that each activity is the right way up, regulators x kinds of evidence.
+
+    They come from its mRNA, the prior's signs and its perturbations; and, weakly, from factors
+    activating more often than they repress.
+    """
+    chances, directions = expected[0].clamp(max=1), expected[2].sign()
+
+    def by_regulator(votes: Tensor) -> Tensor:
+        return torch.zeros_like(activities.hidden).index_add_(0, sources.flatten(), votes.flatten())
+
+    shape, mrna = (
+        normalize(x - x.mean(1, keepdim=True)) for x in (activities.expected, activities.mrna)
+    )
+    # An mRNA that shares little of the activity's variance says little, however precise its weight.
+    correlation = (shape * mrna).sum(1)
+    most = 20 * correlation.square().clamp(max=0.3)
+    votes, degrees = chances * directions, by_regulator(chances)
+    pushed = activities.perturbed @ chances.new_tensor([-1.0, -1.0, 1.0])
+    moved = (activities.expected * pushed).sum(1) / pushed.abs().sum(1).clamp(min=1)
+    kinds = [
+        activities.mrna_evidence.clamp(-most, most) + 2 * correlation**3,
+        2 * by_regulator(votes * (0 if signs is None else signs)),
+        10 * moved.clamp(-1, 1),
+        (0.5 * by_regulator(votes) / (1 + degrees / 30).sqrt()).clamp(-2.5, 2.5),
+    ]
+    return torch.stack(kinds, 1)
