@@ -5,37 +5,35 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
 
+from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.errors import InputError, PhoenixError
-from phoenix_cli.fitting.plain import PlainDataset
-from phoenix_cli.fitting.state import FitState
 from phoenix_cli.io.model_file import fingerprint, load_object, save_object
-from phoenix_cli.model import Settings
+from phoenix_cli.io.schema import Checkpoint
+from phoenix_cli.model import Model, Settings
 from phoenix_cli.signals import on_stop_signals
 from phoenix_cli.version import __version__
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    origin: dict[str, str]  # a fingerprint of each thing that the state depends on
-    state: FitState
-
-
-def fit_origin(dataset: PlainDataset, settings: Settings, member: int | None) -> dict[str, str]:
+def fit_origin(dataset: Dataset, settings: Settings, member: int | None) -> dict[str, str]:
+    cells, design = dataset.cells, asdict(dataset.experiment)
+    values = dataset.values if cells is None else (cells.matrix.data, cells.matrix.indices)
     return {
         "version of phoenix": __version__,
-        "time course": fingerprint((dataset.course, dataset.scaling)),
+        "time course": fingerprint(
+            (dataset.genes, design, values, cells and cells.velocities, dataset.scaling)
+        ),
         "prior or list of regulators": fingerprint((dataset.prior, dataset.regulators)),
         "model, prior weight, member or seed": fingerprint((settings, member)),
     }
 
 
-def saved_state(path: Path, origin: dict[str, str]) -> FitState | None:
-    """Return the state to resume from, or None if there is no checkpoint yet."""
+def saved_state(path: Path, origin: dict[str, str]) -> Model | None:
+    """Return the fits that were finished, or None if there are none yet."""
     if not path.exists():
         return None
     checkpoint = load_object(Checkpoint, path, "checkpoint")
@@ -46,13 +44,13 @@ def saved_state(path: Path, origin: dict[str, str]) -> FitState | None:
                 "wrote it, or delete it to start afresh."
             )
     logger.info("Resuming from %s.", path)
-    return checkpoint.state
+    return checkpoint.finished
 
 
 @contextmanager
 def saving(
     path: Path, origin: dict[str, str], interval: float
-) -> Iterator[Callable[[FitState], None]]:
+) -> Iterator[Callable[[Model | None], None]]:
     """Yield the function that a fit calls at each point from which it could resume.
 
     A signal to stop is held back until the next such point is saved, and then takes its course.
@@ -60,11 +58,11 @@ def saving(
     received: list[int] = []
     due = 0.0
 
-    def on_state(state: FitState) -> None:
+    def on_state(finished: Model | None) -> None:
         nonlocal due
         stopping = bool(received)
         if stopping or time.monotonic() >= due:
-            save_object(Checkpoint(origin, state), path, "checkpoint")
+            save_object(Checkpoint(origin, finished), path, "checkpoint")
             due = time.monotonic() + interval
         if stopping:
             logger.warning("Saved the checkpoint %s. The same command resumes from it.", path)

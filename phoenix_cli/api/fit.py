@@ -13,7 +13,6 @@ from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.options import InputOptions, Source
 from phoenix_cli.errors import InputError
 from phoenix_cli.fitting.fit import fit_model
-from phoenix_cli.fitting.plain import plain_dataset
 from phoenix_cli.model import Model, ModelKind, Settings
 from phoenix_cli.progress import Progress, no_progress
 
@@ -64,12 +63,11 @@ def fit_dataset(
     _check_settings(dataset, settings, member)
     for line in describe_dataset(dataset):
         logger.info("%s", line)
-    plain = plain_dataset(dataset)
-    origin = fit_origin(plain, settings, member) if checkpoint else {}
+    origin = fit_origin(dataset, settings, member) if checkpoint else {}
     resume = saved_state(checkpoint, origin) if checkpoint else None
     with saving(checkpoint, origin, checkpoint_interval) if checkpoint else nullcontext() as save:
         return fit_model(
-            plain,
+            dataset,
             settings,
             device=choose_device(device),
             only_member=member,

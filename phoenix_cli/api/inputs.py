@@ -45,6 +45,7 @@ def load_dataset(
     options: InputOptions = DEFAULTS,
     *,
     measured_only: bool = False,
+    bin_any_cells: bool = False,
 ) -> Dataset:
     """Read an experiment and prepare it for a fit.
 
@@ -68,7 +69,7 @@ def load_dataset(
             "gene_map": map_checksum,
         }
         checksums = {role: checksum for role, checksum in found.items() if checksum}
-        inputs = Inputs(read, index, sheet, edges, wishes, checksums)
+        inputs = Inputs(read, index, sheet, edges, wishes, checksums, bin_any_cells)
         return prepare(inputs, options)
 
 

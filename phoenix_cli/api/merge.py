@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from phoenix_cli.analysis.ensemble import merge_members
 from phoenix_cli.analysis.shards import merge_shards
 from phoenix_cli.errors import InputError
+from phoenix_cli.fitting.ensemble import merge_members
 from phoenix_cli.io.model_file import fingerprint, load_model
 from phoenix_cli.io.signature import is_safetensors
 from phoenix_cli.io.tables import read_frame

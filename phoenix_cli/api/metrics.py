@@ -1,35 +1,84 @@
 """What a fit achieved: in words for people, and as JSON for pipelines."""
 
 import logging
-from dataclasses import asdict, fields
-from typing import Any
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal
 
-from phoenix_cli.model import Model, Validation
-from phoenix_cli.scoring.evidence import CHANCE_GAIN
+from phoenix_cli.model import Model
+from phoenix_cli.verdict import FEWEST_PERTURBATIONS, Validation
 from phoenix_cli.version import __version__
 
 logger = logging.getLogger(__name__)
 
+About = Literal["forecasts", "network", "perturbations"]
+Reply = Literal["yes", "no", "untested"]
+
 SCHEMA_VERSION = 1
-PROGRAMMES_ONLY = (
-    "Programmes that many genes share forecast these data as well as direct edges do. So weights, "
-    "influence and knock-outs show which genes track those programmes, not which cause them."
-)
+MATCHING = 1.1  # an error up to this many times the replicates' mean's matches it
+
+_QUESTIONS: dict[About, str] = {
+    "forecasts": "Does it forecast?",
+    "network": "Does the wiring matter?",
+    "perturbations": "Does it predict a perturbation that it has not seen?",
+}
+_CAVEATS: dict[tuple[About, Reply], str] = {
+    ("forecasts", "no"): "This model did not beat the baselines: do not rely on its forecasts.",
+    ("forecasts", "untested"): "This model's forecasts were not tested on held-out data.",
+    ("network", "no"): "The data do not support this model's wiring: do not rely on its edges.",
+    ("network", "untested"): "This model's wiring was not tested: its edges are hypotheses.",
+    ("perturbations", "no"): "This model did not predict held-out perturbations.",
+    ("perturbations", "untested"): "Not tested on measured perturbations: these are hypotheses.",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    about: About
+    question: str
+    answer: Reply
+    words: str  # what was found, and what follows from it
+    would_help: str | None = None
+
+
+def verdict_answers(model: Model) -> list[Answer]:
+    """Return the verdict's three questions, each answered from held-out samples."""
+    return [_forecasts(model), _network(model), _perturbations(model)]
+
+
+def caveat(model: Model, about: About) -> str | None:
+    """Return one short sentence if the verdict does not support this kind of result."""
+    replies = {each.about: each.answer for each in verdict_answers(model)}
+    if about == "perturbations" and replies[about] == "untested" and replies["network"] == "no":
+        about = "network"  # a perturbation travels along the wiring
+    return _CAVEATS.get((about, replies[about]))
+
+
+def warn_if_unsupported(model: Model, about: About) -> None:
+    """Repeat a poor verdict in a later command, whose user may not have seen the fit's."""
+    if sentence := caveat(model, about):
+        logger.warning("%s", sentence)
 
 
 def fit_metrics(model: Model) -> dict[str, Any]:
     """Return what `fit --metrics` writes."""
-    unknown = dict.fromkeys(field.name for field in fields(Validation)) | {"beats_baselines": False}
+    unknown = dict.fromkeys(field.name for field in fields(Validation)) | {
+        "beats_baselines": False,
+        "regulation_supported": bool(model.regulation_supported),
+        "prior_p_value": model.prior_p_value,
+    }
     return {
         "schema_version": SCHEMA_VERSION,
         "phoenix_version": __version__,
         "validation": asdict(model.validation) if model.validation else unknown,
+        "verdict": [asdict(answer) for answer in verdict_answers(model)],
         "data": {
             "condition": model.preparation.condition,
+            "conditions": [name for name in model.conditions if name],
             "replication": model.preparation.replication,
             "scale": model.preparation.transform.scale,
             "genes": len(model.genes),
             "regulators": len(model.regulators),
+            "unmeasured_regulators": len(model.unmeasured),
             "prior_edges": len(model.prior.sources) if model.prior else 0,
             "notes": model.preparation.notes,
             "checksums": model.preparation.checksums,
@@ -39,56 +88,105 @@ def fit_metrics(model: Model) -> dict[str, Any]:
     }
 
 
-def log_verdict(model: Model) -> None:
-    """Set the held-out error beside the baselines'. A failure is a warning, so it always shows."""
-    scores = model.validation
+def reference_of(model: Model) -> str:
+    """Name the baseline that knows each time's usual value."""
+    if model.members_leave_out == "times":
+        return "a straight line between the neighbouring times"
+    others = "cells'" if model.members_leave_out == "cells" else "replicates'"
+    return f"the other {others} mean at each time"
+
+
+def _answer(about: About, answer: Reply, words: str, would_help: str | None = None) -> Answer:
+    return Answer(about, _QUESTIONS[about], answer, words, would_help)
+
+
+def _not_held_out(model: Model, about: About) -> Answer:
+    if not model.complete:
+        words = "This is one part of an ensemble, and the verdict needs all of them."
+        return _answer(about, "untested", words, "`phoenix merge` on all the parts")
+    words = "There were too few samples to hold any out."
+    return _answer(about, "untested", words, "a second replicate, or more time points")
+
+
+def _forecasts(model: Model) -> Answer:
+    scores, reference = model.validation, reference_of(model)
     if scores is None:
-        logger.warning(
-            "There were too few samples to hold any out, so nothing shows that the model beats "
-            "the baselines. Treat its forecasts and its new edges as untested."
-        )
-        return
-    logger.info("Mean squared error of one-interval forecasts, holding out %s:", scores.held_out)
-    for name, error in (
-        ("the model", scores.mse),
-        ("no change", scores.no_change_mse),
-        ("each gene's mean", scores.gene_mean_mse),
-        ("decay to the mean", scores.decay_mse),
-    ):
-        logger.info("  %-18s %.4g", name, error)
-    best = min(scores.no_change_mse, scores.gene_mean_mse, scores.decay_mse)
+        return _not_held_out(model, "forecasts")
+    simple = min(scores.no_change_mse, scores.gene_mean_mse, scores.decay_mse)
     if scores.beats_baselines:
-        gain = 100 * (1 - scores.mse / best)
-        logger.info(
-            "The model beats all three baselines; its error is %.0f%% below the best.", gain
+        gain = 1 - scores.mse / min(simple, scores.time_mean_mse or simple)
+        words = f"It beats every baseline: its error is {gain:.0%} below the best one's."
+        return _answer("forecasts", "yes", words)
+    more = "more replicates, or more time points where expression changes fastest"
+    if not scores.beats_simple_baselines or scores.time_mean_mse is None:
+        by_chance = " by more than chance could explain" * (scores.mse < simple)
+        words = (
+            f"It does not beat the baselines{by_chance} (error {scores.mse:.4g} against "
+            f"{simple:.4g}). Do not rely on its forecasts."
         )
-        if _rests_on_programmes(model):
-            logger.warning(PROGRAMMES_ONLY)
-    else:
-        logger.warning(
-            "The model does not beat the baselines%s (held-out error %.4g against %.4g). "
-            "These data do not show that it learned regulation: do not rely on its forecasts, "
-            "or on edges that only its dynamics support.",
-            " by more than chance could explain" if scores.mse < best else "",
-            scores.mse,
-            best,
+        return _answer("forecasts", "no", words, more)
+    if scores.mse <= MATCHING * scores.time_mean_mse:
+        words = (
+            f"It matches {reference}, which is close to the best possible forecast. "
+            "That is a good result."
         )
+        return _answer("forecasts", "yes", words)
+    words = (
+        f"It follows the trend, but its error is {scores.mse / scores.time_mean_mse - 1:.0%} above "
+        f"that of {reference}. For the times that were measured, trust the data over the model."
+    )
+    return _answer("forecasts", "no", words, more)
 
 
-def warn_if_unproven(model: Model, consequence: str) -> None:
-    """Repeat a poor verdict in a later command, whose user may not have seen the fit's."""
-    if model.field.hidden is None and model.field.direct is None:
-        problem = "This model has no regulation, since held-out data supported none"
-    elif model.validation is None:
-        problem = "This model was not tested on held-out data"
-    elif not model.validation.beats_baselines:
-        problem = "This model did not beat the baselines on held-out data"
-    else:
-        if _rests_on_programmes(model):
-            logger.warning(PROGRAMMES_ONLY)
-        return
-    logger.warning("%s, so %s.", problem, consequence)
+def _network(model: Model) -> Answer:
+    scores = model.validation
+    if model.regulation_supported is None:
+        if scores is None:
+            return _not_held_out(model, "network")
+        return _answer("network", "untested", "The fit did not ask this.", "fitting again")
+    if model.regulation_supported:
+        reasons = {
+            "the prior's regulons move together as shuffled ones do not": model.prior_p_value,
+            "the edges forecast held-out samples better than shuffled ones": scores
+            and scores.wiring_p_value,
+        }
+        found = " and ".join(text for text, p in reasons.items() if Validation.passes(p))
+        words = f"{found or 'shuffled wiring fits worse'}. Probable edges are worth following up."
+        return _answer("network", "yes", words[0].upper() + words[1:])
+    wanted = {
+        "a prior network": model.prior is None,
+        "a prior made for this cell type": model.prior is not None,
+        "another arm, such as a dose or a mutant": len(model.arms) < 3,
+        "more replicates": True,
+    }
+    words = (
+        "Nothing shows that these edges explain the data better than shuffled ones. Do not report "
+        "edges, activities or knock-outs as findings."
+    )
+    return _answer("network", "no", words, "; ".join(text for text in wanted if wanted[text]))
 
 
-def _rests_on_programmes(model: Model) -> bool:
-    return model.field.hidden is not None and model.chosen.get("edge_gain", 1.0) <= CHANCE_GAIN
+def _perturbations(model: Model) -> Answer:
+    scores = model.validation
+    if not model.complete:
+        return _not_held_out(model, "perturbations")
+    if scores is None or scores.perturbations_supported is None:
+        return _answer(
+            "perturbations",
+            "untested",
+            "Too few perturbations were measured to hold any out. Predicted knock-outs are "
+            "hypotheses.",
+            f"{FEWEST_PERTURBATIONS} or more knock-outs, knock-downs or over-expressions",
+        )
+    found = (
+        f"Its predictions correlate with held-out perturbations at r = {scores.perturbation_r:.2f}"
+        f", against {scores.others_mean_r:.2f} for the mean effect of the others."
+    )
+    if scores.perturbations_supported:
+        return _answer("perturbations", "yes", f"{found} Use them to choose experiments.")
+    return _answer(
+        "perturbations",
+        "no",
+        f"{found} That is no clear gain: do not rely on predicted knock-outs.",
+        "more perturbed regulators, or a prior that lists their targets",
+    )

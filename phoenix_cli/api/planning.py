@@ -5,6 +5,7 @@ from dataclasses import replace
 from phoenix_cli.api.inputs import describe_dataset, load_dataset
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.options import InputOptions, Source
+from phoenix_cli.errors import InputError
 
 
 def dataset_for(
@@ -14,10 +15,15 @@ def dataset_for(
     samples: Source | None,
     options: InputOptions,
 ) -> Dataset:
-    """Read the inputs for a kind of model. The paper's regulators are all measured genes."""
-    if kind == "paper" and options.regulators is None:
+    """Read the inputs for a kind of model. The paper's takes measured regulators, and bins."""
+    paper = kind == "paper"
+    if paper and options.velocity_layer:
+        raise InputError("The paper's model averages cells in bins: leave out --velocity-layer.")
+    if paper and options.regulators is None:
         options = replace(options, regulators="all")
-    return load_dataset(expression, prior, samples, options, measured_only=kind == "paper")
+    return load_dataset(
+        expression, prior, samples, options, measured_only=paper, bin_any_cells=paper
+    )
 
 
 def describe_fit(dataset: Dataset, members: int = 0) -> str:

@@ -192,7 +192,8 @@ def fit(
             return
 
         from phoenix_cli.api.fit import fit_dataset
-        from phoenix_cli.api.metrics import fit_metrics, log_verdict
+        from phoenix_cli.api.metrics import fit_metrics
+        from phoenix_cli.api.summary import log_summary
         from phoenix_cli.io.model_file import save_model
         from phoenix_cli.model import Settings
 
@@ -212,12 +213,12 @@ def fit(
         if report:
             from phoenix_cli.api.report import build_report
 
-            write_bytes(report, build_report(fitted, dataset, device).encode())
+            write_bytes(report, build_report(fitted, dataset, device=device).encode())
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
         written = filter(None, (output, design, metrics, report))
         logger.info("Wrote %s.", ", ".join(map(str, written)))
-        log_verdict(fitted)
+        log_summary(fitted)
 
 
 def _beside_others(usual: Path, model: "Model") -> Path:

@@ -10,7 +10,7 @@ from phoenix_cli.io.output import check_outputs, write_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
-    from phoenix_cli.report.figures import Kind
+    from phoenix_cli.report.figures import Kind, Labels
 
 
 def check_table_outputs(
@@ -33,8 +33,10 @@ def check_plot(plot: Path | None) -> None:
             raise InputError(f"--plot is {plot}. End the name in one of: {', '.join(FORMATS)}.")
 
 
-def write_plot(kind: "Kind", table: "pd.DataFrame", plot: Path | None) -> None:
+def write_plot(
+    kind: "Kind", table: "pd.DataFrame", plot: Path | None, labels: "Labels | None" = None
+) -> None:
     if plot is not None:
         from phoenix_cli.report.figures import draw
 
-        write_bytes(plot, draw(kind, table, plot.suffix.lower()))
+        write_bytes(plot, draw(kind, table, plot.suffix.lower(), labels))

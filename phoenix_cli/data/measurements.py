@@ -45,7 +45,12 @@ class Measurements:
 
 
 def measure(
-    expression: Expression, sheet: Sheet | None, options: SheetOptions, known: NameIndex
+    expression: Expression,
+    sheet: Sheet | None,
+    options: SheetOptions,
+    known: NameIndex,
+    *,
+    bin_any_cells: bool = False,
 ) -> Measurements:
     """`known` holds the regulators that may be perturbed."""
     listing = list_samples(expression, sheet, options)
@@ -79,7 +84,8 @@ def measure(
     if values is not None:
         values = values[:, np.searchsorted(used, samples)]
     measured = Measurements(design, experiment, regulators, glance, samples, values, found)
-    return _binned(measured, expression, options.bins) if options.bins else measured
+    binned = options.bins or (bin_any_cells and design.cells)
+    return _binned(measured, expression, options.bins) if binned else measured
 
 
 def notes_on_genes(expression: Expression, scale: Scale) -> list[str]:
@@ -95,7 +101,7 @@ def _shallow(totals: np.ndarray, expression: Expression, scale: Scale) -> np.nda
     return (totals < FAILED_DEPTH * np.median(totals)) & judged
 
 
-def _binned(cells: Measurements, expression: Expression, wanted: int) -> Measurements:
+def _binned(cells: Measurements, expression: Expression, wanted: int | None) -> Measurements:
     from scipy import sparse
 
     experiment, members = bin_cells(cells.experiment, wanted)

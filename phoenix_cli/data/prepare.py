@@ -9,6 +9,7 @@ from phoenix_cli.data.choosing import Wishes, choose
 from phoenix_cli.data.dataset import Dataset, Preparation, Replication
 from phoenix_cli.data.describing import summarise
 from phoenix_cli.data.experiment import Experiment
+from phoenix_cli.data.experiment.binning import MOST_BINS
 from phoenix_cli.data.experiment.selecting import select
 from phoenix_cli.data.experiment.sheet import Sheet
 from phoenix_cli.data.experiment.spacing import contrasts, typical_interval
@@ -35,6 +36,7 @@ class Inputs:
     edges: Edges | None = None
     wishes: Wishes = field(default_factory=Wishes)
     checksums: dict[str, str] = field(default_factory=dict)
+    bin_any_cells: bool = False  # also where --bins does not ask for it
 
 
 def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
@@ -42,7 +44,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     outside = unmeasured_sources(edges, index) if edges and not inputs.wishes.measured_only else []
     prior, prior_notes = match_edges(edges, index, "Prior", outside) if edges else (None, [])
     known = NameIndex([*index.genes, *outside], index.aliases)
-    measured = measure(expression, inputs.sheet, options, known)
+    measured = measure(expression, inputs.sheet, options, known, bin_any_cells=inputs.bin_any_cells)
     transform, factors, notes = _transform(measured, expression, index)
     notes += remarks_on_scale(measured.glance.values, transform.scale) * (options.scale is None)
 
@@ -92,7 +94,9 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         time_unit=whole.time_unit,
         prior_unsigned=choice.prior is not None and not choice.prior.signs.any(),
         layer=options.layer,
-        bins=min(options.bins or 0, max(len(series.times) for series in design)),
+        bins=0
+        if measured.members is None
+        else min(options.bins or MOST_BINS, max(len(series.times) for series in design)),
         inputs=list(whole.input_names),
         factors=measured.design.naming,
     )

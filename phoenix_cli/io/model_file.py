@@ -10,12 +10,13 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from phoenix_cli.errors import InputError
+from phoenix_cli.io.migrations import MIGRATIONS
 from phoenix_cli.io.output import write_bytes
-from phoenix_cli.io.packing import pack, unpack
+from phoenix_cli.io.packing import pack, unpack, with_arrays
+from phoenix_cli.io.schema import FORMAT_VERSION
 from phoenix_cli.model import Model
 from phoenix_cli.version import __version__
 
-FORMAT_VERSION = 1
 _METADATA_KEY = "phoenix"  # a single key, since several are written in a random order
 
 Content = TypeVar("Content")
@@ -32,7 +33,7 @@ def load_model(model: Model | Path | str) -> Model:
 
 
 def fingerprint(value: Any) -> str:
-    """Return a SHA-256 of nested dataclasses, arrays and scalars."""
+    """Return a SHA-256 of nested records, arrays and scalars."""
     arrays: dict[str, np.ndarray] = {}
     return _digest(pack(value, arrays, "content"), arrays)
 
@@ -55,28 +56,26 @@ def load_object(hint: type[Content], path: Path, kind: str) -> Content:
     writer = f"{path} was written by phoenix {header.get('phoenix_version')}"
     if header.get("kind") != kind:
         raise InputError(f"{path} is a phoenix {header.get('kind')}, but a {kind} is needed here.")
-    if header.get("format_version") != FORMAT_VERSION:
+    version = header.get("format_version")
+    if version != FORMAT_VERSION and version not in MIGRATIONS:
         raise InputError(
-            f"{writer} in format {header.get('format_version')}, but phoenix {__version__} reads "
-            f"format {FORMAT_VERSION}. Upgrade phoenix."
+            f"{writer} in format {version}, but phoenix {__version__} reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade phoenix."
         )
+    if version != FORMAT_VERSION and hint is not Model:
+        raise InputError(f"{writer}. Finish the fit with that release, or delete the {kind}.")
     if header.get("sha256") != _digest(header.get("content"), arrays):
         raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again, or fit again.")
     try:
-        return unpack(hint, _as_now(header["content"]), arrays)
+        content = with_arrays(header["content"], arrays)
+        for step in range(header["format_version"], FORMAT_VERSION):
+            content = MIGRATIONS[step](content)
+        return unpack(hint, content)
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{writer} and has parts that phoenix {__version__} does not know ({error}). "
             "Upgrade phoenix, or fit again."
         ) from error
-
-
-def _as_now(content: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 stored weights for the genes of a depth reference, and none for cells."""
-    reference = content.get("preparation", {}).get("transform", {}).get("reference")
-    if reference and "weights" in reference:
-        reference["by_totals"] = reference.pop("weights") is None
-    return content
 
 
 def _read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -1,55 +1,68 @@
-"""Split nested dataclasses into JSON and arrays, and rebuild them from their type hints.
+"""Turn records into JSON and arrays, and back, as the schema declares them.
 
-Only classes that the hints name are ever built, so a file cannot make code run.
+Only the schema's classes are ever built, so a file cannot make code run.
 """
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin
 
 import numpy as np
-import torch
+
+from phoenix_cli.io.schema import RECORDS
+
+Arrays = dict[str, np.ndarray]
+_SCALARS = (str, int, float, bool, NoneType)
 
 
-def pack(value: Any, arrays: dict[str, np.ndarray], name: str) -> Any:
-    """Return `value` as JSON data. Each array goes into `arrays`, and its key takes its place."""
-    if isinstance(value, torch.Tensor):
-        value = value.detach().cpu().numpy()
+def pack(value: Any, arrays: Arrays, name: str) -> Any:
+    """Return `value` as JSON data. Each array goes into `arrays`, and its path takes its place."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, _SCALARS):
+        return value
     if isinstance(value, np.ndarray):
         arrays[name] = np.asarray(value, order="C")
         return name
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, dict):
-        return {str(key): pack(item, arrays, f"{name}.{key}") for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [pack(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
-    return value.item() if isinstance(value, np.generic) else value
+    items = value if isinstance(value, dict) else _declared(value)
+    return {str(key): pack(item, arrays, f"{name}.{key}") for key, item in items.items()}
 
 
-def unpack(hint: Any, data: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """Rebuild a value of type `hint`. A field that the data lacks takes its default.
+def _declared(record: Any) -> dict[str, Any]:
+    declared = RECORDS.get(type(record), {})
+    # Nothing is dropped in silence: a field that the schema lacks must be at its default.
+    for field in fields(record):
+        if field.name not in declared and getattr(record, field.name) is not field.default:
+            raise TypeError(f"{type(record).__name__}.{field.name} is not in io/schema.py")
+    return {name: getattr(record, name) for name in declared}
 
-    A union is either of one type with None, or of scalars.
-    """
-    origin, parts = get_origin(hint) or hint, get_args(hint)
+
+def with_arrays(content: Any, arrays: Arrays) -> Any:
+    """Put each array back at its path in the JSON data."""
+    for name, array in arrays.items():
+        node, (_, *path, last) = content, name.split(".")
+        for key in path:
+            node = node[int(key) if isinstance(node, list) else key]
+        node[int(last) if isinstance(node, list) else last] = array
+    return content
+
+
+def unpack(kind: Any, data: Any) -> Any:
+    """Build a value of one of the schema's types. A field that the data lacks takes its default."""
+    origin, parts = get_origin(kind), get_args(kind)
     if data is None:
         return None
-    if origin in (Union, UnionType):
-        return unpack(next(part for part in parts if part is not NoneType), data, arrays)
-    if origin is torch.Tensor:
-        return torch.tensor(arrays[data])
-    if origin is np.ndarray:
-        return arrays[data]
-    if isinstance(origin, type) and is_dataclass(origin):
-        hints = get_type_hints(origin)
-        return origin(**{name: unpack(hints[name], item, arrays) for name, item in data.items()})
+    if origin is UnionType:  # always of one type with None
+        return unpack(parts[0], data)
     if origin is dict:
-        key_type = int if parts[0] is int else str
-        return {key_type(key): unpack(parts[1], item, arrays) for key, item in data.items()}
+        return {parts[0](key): unpack(parts[1], item) for key, item in data.items()}
     if origin is tuple and parts[-1] is not Ellipsis:
-        return tuple(unpack(part, item, arrays) for part, item in zip(parts, data, strict=True))
+        return tuple(unpack(part, item) for part, item in zip(parts, data, strict=True))
     if origin in (list, tuple):
-        scalars = parts[0] in (str, int, float)  # skips a call per gene name
-        return origin(data if scalars else (unpack(parts[0], item, arrays) for item in data))
+        # Skips a call per gene name.
+        return origin(data if parts[0] in _SCALARS else (unpack(parts[0], item) for item in data))
+    if kind in RECORDS:
+        return kind(**{name: unpack(RECORDS[kind][name], item) for name, item in data.items()})
     return data

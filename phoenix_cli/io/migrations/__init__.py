@@ -1,0 +1,6 @@
+"""One step per past format, each from that format's content to the next one's."""
+
+from collections.abc import Callable
+from typing import Any
+
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
