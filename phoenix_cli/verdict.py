@@ -23,6 +23,15 @@ class Gain:
 
 
 @dataclass(frozen=True)
+class Unseen:
+    """A held-out perturbation's measured change, against what was predicted."""
+
+    model_r: float
+    others_r: float  # of the other perturbations' mean change
+    products: np.ndarray  # among the edges' part, the spillover's and the measured change
+
+
+@dataclass(frozen=True)
 class FoldScores:
     """Sums over a fold's held-out samples, in the field's x."""
 
@@ -31,9 +40,7 @@ class FoldScores:
     error: float
     gains: tuple[Gain, ...]  # over each of BASELINES
     wiring: Gain | None  # over the wiring of other cultures; None where none was followed
-    perturbations: tuple[
-        tuple[float, float], ...
-    ]  # correlations of the model and of the others' mean
+    perturbations: tuple[Unseen, ...]
     gene_errors: np.ndarray  # of whole forecasts
     gene_counts: np.ndarray
 
@@ -67,7 +74,9 @@ def judge(
     scores: Sequence[FoldScores], prior_p_value: float | None, spread: float, held_out: str
 ) -> Validation | None:
     intervals, values = sum(each.intervals for each in scores), sum(each.values for each in scores)
-    pairs = np.array([pair for each in scores for pair in each.perturbations]).reshape(-1, 2)
+    pairs = np.array(
+        [(p.model_r, p.others_r) for each in scores for p in each.perturbations]
+    ).reshape(-1, 2)
     if not values:
         return None
     gains = [_total([each.gains[number] for each in scores]) for number in range(len(BASELINES))]

@@ -32,8 +32,10 @@ class Shift:
 class Spillover:
     """What measured perturbations say about those that were not measured, beyond the network."""
 
-    common: float  # the share of the measured ones' mean shift that any other has too
+    arms: tuple[Arm, ...]  # each has a feature for what any knock-out does in its treatment
     loadings: np.ndarray  # regulators x programmes: how a knock-out moves each programme
+    strength: float = 1.0  # the factor on both
+    reach: float = 1.0  # the share of its predicted effect along the edges that came true
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class StartReading:
 
 @dataclass(frozen=True)
 class Dynamics:
-    """Features are the course's, then each shift's, and then the spillover's programmes."""
+    """Features are the course's, then each shift's, and then the spillover's."""
 
     field: Field
     course: Course = Course()
@@ -88,17 +90,28 @@ class Dynamics:
         measured = self._measured.get(arm.treatment(self.course.own_effect), {})
         whole = tuple(sorted(perturbations))
         for part in [whole] if whole in measured else [(each,) for each in whole]:
-            weights, first = {part: 1.0} if part in measured else {}, part[0]
-            if not weights and self.spillover is not None:
-                others = [key for key in measured if [each.mode for each in key] == [first.mode]]
-                weights = dict.fromkeys(others, self.spillover.common / max(len(others), 1))
-                loadings = self.spillover.loadings[places[first.regulator]] * DIRECTION[first.mode]
-                onset = np.minimum(times / max(self.shift_breaks[-1], 1), 1)
-                features[:, width - len(loadings) :] += np.outer(onset, loadings)
-            for key, weight in weights.items():
-                begin, shift = measured[key]
-                features[:, begin : begin + len(shift.times)] += weight * shift.features(times)
+            if part in measured:
+                begin, shift = measured[part]
+                features[:, begin : begin + len(shift.times)] += shift.features(times)
+            elif self.spillover is not None:
+                own = self.course.own_effect
+                shared = [each.treatment(own) == arm.treatment(own) for each in self.spillover.arms]
+                sizes = np.append(shared, self.spillover.loadings[places[part[0].regulator]])
+                onset = self.spillover.strength * np.minimum(
+                    times / max(self.shift_breaks[-1], 1), 1
+                )
+                features[:, width - len(sizes) :] += (
+                    np.outer(onset, sizes) * DIRECTION[part[0].mode]
+                )
         return features
+
+    def reach(self, regulator: int) -> float:
+        """Return how much of a perturbation of this regulator passes along the edges."""
+        return 1.0 if self.spillover is None or regulator in self._tried else self.spillover.reach
+
+    @cached_property
+    def _tried(self) -> set[int]:
+        return {each.regulator for shift in self.shifts for each in shift.arm.perturbations}
 
     @cached_property
     def _measured(self) -> dict[object, dict[tuple[Perturbation, ...], tuple[int, Shift]]]:

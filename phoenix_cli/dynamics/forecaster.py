@@ -252,7 +252,8 @@ class Forecaster:
             for each in (*arm.perturbations, *intervention.perturbations) if activity else ():
                 assert activity is not None
                 row = self.places[each.regulator]
-                kept[row, column] = activity.remains[row] if each.mode == "kd" else 0
+                removed = 1 - activity.remains[row] if each.mode == "kd" else 1
+                kept[row, column] = 1 - removed * self.dynamics.reach(each.regulator)
                 limit = activity.ceiling if each.mode == "oe" else activity.floor
                 added[row, column] = limit[row] * (1 - kept[row, column])
         held = [(gene, n, x) for n, each in enumerate(interventions) for gene, x in each.held]

@@ -96,7 +96,7 @@ class Assembly:
         reading = refined_reading(best, self.states, self.grouping)
         return replace(
             with_spillover(
-                best, self.states, self.activities, self.grouping, self.dataset.regulators
+                best.dynamics, self.states, self.activities, self.grouping, self.dataset.regulators
             ),
             reading=reading,
         )

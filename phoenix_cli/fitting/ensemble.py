@@ -7,6 +7,7 @@ import numpy as np
 
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
+from phoenix_cli.fitting.unseen import with_shares
 from phoenix_cli.margins import margins_from
 from phoenix_cli.model import Member, Model
 from phoenix_cli.verdict import judge
@@ -23,8 +24,11 @@ def with_verdict(model: Model) -> Model:
         np.sum([getattr(each, name) for each in scores], axis=0)
         for name in ("gene_errors", "gene_counts")
     )
+    unseen = [each for fold in scores for each in fold.perturbations]
     return replace(
         model,
+        dynamics=with_shares(model.dynamics, unseen),
+        members=[replace(m, dynamics=with_shares(m.dynamics, unseen)) for m in model.members],
         validation=judge(scores, model.prior_p_value, model.scaling.spread, held_out),
         margins=margins_from(errors, counts, model.folds) if counts.any() else model.margins,
     )

@@ -1,7 +1,5 @@
 """Score one fold's fit on the samples that it never saw."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,8 +8,8 @@ from phoenix_cli.core.components import principal_components
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.series import forecast_samples
-from phoenix_cli.fitting import contrasts
 from phoenix_cli.fitting.baselines import Baselines
+from phoenix_cli.fitting.unseen import score_unseen
 from phoenix_cli.verdict import FoldScores, Gain
 
 PROGRAMMES = 16
@@ -53,7 +51,7 @@ def score_fold(
         error=float(errors(steps).square().sum()),
         gains=tuple(gain(errors(steps), errors(each)) for each in baselines.forecasts(samples)),
         wiring=_wiring(forecaster, states, grouping, ~held_out, samples, steps, errors(steps)),
-        perturbations=_perturbations(
+        perturbations=score_unseen(
             forecaster, baselines, np.flatnonzero(held_out & unseen & (times > 0))
         ),
         gene_errors=whole.square().sum(1).cpu().numpy(),
@@ -131,50 +129,3 @@ def _wiring(
         slope**2 * (by_chance if len(samples) > 1 else matched**2),
         float(actual.square().sum()),
     )
-
-
-def _perturbations(
-    forecaster: Forecaster, baselines: Baselines, samples: np.ndarray
-) -> tuple[tuple[float, float], ...]:
-    """For each held-out perturbation, correlate its measured change with two predictions of it."""
-    grouping, states = baselines.grouping, baselines.states
-    if not len(samples):
-        return ()
-
-    def changes(rows: np.ndarray, among: np.ndarray) -> Tensor:
-        """The two sides get their own controls, or the controls' noise would pass for agreement."""
-        differences, compared = contrasts.changes(
-            states[:, among], grouping.take(np.flatnonzero(among))
-        )
-        places = np.cumsum(among)[rows] - 1
-        otherwise = states[:, rows] - baselines.time_mean(rows, grouping.times[rows], plain=True)
-        return torch.where(
-            torch.from_numpy(compared[places]).to(states.device), differences[:, places], otherwise
-        )
-
-    arms, none = [grouping.arms[arm] for arm in grouping.arm[samples]], np.full(len(samples), -1)
-    predicted = forecast_samples(forecaster, states, arms, none, grouping.times[samples])
-    predicted -= forecast_samples(
-        forecaster,
-        states,
-        [replace(arm, perturbations=()) for arm in arms],
-        none,
-        grouping.times[samples],
-    )
-    others = np.flatnonzero(baselines.training & grouping.perturbed)
-    alike = (grouping.treatments[others, None] == grouping.treatments[samples]) * (
-        1e-3 + (grouping.times[others, None] == grouping.times[samples])
-    ) + 1e-6
-    usual = changes(others, baselines.training) @ states.new_tensor(
-        alike / np.maximum(alike.sum(0), 1e-9)
-    )
-    measured, pairs = changes(samples, ~baselines.training), []
-    for perturbations in dict.fromkeys(arm.perturbations for arm in arms):
-        columns = np.array([arm.perturbations == perturbations for arm in arms])
-        genes = ~np.isin(np.arange(len(states)), [each.regulator for each in perturbations])
-        means = torch.stack(
-            [each[:, columns].mean(1)[genes] for each in (measured, predicted, usual)]
-        )
-        first, second = means.corrcoef()[0, 1:].nan_to_num().tolist()
-        pairs.append((first, second))
-    return tuple(pairs)
