@@ -1,13 +1,14 @@
 import os
 import subprocess
 import sys
+from typing import get_args
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_cli.report.figures import FORMATS, draw
+from phoenix_cli.report.figures import FORMATS, Kind, Labels, draw
 
 NAMES = ["$\\frac{a$", "<b>&amp;", "_first", "bell\x07", "遺伝子", "x" * 300]
 VALUES = np.array([3.0, -2.0, 1.5, 1.0, -0.5, 0.0])
@@ -15,7 +16,22 @@ RATES = [0.001, 0.04, 0.2, 0.9, 1.0, np.nan]
 FORECAST = pd.MultiIndex.from_product(
     [NAMES[:2], [1.0, 2.0], NAMES[:2]], names=["sample", "time", "gene"]
 ).to_frame(index=False)
+COURSES = pd.MultiIndex.from_product(
+    [NAMES, NAMES[:2], [0.0, 2.0, np.inf]], names=["regulator", "condition", "time"]
+).to_frame(index=False)
+CELLS = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=["x", "y", "dx", "dy"])
+BOUNDS = {"lower": VALUES - 1, "upper": VALUES + 1}
 TABLES = {
+    "activity": COURSES.assign(activity=np.sin(np.arange(len(COURSES))), se=0.1),
+    "changes": pd.DataFrame(
+        {"regulator": NAMES[:2] * 3, "time": 8.0, "gene": NAMES, "change": VALUES, **BOUNDS}
+    ),
+    "toward": pd.DataFrame({"regulator": NAMES, "mode": "ko", "progress": VALUES, **BOUNDS}),
+    "groups": pd.DataFrame(
+        {"regulator": NAMES[:2] * 3, "group": np.repeat(NAMES[:3], 2), "change": VALUES / 10}
+    ).assign(share=0.4),
+    "flow": CELLS.assign(group=NAMES * 50),
+    "shift": CELLS.assign(group=NAMES[:2] * 150),
     "influence": pd.DataFrame({"gene": NAMES, "influence": abs(VALUES), "standard_error": 0.1}),
     "pathways": pd.DataFrame({"pathway": NAMES, "z": VALUES, "fdr": RATES}),
     "differential": pd.DataFrame({"gene": NAMES, "log2_fold_change": VALUES, "fdr": RATES}),
@@ -37,9 +53,29 @@ def texts(svg):
     return [element.text for element in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
-@pytest.mark.parametrize("kind", TABLES)
-def test_names_stay_text(kind):
-    assert set(NAMES[:2]) <= set(texts(draw(kind, TABLES[kind], ".svg")))
+@pytest.mark.parametrize("kind", get_args(Kind))
+def test_a_figure_shows_names_as_text_its_conditions_and_a_failed_verdict(kind):
+    labels = Labels(about="mutant against wild type", caveat="It failed.")
+    shown = texts(draw(kind, TABLES[kind], ".svg", labels))
+    assert all(any(name in text for text in shown) for name in NAMES[:2])
+    assert {labels.about, labels.caveat} <= set(shown)
+
+
+def test_axes_carry_the_units():
+    labels = Labels(time_unit="min", given="Counts", change="log2 fold change")
+    assert {"Time (min)", "Counts"} <= set(
+        texts(draw("forecast", TABLES["forecast"], ".svg", labels))
+    )
+    shown = " ".join(texts(draw("changes", TABLES["changes"], ".svg", labels)))
+    assert "at 8 min" in shown
+    assert "log2 fold change" in shown
+
+
+def test_only_probable_edges_are_drawn_and_an_empty_network_says_why():
+    edges = TABLES["network"].assign(probability=[0.9, 0.1, 0.1, 0.1, 0.1, 0.1])
+    assert NAMES[2] not in texts(draw("network", edges, ".svg"))
+    for table in (edges.assign(probability=0.2), edges.iloc[:0]):
+        assert "No edge has a probability" in " ".join(texts(draw("network", table, ".svg")))
 
 
 @pytest.mark.parametrize(

@@ -7,31 +7,38 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
-from phoenix_cli.report.style import BLUE, GREY, INK, ORANGE, PAGE_WIDTH, label, legend_below
+from phoenix_cli.data.wording import count
+from phoenix_cli.report.labels import Labels
+from phoenix_cli.report.palette import DOWN, GREY, INK, UP
+from phoenix_cli.report.plots.style import (
+    PAGE_WIDTH,
+    label,
+    legend_below,
+    nothing,
+    readable,
+    titled,
+)
+from phoenix_cli.report.rings import NO_EDGES, on_rings
+from phoenix_cli.report.selection import probable
 
-REGULATORS = 8
-TARGETS_EACH = 7
 _KINDS = {
-    1: ("Activates", BLUE, "-|>,head_length=4,head_width=2"),
-    -1: ("Represses", ORANGE, "|-|,widthA=0,widthB=2.5"),
-    0: ("No effect in the model", GREY, "-"),
+    1: ("Activates", UP, "-|>,head_length=4,head_width=2"),
+    -1: ("Represses", DOWN, "|-|,widthA=0,widthB=2.5"),
+    0: ("Sign not known", GREY, "-"),
 }
 
 
-def network_figure(edges: pd.DataFrame) -> Figure:
-    """Draw the sources whose edges score most in all. `edges` come best first."""
-    totals = edges.groupby("source", observed=True)["score"].sum()
-    return subnetwork_figure(edges, list(totals.nlargest(REGULATORS).index), {})
-
-
-def subnetwork_figure(edges: pd.DataFrame, regulators: list[str], names: dict[str, str]) -> Figure:
-    """Draw these regulators on an inner ring, and their best targets on an outer one.
-
-    `names` replace the IDs that they hold.
-    """
-    chosen = edges[edges["source"].isin(regulators)]
-    chosen = chosen.groupby("source", observed=True).head(TARGETS_EACH)
-    places = _layout(chosen, regulators)
+def network_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    """Draw the leading regulators and their best targets. The edges come best first."""
+    edges = probable(table)
+    if edges.empty:
+        return nothing("No probable edges", NO_EDGES, labels)
+    regulators, chosen, places = on_rings(edges)
+    names = {
+        gene: name
+        for end in ("source", "target")
+        for gene, name in zip(chosen[end], readable(chosen, end), strict=True)
+    }
     figure = Figure((PAGE_WIDTH, 5.6))
     axes = figure.subplots()
     axes.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal")
@@ -68,23 +75,8 @@ def subnetwork_figure(edges: pd.DataFrame, regulators: list[str], names: dict[st
         )
         axes.add_patch(arrow)
     legend_below(figure, dict(sorted(entries.items())))
-    return figure
-
-
-def _layout(edges: pd.DataFrame, regulators: list[str]) -> dict[str, tuple[float, float]]:
-    """Space the targets evenly, each as near as that allows to the mean of its regulators."""
-    inner = 0.5 * np.exp(2j * np.pi * np.arange(len(regulators)) / len(regulators))
-    points = dict(zip(regulators, inner, strict=True))
-    outward = edges[~edges["target"].isin(regulators)]
-    toward = pd.Series([points[source] for source in outward["source"]], dtype=complex)
-    pulls = toward.groupby(outward["target"].to_numpy(object)).sum()
-    if len(pulls):
-        wanted = np.angle(pulls.to_numpy())
-        order = np.argsort(wanted, kind="stable")
-        ring = np.exp(2j * np.pi * np.arange(len(order)) / len(order))
-        turn = np.angle((np.exp(1j * wanted[order]) / ring).sum())
-        points.update(zip(pulls.index[order], ring * np.exp(1j * turn), strict=True))
-    return {gene: (point.real, point.imag) for gene, point in points.items()}
+    title = f"{count(len(regulators), 'leading regulator')}, with the best targets of each"
+    return titled(figure, title, labels)
 
 
 def _draw_target(axes: Axes, name: str, place: tuple[float, float]) -> None:

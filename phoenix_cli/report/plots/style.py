@@ -11,18 +11,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
-BLUE, ORANGE, GREEN, PINK, SKY, YELLOW = PALETTE = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#e69f00",
-)
-GREY = "#a0a0a0"
-INK = "#333333"
+from phoenix_cli.report.labels import Labels
+
 PAGE_WIDTH = 7.0  # inches: a journal's two columns
+NARROW = 4.8
 
 _STYLE = {
     "font.size": 8,
@@ -40,15 +32,50 @@ _STYLE = {
     "text.parse_math": False,  # a name with a $ in it is no formula
 }
 _NO_DATES: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_LINE = 0.14  # inches
+# The letters that fit in an inch, and the look, of a title, the conditions and a failed verdict.
+_HEADS: list[tuple[int, dict[str, Any]]] = [
+    (11, {"size": 9, "weight": "bold"}),
+    (15, {}),
+    (15, {"color": "#8a3200", "bbox": {"facecolor": "#fdebdd", "edgecolor": "none", "pad": 3}}),
+]
+
+Builder = Callable[[pd.DataFrame, Labels], Figure]
 
 
-def render(build: Callable[[], Figure], format: str) -> bytes:
+def render(build: Builder, table: pd.DataFrame, labels: Labels, format: str) -> bytes:
     """Build a figure in our style, whatever the user's matplotlibrc says, and encode it."""
     buffer = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box
-        build().savefig(buffer, format=format, metadata=_NO_DATES.get(format))
+        build(table, labels).savefig(buffer, format=format, metadata=_NO_DATES.get(format))
     return buffer.getvalue()
+
+
+def titled(figure: Figure, title: str, labels: Labels) -> Figure:
+    """Make room above the panels for the title, the conditions and any failed verdict."""
+    width, body = figure.get_size_inches()
+    blocks = [
+        (textwrap.wrap(label(text, 600), int(width * letters)), style)
+        for text, (letters, style) in zip((title, labels.about, labels.caveat), _HEADS, strict=True)
+        if text
+    ]
+    heights = [_LINE * len(lines) + 0.06 + 0.1 * ("bbox" in style) for lines, style in blocks]
+    top = total = body + sum(heights) + 0.06
+    figure.set_size_inches(width, total)
+    figure.set_layout_engine("constrained", rect=(0, 0, 1, body / total))
+    for (lines, style), height in zip(blocks, heights, strict=True):
+        middle = (top - 0.06 - height / 2) / total
+        figure.text(0.12 / width, middle, "\n".join(lines), va="center", **style)
+        top -= height
+    return figure
+
+
+def nothing(title: str, reason: str, labels: Labels) -> Figure:
+    """A figure that says why it is empty."""
+    figure = Figure((NARROW, 1.0))
+    figure.text(0.5, 0.25, textwrap.fill(reason, 70), ha="center", va="center")
+    return titled(figure, title, labels)
 
 
 def label(name: object, width: int = 24) -> str:
@@ -57,15 +84,19 @@ def label(name: object, width: int = 24) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def readable(table: pd.DataFrame) -> pd.Series:
-    """Return each row's `gene_name` where it has one, and otherwise its `gene`."""
-    genes = table["gene"].astype(str)
-    return (
-        table["gene_name"].where(table["gene_name"] != "", genes) if "gene_name" in table else genes
-    )
+def readable(table: pd.DataFrame, column: str = "gene") -> pd.Series:
+    """Return each row's `gene_name` where it has one, and otherwise its `gene`; or the like."""
+    names = table[column].astype(str)
+    others = table.get(f"{column}_name", names).astype(object).fillna("")
+    return others.where(others != "", names)
 
 
-def ranking(names: Iterable[object], width: float = 4.5) -> tuple[Figure, Axes]:
+def times_of(table: pd.DataFrame) -> pd.Series:
+    """The `time` column as numbers, with infinity for a steady state."""
+    return pd.to_numeric(table["time"], errors="coerce").fillna(float("inf"))
+
+
+def ranking(names: Iterable[object], width: float = NARROW) -> tuple[Figure, Axes]:
     """Return axes with one labelled row per name, the first on top, at y = 0, 1, ..."""
     labels = [label(name, int(width * 9)) for name in names]
     figure = Figure((width, 1.0 + 0.17 * max(len(labels), 4)))
@@ -80,7 +111,7 @@ def panels(count: int, columns: int = 3, height: float = 1.7) -> tuple[Figure, l
     """Return a figure with `count` panels, in rows."""
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = Figure((max(PAGE_WIDTH * min(columns, 3) / 3, 4.0), rows * height + 0.6))
+    figure = Figure((max(PAGE_WIDTH * min(columns, 3) / 3, NARROW), rows * height + 0.6))
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 

@@ -1,0 +1,1 @@
+"""The standalone figures, drawn with matplotlib."""

@@ -1,0 +1,106 @@
+"""Heatmaps of regulators: their activities, and what their knock-outs do to groups of cells."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import CenteredNorm
+from matplotlib.figure import Figure
+
+from phoenix_cli.data.wording import count
+from phoenix_cli.report.labels import Labels
+from phoenix_cli.report.plots.style import (
+    NARROW,
+    PAGE_WIDTH,
+    label,
+    nothing,
+    ranking,
+    readable,
+    times_of,
+    titled,
+)
+from phoenix_cli.report.selection import leading_rows
+
+ROWS = 30
+COLOURS = "RdBu_r"
+PANELS = 6  # with more conditions, the columns carry their names
+TICKS = 60
+
+
+def activity_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    """Draw the regulators that vary most, by condition and time or by sample."""
+    if table.empty:
+        return nothing("Regulator activities", "This model has no regulator with targets.", labels)
+    timed = "time" in table and "sample" not in table
+    columns = ["condition", "time"] if timed else ["sample"]
+    if timed:
+        table = table.assign(time=times_of(table), condition=table["condition"].astype(str))
+    means = table.groupby(["regulator", *columns], sort=False, observed=True)
+    wide = means["activity"].mean().unstack(columns, sort=False)
+    errors = means["se"].mean().unstack(columns, sort=False).to_numpy() if "se" in table else None
+    total, wide = len(wide), wide.iloc[leading_rows(wide.to_numpy(), errors, ROWS)]
+    wide = wide.sub(wide.mean(axis=1), axis=0)
+    conditions = list(wide.columns.unique(0)) if timed else []
+    if 0 < len(conditions) <= PANELS:
+        parts = {name: wide[name].sort_index(axis=1) for name in conditions}
+    else:
+        parts = {"": wide}
+    upright = list(parts) == [""] and len(conditions) != 1
+    figure = Figure((PAGE_WIDTH, 0.9 + 0.9 * upright + 0.14 * max(len(wide), 6)))
+    widths = [part.shape[1] + 1 for part in parts.values()]
+    grid = figure.subplots(1, len(parts), sharey=True, width_ratios=widths, squeeze=False)[0]
+    scale = _scale(wide.to_numpy())
+    for axes, (name, part), width in zip(grid, parts.items(), widths, strict=True):
+        _cells(axes, part.to_numpy(), scale)
+        room = width / sum(widths)
+        axes.set_title(label(name, max(6, int(66 * room))), size=8)
+        ticks = [_column_name(column, labels) for column in part.columns]
+        step = -(-len(ticks) // max(1, int(room * (TICKS if upright else 22))))
+        axes.set_xticks(range(0, len(ticks), step), ticks[::step], size=6.5, rotation=90 * upright)
+    names = dict(zip(table["regulator"], readable(table, "regulator"), strict=True))
+    grid[0].set_yticks(range(len(wide)), [label(names[each]) for each in wide.index], size=7)
+    if not upright:
+        figure.supxlabel(labels.time, size=8)
+    figure.colorbar(scale, ax=grid, shrink=0.6, label="Activity, less the regulator's mean")
+    title = f"Activities of the {len(wide)} of {count(total, 'regulator')} that vary most"
+    return titled(figure, title if total > len(wide) else "Regulator activities", labels)
+
+
+def _column_name(column: object, labels: Labels) -> str:
+    if isinstance(column, tuple):
+        return f"{label(column[0], 22)}, {labels.at(column[1])}"
+    if isinstance(column, float):
+        return "steady" if np.isinf(column) else f"{column:.3g}"
+    return label(column)
+
+
+def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    """Draw how each perturbation changes the share of cells that end in each group."""
+    named = table.assign(regulator=readable(table, "regulator"))
+    wide = 100 * named.pivot_table("change", "regulator", "group", sort=False, observed=True)
+    top = wide.loc[wide.abs().max(axis=1).nlargest(ROWS).index]
+    figure, axes = ranking(top.index, NARROW if top.shape[1] < 7 else PAGE_WIDTH)
+    figure.set_figheight(figure.get_figheight() + 0.3)
+    scale = _scale(top.to_numpy(), least=5.0)
+    _cells(axes, top.to_numpy(), scale)
+    before = (table["share"] - table["change"]).groupby(table["group"], observed=True).mean()
+    ticks = [f"{label(group, 18)} ({before[group]:.0%})" for group in top.columns]
+    axes.set_xticks(range(len(ticks)), ticks, rotation=30, ha="right", rotation_mode="anchor")
+    axes.set_xlabel("Group (its share without a perturbation)")
+    for (row, column), value in np.ndenumerate(top.to_numpy()):
+        if abs(value) >= 0.5:
+            colour = "white" if abs(scale.norm(value) - 0.5) > 0.3 else "black"
+            axes.text(column, row, f"{value:+.0f}", ha="center", va="center", size=7, color=colour)
+    figure.colorbar(scale, ax=axes, shrink=0.7, label="Change in share (percentage points)")
+    return titled(figure, "Where cells are predicted to end after a perturbation", labels)
+
+
+def _scale(values: np.ndarray, least: float = 1e-6) -> ScalarMappable:
+    reach = max(float(np.quantile(np.abs(np.nan_to_num(values)), 0.99)), least)
+    return ScalarMappable(CenteredNorm(halfrange=reach), COLOURS)
+
+
+def _cells(axes: Axes, values: np.ndarray, scale: ScalarMappable) -> None:
+    axes.imshow(values, scale.cmap, scale.norm, aspect="auto", interpolation="nearest")
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)

@@ -1,0 +1,155 @@
+"""Bar charts of ranked genes, regulators, pathways and measures."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from phoenix_cli.data.wording import count
+from phoenix_cli.report.labels import Labels
+from phoenix_cli.report.palette import BLUE, DOWN, GREY, INK, UP
+from phoenix_cli.report.plots.style import (
+    PAGE_WIDTH,
+    label,
+    legend_below,
+    nothing,
+    panels,
+    ranking,
+    readable,
+    times_of,
+    titled,
+)
+from phoenix_cli.report.selection import FDR_LEVEL
+
+ROWS = 20
+PANELS, ROWS_EACH = 6, 12
+MODES = {"ko": "knock-out", "kd": "knock-down", "oe": "overexpression"}
+_ACRONYMS = ("ap", "auroc", "mse", "r2")
+_WHISKERS = {"ecolor": INK, "elinewidth": 0.7}
+
+
+def influence_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    top = table.head(ROWS)
+    figure, axes = ranking(readable(top))
+    errors = top["standard_error"]
+    axes.barh(range(len(top)), top["influence"], xerr=errors, color=BLUE, error_kw=_WHISKERS)
+    axes.locator_params(axis="x", nbins=5)
+    axes.set_xlabel("Influence (mean change in other genes, scaled) ± standard error")
+    return titled(figure, f"The {len(top)} most influential of {len(table):,} genes", labels)
+
+
+def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    """Draw a panel for each of the regulators that move most, at the last time."""
+    if table.empty:
+        reason = "No gene's predicted change is clearly different from zero. --all lists them all."
+        return nothing("Predicted effects of perturbations", reason, labels)
+    times = times_of(table)
+    last = table[times == times.max()]
+    sizes = last["change"].abs()
+    totals = (sizes**2).groupby(last["regulator"], observed=True).sum()
+    shown = totals.nlargest(PANELS).index
+    rows_each = min(ROWS if len(shown) == 1 else ROWS_EACH, last["regulator"].value_counts().max())
+    figure, grid = panels(len(shown), height=0.5 + 0.14 * max(rows_each, 4))
+    for axes, regulator in zip(grid, shown, strict=True):
+        rows = last.loc[sizes[last["regulator"] == regulator].nlargest(rows_each).index]
+        rows = rows.sort_values("change", ascending=False)
+        _interval_bars(axes, rows, "change")
+        axes.set_yticks(range(len(rows)), [label(name, 16) for name in readable(rows)], size=7)
+        axes.set_ylim(rows_each - 0.4, -0.6)
+        axes.tick_params(axis="y", length=0)
+        axes.set_title(label(readable(rows, "regulator").iloc[0]))
+    for axes in grid[-3:]:
+        axes.set_xlabel(f"{labels.change}\n(95% interval)")
+    title = f"The largest predicted changes at {labels.at(times.max())}"
+    if len(totals) > len(shown):
+        title += f", for {len(shown)} of {len(totals):,} regulators"
+    return titled(figure, title, labels)
+
+
+def toward_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    top = table.head(ROWS)
+    names = zip(readable(top, "regulator"), top["mode"], strict=True)
+    figure, axes = ranking(f"{label(name)} {MODES.get(mode, mode)}" for name, mode in names)
+    _interval_bars(axes, top, "progress")
+    axes.set_xlabel("Progress: 0 is none, 1 is all the way (95% interval)")
+    title = f"The best {len(top)} of {count(len(table), 'perturbation')} for the goal"
+    return titled(figure, title, labels)
+
+
+def _interval_bars(axes: Axes, rows: pd.DataFrame, column: str) -> None:
+    values = rows[column].to_numpy(float)
+    reach = np.abs(rows[["lower", "upper"]].to_numpy(float).T - values)
+    colours = np.where(values > 0, UP, DOWN)
+    axes.barh(range(len(rows)), values, xerr=reach, color=colours, alpha=0.8, error_kw=_WHISKERS)
+    axes.axvline(0, color=INK, linewidth=0.6)
+    axes.locator_params(axis="x", nbins=5)
+
+
+def pathways_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    top = table.head(ROWS)
+    figure, axes = ranking(top["pathway"], PAGE_WIDTH)
+    _tested_bars(figure, axes, top["z"], top["fdr"])
+    axes.set_xlabel("z against random sets of the same size")
+    return titled(figure, f"The leading {len(top)} of {count(len(table), 'gene set')}", labels)
+
+
+def differential_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    """Draw the change in activity, or in strength where a model has no activities."""
+    change, rate, words = "activity_change", "activity_fdr", "Change in activity, where largest"
+    if change not in table or table[change].isna().all():
+        change, rate, words = "log2_fold_change", "fdr", "log2 fold change in strength"
+    ranked = table.assign(size=-table[change].abs()).sort_values([rate, "size"], kind="stable")
+    top = ranked.head(ROWS).sort_values(change, ascending=False, kind="stable")
+    figure, axes = ranking(readable(top, "regulator" if "regulator" in top else "gene"))
+    _tested_bars(figure, axes, top[change], top[rate])
+    axes.set_xlabel(f"{words} (target against reference)")
+    title = f"The {len(top)} of {count(len(table), 'regulator')} that differ most"
+    return titled(figure, title, labels)
+
+
+def _tested_bars(figure: Figure, axes: Axes, values: pd.Series, rates: pd.Series) -> None:
+    colours = np.where(rates < FDR_LEVEL, np.where(values > 0, UP, DOWN), GREY)
+    bars = axes.barh(range(len(values)), values.fillna(0), color=colours)
+    axes.axvline(0, color=INK, linewidth=0.6)
+    if rates.isna().all():
+        legend_below(figure, {"Not tested": Patch(color=GREY)})
+        return
+    texts = ["" if np.isnan(rate) else f"FDR {rate:.2g}" for rate in rates]
+    axes.bar_label(bars, texts, padding=2, fontsize=6.5)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.3)
+    meanings = {
+        UP: f"Higher, FDR below {FDR_LEVEL}",
+        DOWN: f"Lower, FDR below {FDR_LEVEL}",
+        GREY: "Not significant",
+    }
+    legend_below(
+        figure, {meanings[each]: Patch(color=each) for each in meanings if each in colours}
+    )
+
+
+def evaluation_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    """Draw one panel per `measure`. The first numeric column is ours, the others are baselines."""
+    values = table.set_index("measure").select_dtypes("number").dropna(how="all")
+    figure, grid = panels(len(values), height=0.6 + 0.2 * values.shape[1])
+    for axes, (measure, row) in zip(grid, values.iterrows(), strict=True):
+        row = row.dropna()
+        colours = [BLUE if method == values.columns[0] else GREY for method in row.index]
+        bars = axes.barh([_words(method) for method in row.index], row, color=colours)
+        axes.bar_label(bars, fmt="%.3g", padding=2, fontsize=7)
+        axes.set_title(textwrap.fill(_words(measure), 28), loc="left")
+        axes.set_ylim(values.shape[1] - 0.5, -0.5)
+        axes.margins(x=0.35)
+        axes.set_xticks([])
+        axes.tick_params(axis="y", length=0)
+        axes.spines["bottom"].set_visible(False)
+    return titled(figure, "The model (blue) beside its baselines", labels)
+
+
+def _words(column: object) -> str:
+    words = [word.upper() if word in _ACRONYMS else word for word in label(column, 56).split("_")]
+    text = " ".join(words)
+    return text[:1].upper() + text[1:]

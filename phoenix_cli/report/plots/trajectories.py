@@ -1,0 +1,67 @@
+"""Forecasts over time."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from phoenix_cli.report.labels import Labels
+from phoenix_cli.report.palette import INK, PALETTE
+from phoenix_cli.report.plots.style import label, legend_below, panels, readable, times_of, titled
+
+GENES = 9
+
+
+def forecast_figure(table: pd.DataFrame, labels: Labels) -> Figure:
+    """Draw the genes that move most, or that a perturbation changes most, from the first starts."""
+    samples = table["sample"].unique()
+    shown = table[table["sample"].isin(samples[: len(PALETTE)])]
+    times = times_of(shown)
+    finite = times[times < float("inf")]
+    beyond = 1.3 * finite.max() if finite.any() else 1.0  # where a steady state is drawn
+    shown = shown.assign(time=times.clip(upper=beyond))
+    perturbed = "change" in shown
+    if perturbed:
+        movement = shown["change"].abs()
+    else:
+        movement = shown.groupby(["gene", "sample"], observed=True)["value"].transform("std")
+    movement = movement.fillna(shown["value"].abs())  # a single time shows the highest genes
+    genes = movement.groupby(shown["gene"], observed=True).mean().nlargest(GENES).index
+    figure, grid = panels(len(genes))
+    entries = {}
+    for axes, gene in zip(grid, genes, strict=True):
+        rows = shown[shown["gene"] == gene].sort_values("time")
+        for colour, sample in zip(PALETTE, samples, strict=False):
+            entries[label(sample)] = _forecast_line(axes, rows[rows["sample"] == sample], colour)
+        axes.set_title(label(readable(rows).iloc[0]))
+        if len(finite) < len(times):
+            ticks = sorted({finite.min(), finite.max()}) if len(finite) else []
+            axes.set_xticks([*ticks, beyond], [*(f"{tick:g}" for tick in ticks), "steady"])
+    if perturbed:
+        entries["Unperturbed"] = Line2D([], [], color=INK, linestyle=":")
+    for axes in grid[::3]:
+        axes.set_ylabel(labels.given)
+    for axes in grid[-3:]:
+        axes.set_xlabel(labels.time)
+    if "lower" in shown and shown["lower"].notna().any():
+        entries["95% interval"] = Patch(color=INK, alpha=0.15, linewidth=0)
+    legend_below(figure, entries)
+    title = "Forecasts of the genes that change most"
+    if len(samples) > len(PALETTE):
+        title += f", from {len(PALETTE)} of {len(samples):,} starts"
+    return titled(figure, title, labels)
+
+
+def _forecast_line(axes: Axes, rows: pd.DataFrame, colour: str) -> Line2D:
+    style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 2.5}
+    if "lower" in rows:
+        bounds = rows["time"], rows["lower"], rows["upper"]
+        axes.fill_between(*bounds, color=colour, alpha=0.15, linewidth=0)
+        if len(rows) == 1:
+            axes.vlines(*bounds, color=colour, alpha=0.15, linewidth=6)
+    if "unperturbed" in rows:
+        axes.plot(rows["time"], rows["unperturbed"], linestyle=":", fillstyle="none", **style)
+    return axes.plot(rows["time"], rows["value"], **style)[0]
