@@ -1,0 +1,206 @@
+"""Name a model's arms, and find the one that --condition and --input mean."""
+
+import difflib
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from phoenix_cli.data.experiment import Perturbation
+from phoenix_cli.data.wording import examples
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.errors import InputError
+from phoenix_cli.model import Model
+
+logger = logging.getLogger(__name__)
+
+Inputs = Mapping[str, float] | Iterable[str] | str
+"""Values by name, or texts such as `dose=3`."""
+
+CHOICES_SHOWN = 12
+
+
+def arm_labels(model: Model) -> list[str]:
+    """Return a distinct name for each of `model.arms`. --condition takes any of them."""
+    schedules = Counter(
+        condition for condition, _ in {(arm.condition, arm.schedule) for arm in model.arms}
+    )
+    kinds = Counter(
+        condition for condition, _ in {(arm.condition, arm.perturbations) for arm in model.arms}
+    )
+    plain = "control" if len(model.arms) > 1 else "all"
+    return [
+        _label(model, arm, schedules[arm.condition] > 1, kinds[arm.condition] > 1) or plain
+        for arm in model.arms
+    ]
+
+
+def arm_label(model: Model, arm: Arm) -> str:
+    """Name any arm, fitted or not."""
+    if arm in model.arms:
+        return arm_labels(model)[model.arms.index(arm)]
+    named = arm.condition in model.dynamics.course.own_effect
+    return _label(model, arm, doses=True, perturbations=True, condition=named)
+
+
+def find_arm(model: Model, name: str, option: str = "--condition") -> int:
+    """Return the place in `model.arms` of an arm's label, or of a condition's plain arm."""
+    return _only(model, _named(model, name, option), f"{option} {name}")
+
+
+def choose_arm(model: Model, condition: str | None = None, inputs: Inputs | None = None) -> Arm:
+    """Return the arm that is meant, which may have doses that no fitted one had.
+
+    Given inputs act from time 0 on. The others are the condition's or, without one, at baseline.
+    """
+    given = _read_inputs(model, inputs or {})
+    numbers = _unperturbed(model, range(len(model.arms)))
+    if condition is not None:
+        numbers = _named(model, condition, "--condition")
+    elif not given and len({arm.condition for arm in model.arms}) > 1:
+        raise _several(model, range(len(model.arms)), "The model")
+    subject = "The model" if condition is None else f"--condition {condition}"
+    if not given:
+        return model.arms[_only(model, numbers, subject)]
+
+    arms = [model.arms[number] for number in numbers]
+    if condition is None:
+        baselines = {curve.input: curve.baseline for curve in model.dynamics.course.dose_curves}
+        given = dict.fromkeys(range(len(model.preparation.inputs)), 0.0) | baselines | given
+    dosed = [_with_doses(arm, given) for arm in arms]
+    fitted = [n for n, arm, new in zip(numbers, arms, dosed, strict=True) if arm == new]
+    candidates = [model.arms[number] for number in fitted] or dosed
+    own_effect = model.dynamics.course.own_effect
+    if len({(arm.treatment(own_effect), arm.perturbations) for arm in candidates}) > 1:
+        raise _several(model, fitted or numbers, f"{subject}, with these inputs,")
+    _note_extrapolation(model, given)
+    return candidates[0]
+
+
+def perturbation_label(model: Model, perturbations: Sequence[Perturbation]) -> str:
+    names = model.names
+    return "+".join(f"{names[each.regulator]}:{each.mode}" for each in perturbations)
+
+
+def nearest_names(name: str, choices: Sequence[str]) -> str:
+    """Return a sentence that offers the choices, those most like `name` first."""
+    wanted, folded = name.strip().casefold(), {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(wanted, folded) + [key for key in folded if wanted in key]
+    guess = f"Did you mean {examples(folded[key] for key in dict.fromkeys(close))}? " * bool(close)
+    return f"{guess}Choose from {examples(choices, CHOICES_SHOWN)}."
+
+
+def _label(model: Model, arm: Arm, doses: bool, perturbations: bool, condition: bool = True) -> str:
+    parts = [model.conditions[arm.condition]] if condition and model.conditions else []
+    for begin, values in arm.schedule if doses else ():
+        parts += [f"from {begin * model.scaling.time_unit:.4g}"] * (begin > 0)
+        named = zip(model.preparation.inputs, values, strict=True)
+        parts += [f"{name}={value:.10g}" for name, value in named]
+    parts += [perturbation_label(model, arm.perturbations)] * perturbations
+    return " ".join(filter(None, parts))
+
+
+def _named(model: Model, name: str, option: str) -> list[int]:
+    """The arm with this label, or else the unperturbed arms of this condition."""
+    labels = arm_labels(model)
+    conditions = [_label(model, arm, doses=False, perturbations=False) for arm in model.arms]
+    for spell in (str.strip, lambda text: text.strip().casefold()):
+        for names in (labels, conditions):
+            if found := [n for n, each in enumerate(names) if each and spell(each) == spell(name)]:
+                return _unperturbed(model, found)
+    if len(labels) == 1 and not conditions[0]:
+        raise InputError(f"{option} is '{name}', but the model has no conditions.")
+    raise InputError(
+        f"{option} is '{name}', but the model has no such condition. "
+        + nearest_names(name, _offered(model, range(len(labels))))
+    )
+
+
+def _unperturbed(model: Model, numbers: Sequence[int]) -> list[int]:
+    return [number for number in numbers if not model.arms[number].perturbations] or list(numbers)
+
+
+def _offered(model: Model, numbers: Sequence[int]) -> list[str]:
+    labels = arm_labels(model)
+    ordered = sorted(numbers, key=lambda n: (bool(model.arms[n].perturbations), labels[n]))
+    return [labels[number] for number in ordered]
+
+
+def _only(model: Model, numbers: Sequence[int], subject: str) -> int:
+    if len(numbers) > 1:
+        raise _several(model, numbers, subject)
+    return numbers[0]
+
+
+def _several(model: Model, numbers: Sequence[int], subject: str) -> InputError:
+    inputs = model.preparation.inputs
+    by_dose = f" Or give --input NAME=VALUE, for {examples(inputs)}." if inputs else ""
+    return InputError(
+        f"{subject} has several arms. Say which is meant with --condition: "
+        f"{examples(_offered(model, numbers), CHOICES_SHOWN)}.{by_dose}"
+    )
+
+
+def _read_inputs(model: Model, inputs: Inputs) -> dict[int, float]:
+    """Return each given input's value by its place."""
+    names = model.preparation.inputs
+    if isinstance(inputs, Mapping):
+        texts = [f"{name}={value}" for name, value in inputs.items()]
+    else:
+        texts = inputs.split(",") if isinstance(inputs, str) else list(inputs)
+    places = {name.casefold(): n for n, name in enumerate(names)}
+    places |= {name: n for n, name in enumerate(names)}
+    given: dict[int, float] = {}
+    for text in texts:
+        if not names:
+            raise InputError(
+                f"--input is '{text}', but the model was fitted without inputs. "
+                "Use --condition, or fit again with --input COLUMN."
+            )
+        name, value = parse_assignment("--input", text, f"NAME=VALUE, such as {names[0]}=1")
+        place = places.get(name, places.get(name.casefold()))
+        if place is None:
+            raise InputError(f"The model has no input '{name}'. {nearest_names(name, names)}")
+        if given.setdefault(place, value) != value:
+            raise InputError(f"--input gives {name} two values. Keep one.")
+        if value < 0 <= min(_fitted_doses(model, place)):
+            raise InputError(f"--input is '{text}', but no fitted {name} was negative.")
+    return given
+
+
+def parse_assignment(option: str, text: str, form: str) -> tuple[str, float]:
+    """Read a name, an equals sign and a finite number."""
+    name, _, number = text.rpartition("=")
+    try:
+        if name.strip() and math.isfinite(float(number)):
+            return name.strip(), float(number)
+    except ValueError:
+        pass
+    raise InputError(f"{option} is '{text}'. Give {form}.")
+
+
+def _fitted_doses(model: Model, place: int) -> list[float]:
+    return [doses[place] for arm in model.arms for _, doses in arm.schedule]
+
+
+def _with_doses(arm: Arm, given: dict[int, float]) -> Arm:
+    steps = [
+        (begin, tuple(given.get(place, dose) for place, dose in enumerate(doses)))
+        for begin, doses in arm.schedule
+    ]
+    changes = (step for n, step in enumerate(steps) if not n or step[1] != steps[n - 1][1])
+    return replace(arm, schedule=tuple(changes))
+
+
+def _note_extrapolation(model: Model, given: dict[int, float]) -> None:
+    for place, value in given.items():
+        doses = _fitted_doses(model, place)
+        if not min(doses) <= value <= max(doses):
+            logger.warning(
+                "%s=%g is outside the fitted range, %g to %g, so the result extrapolates.",
+                model.preparation.inputs[place],
+                value,
+                min(doses),
+                max(doses),
+            )
