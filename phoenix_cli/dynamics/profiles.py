@@ -4,18 +4,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-SIGN_SOURCES = ("mrna", "prior", "perturbation", "assumed")
+SIGN_SOURCES = ("mrna", "prior", "perturbation", "none")
+
+
+def culture_shape(number: int, ranks: np.ndarray, lengths: np.ndarray | int) -> np.ndarray:
+    """Return a way in which a whole culture can be off, at these places in series of samples.
+
+    The shapes are cosines: a level, a trend, a bend. They are orthogonal, with a mean square of 1.
+    """
+    return np.cos(np.pi * number * (ranks + 0.5) / lengths) * (2**0.5 if number else 1)
 
 
 @dataclass(frozen=True)
 class Replicated:
-    """Means of replicates, and how much replicates differ. Variances are moderated across rows."""
+    """Means of replicates on the fitted scale, and how much replicates differ.
+
+    Variances are moderated across rows. All but the batches' are relative to `trend`.
+    """
 
     means: np.ndarray  # rows x groups; NaN for a group of one
-    within: np.ndarray  # per row: between the samples of a culture, or between unpaired ones
-    between: np.ndarray  # between cultures, beyond that
-    within_freedom: float
-    between_freedom: float  # 0 where no culture was followed
+    trend: np.ndarray  # two rows: means, and the usual variance of samples with such a mean
+    variances: np.ndarray  # sources x rows: a sample's own, each culture shape's, a batch's
+    freedoms: np.ndarray  # per source; 0 where the design does not show it
+    batches: np.ndarray  # batches x groups: how much of each offset is still in the means
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class Rewiring:
 class Profiles:
     """A group is the samples of one arm at one time. Values are in the field's units."""
 
-    arm: np.ndarray  # per group
+    arm: np.ndarray  # per group; negative for libraries that several arms share
     times: np.ndarray
     sizes: np.ndarray
     activities: np.ndarray  # regulators x groups
@@ -41,6 +52,14 @@ class Profiles:
     genes: Replicated | None = None  # None without replicates
     regulators: Replicated | None = None  # read from each sample without regard to its arm
     rewiring: Rewiring | None = None
+    serves: np.ndarray | None = None  # arms x groups, where arms share libraries
+
+    def groups_of(self, arm: int) -> np.ndarray:
+        """Return an arm's groups by time. Its own samples go before those that it shares."""
+        groups = np.flatnonzero(self.arm == arm)
+        if self.serves is not None:
+            groups = np.append(groups, np.flatnonzero(self.serves[arm]))
+        return groups[np.unique(self.times[groups], return_index=True)[1]]
 
 
 @dataclass(frozen=True)

@@ -1,71 +1,127 @@
-"""Summarise replicates for later tests: their means, and moderated variances between them."""
+"""Summarise replicates for later tests: their means, and moderated variances between them.
+
+What varies between replicates is split as in a split-plot analysis of variance: a batch's offset,
+the level, trend and bend of a whole culture, and what is left to the single sample.
+"""
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from phoenix_cli.design.arms import Grouping
-from phoenix_cli.dynamics.profiles import Replicated
+from phoenix_cli.dynamics.profiles import Replicated, culture_shape
 from phoenix_cli.fitting.contrasts import group_means
 
+CULTURE_SHAPES = 3
 ROWS_PER_KIND = 500  # variances are moderated among rows of a similar level
 MOST_PRIOR_FREEDOM = 50.0
+MOST_TREND_KNOTS, MEANS_PER_KNOT = 40, 1000
+NEGLIGIBLE = 1e-3  # a singular value of a design
 
 
 def summarise_replicates(
-    values: Tensor, levels: Tensor, grouping: Grouping, labels: np.ndarray
+    values: Tensor, grouping: Grouping, labels: np.ndarray, by_level: bool = True
 ) -> Replicated | None:
-    """`labels` is samples x kinds of batch. What a batch or a donor adds in every arm is taken out."""
-    groups, roots = grouping.groups, grouping.roots
-    if len(set(groups)) == len(groups):
-        return None
+    """Return None without replicates. `labels` is samples x kinds of batch, -1 for none.
+
+    `by_level` lets the variance depend on the mean, as that of a log count does.
+    """
+    groups = grouping.groups
 
     def centred(rows: Tensor) -> Tensor:
         return rows - group_means(rows, groups)[0][:, groups]
 
-    def indicators(numbers: np.ndarray) -> Tensor:
-        return values.new_tensor(np.unique(numbers[numbers >= 0])[:, None] == numbers)
-
-    in_several = np.bincount(roots, grouping.arm != grouping.arm[roots], len(roots))[roots] > 0
-    batches = torch.cat(
-        [indicators(column) for column in (*labels.T, np.where(in_several, roots, -1))]
-    )
-    values = values - centred(values) @ _inverse(centred(batches)) @ batches
-    batch_axes = _axes(centred(batches))
-    lengths = np.bincount(grouping.series)[grouping.series]
-    cultures = centred(indicators(np.where(lengths > 1, grouping.series, -1)))
-    culture_axes = _axes(cultures - cultures @ batch_axes.T @ batch_axes)
-    between_freedom = len(culture_axes)
-    within_freedom = len(groups) - len(set(groups)) - len(batch_axes) - between_freedom
-    if within_freedom < 1:
+    batches = values.new_tensor(_batches(grouping, labels))
+    designs = [batches, *map(values.new_tensor, _cultures(grouping))]
+    batch_axes, *culture_axes = _new_axes([centred(design) for design in designs])
+    freedom = len(groups) - len(set(groups)) - len(batch_axes) - sum(map(len, culture_axes))
+    if freedom < 1:
         return None
-    across = (centred(values) @ culture_axes.T).square().sum(1)
-    within, within_freedom = _moderated(
-        (centred(values).square().sum(1) - across).clamp(min=0), within_freedom, levels
-    )
-    between = torch.zeros_like(within)
-    if between_freedom:
-        # Moderated as a ratio, since a noisy row is noisy in both.
-        ratios, between_freedom = _moderated(across / within, between_freedom, levels)
-        between = within * (ratios - 1).clamp(min=0) / float(lengths[lengths > 1].mean())
+    batch_squares = (centred(values) @ batch_axes.T).square().sum(1)
+    removal = torch.linalg.pinv(centred(batches), atol=NEGLIGIBLE, rtol=0) @ batches
+    values = values - centred(values) @ removal
     means, sizes = group_means(values, groups)
-    parts = means.masked_fill(sizes < 2, torch.nan), within, between
+    residuals, levels = centred(values), means.mean(1) * by_level
+    trend = _trend(means * by_level, residuals, groups)
+    usual = values.new_tensor(np.interp(means.cpu().numpy(), *trend))
+    residuals /= usual.sqrt()[:, groups]
+
+    squares = [(residuals @ axes.T).square().sum(1) for axes in culture_axes]
+    own, own_freedom = _moderated(residuals.square().sum(1) - sum(squares), freedom, levels)
+    sources, lengths = [(own, own_freedom)], _lengths(grouping)
+    for number, (axes, found) in enumerate(zip(culture_axes, squares, strict=True)):
+        # Moderated as a ratio, since a noisy row is noisy in both.
+        ratios, ratio_freedom = _moderated(found / own, len(axes), levels)
+        length = lengths[lengths > number + 1].mean() if len(axes) else 1
+        sources.append((own * (ratios - 1).clamp(min=0) / length, ratio_freedom))
+    noise = own * usual.mean(1)
+    ratios, batch_freedom = _moderated(batch_squares / noise, len(batch_axes), levels)
+    per_batch = len(batch_axes) / centred(batches).square().sum().clamp(min=NEGLIGIBLE)
+    sources.append((noise * (ratios - 1).clamp(min=0) * per_batch, batch_freedom))
+    variances, freedoms = zip(*sources, strict=True)
     return Replicated(
-        *(part.cpu().numpy() for part in parts), float(within_freedom), float(between_freedom)
+        means=means.masked_fill(sizes < 2, torch.nan).cpu().numpy(),
+        trend=trend,
+        variances=torch.stack(variances).cpu().numpy(),
+        freedoms=np.array(freedoms, float),
+        batches=group_means(batches - centred(batches) @ removal, groups)[0].cpu().numpy(),
     )
 
 
-def _axes(rows: Tensor) -> Tensor:
-    _, sizes, axes = torch.linalg.svd(rows, full_matrices=False)
-    return axes[sizes > 1e-3]
+def _batches(grouping: Grouping, labels: np.ndarray) -> np.ndarray:
+    """Return batches x samples. A start that several arms share is one, and a lone culture none."""
+    columns = np.column_stack([labels, grouping.roots]).T
+    rows = []
+    for column in columns:
+        spans = pd.Series(grouping.series).groupby(column).nunique()
+        rows.append(spans.index[(spans > 1) & (spans.index >= 0)].to_numpy()[:, None] == column)
+    return np.unique(np.vstack(rows), axis=0)
 
 
-def _inverse(rows: Tensor) -> Tensor:
-    return torch.linalg.pinv(rows, atol=1e-3, rtol=0)
+def _lengths(grouping: Grouping) -> np.ndarray:
+    return np.bincount(grouping.series)[grouping.series]
+
+
+def _cultures(grouping: Grouping) -> list[np.ndarray]:
+    """Return cultures x samples for each shape. A culture keeps a sample's worth for its noise."""
+    series, lengths = grouping.series, _lengths(grouping)
+    ranks = pd.Series(grouping.times).groupby(series).rank().to_numpy() - 1
+    return [
+        (np.unique(series[lengths > number + 1])[:, None] == series)
+        * culture_shape(number, ranks, lengths)
+        for number in range(CULTURE_SHAPES)
+    ]
+
+
+def _new_axes(designs: list[Tensor]) -> list[Tensor]:
+    """Return for each design orthonormal rows that span what it adds to those before it."""
+    found: list[Tensor] = []
+    for design in designs:
+        for earlier in found:
+            design = design - design @ earlier.T @ earlier
+        _, sizes, axes = torch.linalg.svd(design, full_matrices=False)
+        found.append(axes[sizes > NEGLIGIBLE])
+    return found
+
+
+def _trend(means: Tensor, residuals: Tensor, groups: np.ndarray) -> np.ndarray:
+    """Return the mean variance of replicates in equally filled ranges of their mean, as in voom."""
+    squares, sizes = group_means(residuals.square(), groups)
+    used = sizes > 1
+    points = torch.stack([means, squares * sizes / (sizes - 1)])[:, :, used].flatten(1).cpu().numpy()
+    knots = int(np.clip(points.shape[1] // MEANS_PER_KNOT, 1, MOST_TREND_KNOTS))
+    edges = np.unique(np.quantile(points[0], np.arange(1, knots) / knots))
+    levels, variances = pd.DataFrame(points.T).groupby(edges.searchsorted(points[0])).mean().T.values
+    # Replicates that are all zero agree perfectly, and are not that precise.
+    return np.stack([levels, variances.clip(min=0.25 * np.median(variances) + 1e-12)])
 
 
 def _moderated(squares: Tensor, freedom: float, levels: Tensor) -> tuple[Tensor, float]:
     """Smyth's empirical Bayes variances, with their prior matched to the moments of the logs."""
+    if not freedom:
+        return torch.zeros_like(squares), 0.0
+    squares = squares.clamp(min=0)
     half = squares.new_tensor(freedom / 2)
     floor = 1e-4 * squares.median() + 1e-12
     logs = (squares.clamp(min=floor) / freedom).log() - half.digamma() + half.log()

@@ -10,7 +10,8 @@ from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.activity import saturated
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.design.arms import Grouping
-from phoenix_cli.dynamics.profiles import SIGN_SOURCES, Profiles, Readout, Rewiring
+from phoenix_cli.dynamics.forecaster import Forecaster
+from phoenix_cli.dynamics.profiles import SIGN_SOURCES, Profiles, Readout, Replicated, Rewiring
 from phoenix_cli.dynamics.reading import ActivityReader
 from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.fitting.once import Outcome
@@ -28,35 +29,75 @@ MOST_REWIRED_ARMS, FEWEST_SAMPLES = 12, 4
 def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
     posed, posterior, field = outcome.posed, outcome.posterior, outcome.dynamics.field
     grouping, order = posed.problem.samples.grouping, np.argsort(posed.regulators)
-    states, activities, groups = outcome.states, UNIT * posterior.activities[order], grouping.groups
-    readout = readout_of(field, states, activities, posed.problem.samples.lag, outcome.unexplained)
-    means, sizes = group_means(activities, groups)
-    scatter = (activities - means[:, groups]).square().sum(1, keepdim=True) / max(
-        len(groups) - len(sizes), 1
-    )
-    # Replicates share their edges, so the chain's own uncertainty does not average out over them.
-    variances = (
-        scatter / sizes + group_means(UNIT**2 * posterior.activity_variances[order], groups)[0]
-    )
-    labels = np.column_stack([dataset.experiment.batch, dataset.experiment.replicate])[
-        posed.samples
-    ]
-    real = not dataset.experiment.shares
-    read = ActivityReader(field, readout, states.device)(states, grouping) if real else activities
-    levels = states.new_tensor(dataset.scaling.means)
+    activities, groups = UNIT * posterior.activities[order], grouping.groups
+    lag = posed.problem.samples.lag
+    readout = readout_of(field, outcome.states, activities, lag, outcome.unexplained)
     first = np.unique(groups, return_index=True)[1]
+    means, sizes = group_means(activities, groups)
+    lone = (sizes == 1).cpu().numpy()
+    if lone.any():  # the mean of one sample is that sample's own
+        means[:, lone] = _fitted_activities(dataset, outcome, grouping.take(first[lone]))
+    squares = (activities - means[:, groups]).square().sum(1, keepdim=True)
+    scatter = squares / (len(groups) - (~lone).sum())
+    # Replicates share their edges, so the chain's own uncertainty does not average out over them.
+    uncertainty = group_means(UNIT**2 * posterior.activity_variances[order], groups)[0]
+    genes, regulators = _replicated(dataset, outcome, readout)
     profiles = Profiles(
         arm=np.where(grouping.shared, -1 - grouping.arm, grouping.arm)[first],
         times=grouping.times[first],
         sizes=sizes.long().cpu().numpy(),
         activities=means.cpu().numpy(),
-        errors=variances.sqrt().cpu().numpy(),
+        errors=(scatter / sizes + uncertainty).sqrt().cpu().numpy(),
         sign_sources=sign_sources(posterior.sign_evidence[order]),
-        genes=summarise_replicates(states, levels, grouping, labels) if real else None,
-        regulators=summarise_replicates(read, 0 * read[:, 0], grouping, labels) if real else None,
+        genes=genes,
+        regulators=regulators,
         rewiring=_rewiring(outcome, grouping),
+        serves=_served_arms(dataset.experiment.serves[posed.samples[first]], grouping.take(first)),
     )
     return profiles, readout
+
+
+def _fitted_activities(dataset: Dataset, outcome: Outcome, samples: Grouping) -> Tensor:
+    """Return the activities on the fitted courses of these samples' arms, at their times."""
+    device = outcome.states.device
+    forecaster = Forecaster(outcome.dynamics, samples.arms, dataset.regulators, device)
+    arms, columns = np.unique(samples.arm, return_inverse=True)
+    times, steps = np.unique(samples.times, return_inverse=True)
+    start = forecaster.fitted([samples.arms[arm] for arm in arms])
+    path = forecaster.follow(start, times).activities
+    return path[torch.from_numpy(steps), :, torch.from_numpy(columns)].T
+
+
+def _served_arms(serves: np.ndarray, samples: Grouping) -> np.ndarray | None:
+    """Return arms x samples, for the shared ones. `serves` is samples x conditions."""
+    if not samples.shared.any():
+        return None
+    own = [samples.arms[arm].perturbations for arm in samples.arm]
+    alike = np.array([[arm.perturbations == each for each in own] for arm in samples.arms])
+    return serves.T[[arm.condition for arm in samples.arms]] & alike & samples.shared
+
+
+def _replicated(
+    dataset: Dataset, outcome: Outcome, readout: Readout
+) -> tuple[Replicated | None, Replicated | None]:
+    """Summarise the genes as they were measured, and the activities as each sample alone shows them.
+
+    The fit's own values are drawn towards their arm's course, which hides how replicates differ.
+    """
+    experiment, posed, scaling = dataset.experiment, outcome.posed, dataset.scaling
+    grouping = posed.problem.samples.grouping
+    if experiment.shares or dataset.values is None or np.bincount(grouping.groups).max() < 2:
+        return None, None
+    # What is missing or was left out is filled in, so that every group keeps its place.
+    values = outcome.states.new_tensor(scaling.to_state(dataset.values[:, posed.samples]))
+    states = torch.where(values.isnan() | outcome.posterior.last.bad, outcome.states, values)
+    labels = np.column_stack([experiment.batch, experiment.replicate])[posed.samples]
+    read = ActivityReader(outcome.dynamics.field, readout, states.device)(states)
+    expression = states.new_tensor(scaling.from_state(states.cpu().numpy()))
+    return (
+        summarise_replicates(expression, grouping, labels),
+        summarise_replicates(scaling.spread * read, grouping, labels, by_level=False),
+    )
 
 
 def sign_sources(evidence: Tensor) -> np.ndarray:
