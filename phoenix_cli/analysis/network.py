@@ -4,46 +4,69 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from phoenix_cli.model import Model
-from phoenix_cli.scoring.evidence import BY_DYNAMICS, BY_PRIOR, BY_REGULON, Scorer
-from phoenix_cli.scoring.ranking import ranked_edges, top_slice
+from phoenix_cli.scoring.evidence import BY_DYNAMICS, BY_PRIOR, BY_REGULON
+from phoenix_cli.scoring.ranking import Page, ranked_edges, top_slice
 
 TABLE_ROWS = 2**20
+_NO_EDGES = Page(*(np.zeros(0, kind) for kind in ("u8", "i8", "f4", "f4", "u1")))
 
 
 def pair_count(model: Model) -> int:
-    return len(model.regulators) * (len(model.genes) - 1)
+    """Count the candidate edges. A gene is no candidate for itself."""
+    genes = len(model.genes)
+    return len(model.regulators) * genes - int(np.sum(model.regulators < genes))
+
+
+def has_probabilities(model: Model) -> bool:
+    return model.evidence is not None and model.evidence.calibrated
+
+
+def probable_pairs(model: Model) -> np.ndarray:
+    """Return the edges with a probability of at least a half, as pairs in `Evidence`."""
+    if model.evidence is None or not model.evidence.calibrated:
+        return _NO_EDGES.pairs
+    pairs = model.evidence.probable(model.scorer().trust)
+    sources, targets = np.divmod(pairs, len(model.genes))
+    return pairs[model.regulators[sources] != targets]
 
 
 def default_top(model: Model) -> int:
+    """Count the probable edges or, where edges have no probability, a few per gene."""
+    if has_probabilities(model):
+        return len(probable_pairs(model))
     return top_slice(len(model.genes), len(model.regulators))
 
 
-def edge_tables(model: Model, top: int | None, device: torch.device) -> Iterator[pa.Table]:
-    """Yield the best `top` edges, or all for None, best score first."""
-    scorer = Scorer(model.field.to(device), model.evidence, model.prior)
+def edge_tables(model: Model, top: int | None) -> Iterator[pa.Table]:
+    """Yield the best `top` edges, or all for None, best score first. No edges make one table."""
     count = pair_count(model) if top is None else min(top, pair_count(model))
-    names = pa.array(model.genes, pa.string())
+    names = pa.array(model.names, pa.string())
+    pages = ranked_edges(model.scorer(), count, tabled_only=count <= len(probable_pairs(model)))
+    for page in pages if count else [_NO_EDGES]:
+        for first in range(0, max(len(page.pairs), 1), TABLE_ROWS):
+            yield _table(model, names, Page(*(part[first : first + TABLE_ROWS] for part in page)))
+
+
+def _table(model: Model, names: pa.Array, page: Page) -> pa.Table:
+    sources, targets = np.divmod(page.pairs, len(model.genes))
     # The paper's model mixes the prior into its effects, so it cannot say what supports an edge.
     labels = [None if model.evidence is None else _support_label(flags) for flags in range(8)]
-    for page in ranked_edges(scorer, model.regulators, count):
-        for first in range(0, len(page.pairs), TABLE_ROWS):
-            rows = slice(first, first + TABLE_ROWS)
-            pairs, support = page.pairs[rows], page.support[rows]
-            columns = {
-                "source": names.take(pairs // len(names)),
-                "target": names.take(pairs % len(names)),
-                "weight": page.effects[rows] / np.float32(model.scaling.time_unit) + np.float32(0),
-                "score": page.scores[rows],
-                "in_prior": support & BY_PRIOR > 0,
-                "support": pa.array(labels, pa.string()).take(support),
-            }
-            if model.members:
-                votes = [np.isin(pairs, member.top_edges) for member in model.members]
-                columns["stability"] = np.mean(votes, 0, dtype=np.float32)
-            yield pa.table(columns)
+    columns = {
+        "source": names.take(model.regulators[sources]),
+        "target": names.take(targets),
+        "weight": page.effects / np.float32(model.scaling.time_unit) + np.float32(0),
+        "score": page.scores,
+        "in_prior": page.support & BY_PRIOR > 0,
+        "support": pa.array(labels, pa.string()).take(page.support),
+    }
+    if model.members:
+        votes = [np.isin(page.pairs, member.top_edges) for member in model.members]
+        columns["stability"] = np.mean(votes, 0, dtype=np.float32)
+    unknown = pa.nulls(len(sources), pa.float32())
+    columns["probability"] = -np.expm1(-page.scores) if has_probabilities(model) else unknown
+    return pa.table(columns)
 
 
 def _support_label(flags: int) -> str:

@@ -2,6 +2,8 @@
 
 import logging
 
+from phoenix_cli.analysis.network import has_probabilities
+from phoenix_cli.api.extract_grn import describe_network
 from phoenix_cli.api.metrics import reference_of, verdict_answers
 from phoenix_cli.model import Model
 
@@ -11,6 +13,8 @@ logger = logging.getLogger(__name__)
 def log_summary(model: Model) -> None:
     _log_errors(model)
     _log_verdict(model)
+    if model.complete and has_probabilities(model):
+        logger.info("%s", describe_network(model))
 
 
 def _log_errors(model: Model) -> None:

@@ -29,7 +29,7 @@ def extract_grn(
         int | None,
         Option(
             metavar="N",
-            help="Keep the N best edges. Default: a number that grows with the genes.",
+            help="Keep the N best edges. Default: those with a probability of at least 0.5.",
             rich_help_panel=PANEL,
         ),
     ] = None,
@@ -54,19 +54,27 @@ def extract_grn(
 ) -> None:
     """Write the model's regulatory network, best edges first.
 
-    score ranks the evidence that an edge is real; weight is its signed effect in the model.
+    probability is the chance that an edge is real; weight is its signed effect in the model.
 
-    Example: phoenix extract-grn model.safetensors --top 5000 -o network.tsv
+    Example: phoenix extract-grn model.safetensors -o network.tsv
     """
-    with running(threads=threads, quiet=quiet, debug=debug, device=device):
+    with running(threads=threads, quiet=quiet, debug=debug):
         from phoenix_cli.api.extract_grn import network_tables
+        from phoenix_cli.core.device import device_name
+        from phoenix_cli.io.model_file import load_model
         from phoenix_cli.io.network_writer import network_format, write_network
 
         check_outputs([output, plot], inputs=[model])
         check_plot(plot)
+        device_name(device)
         name = network_format(format, output)
-        tables = network_tables(model, top, all_pairs, device)
+        fitted = load_model(model)
+        tables = network_tables(fitted, top, all_pairs)
         best = next(tables)
         write_network(chain([best], tables), output, name)
         if plot:
-            write_plot("network", best[:PLOTTED_EDGES].to_pandas(), plot)
+            from phoenix_cli.api.metrics import caveat
+            from phoenix_cli.report.figures import Labels
+
+            labels = Labels.of(fitted, caveat=caveat(fitted, "network"))
+            write_plot("network", best[:PLOTTED_EDGES].to_pandas(), plot, labels)

@@ -3,4 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+from phoenix_cli.io.migrations import format1
+
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: format1.upgraded}
