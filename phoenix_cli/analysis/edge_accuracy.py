@@ -37,22 +37,28 @@ NO_EDGES = ScoredEdges(*np.zeros((4, 0), dtype=np.int64))
 
 
 def compare_with_truth(
-    network: ScoredEdges, truth: ScoredEdges, prior: ScoredEdges | None, genes: int, all_pairs: bool
+    network: ScoredEdges,
+    truth: ScoredEdges,
+    prior: ScoredEdges | None,
+    genes: int,
+    all_pairs: bool,
+    unmeasured: int = 0,
 ) -> pd.DataFrame:
     """Return one row per measure, with a column for the network and for each baseline.
 
     Judged are the pairs of two different genes whose source regulates something in `truth`, or
-    with `all_pairs` every such pair. `truth` holds at least one.
+    with `all_pairs` every such pair. `truth` holds at least one. The `unmeasured` sources are
+    numbered after the genes.
     """
-    judged = np.full(genes, all_pairs)
+    judged = np.full(genes + unmeasured, all_pairs)
     judged[truth.sources[truth.sources != truth.targets]] = True
-    pairs = np.where(judged, genes - 1, 0)
+    pairs = np.where(judged, genes - (np.arange(len(judged)) < genes), 0)
 
     def within(edges: ScoredEdges) -> ScoredEdges:
         return edges[judged[edges.sources] & (edges.sources != edges.targets)]
 
     network, truth = within(network), within(truth)
-    zeros = np.zeros(genes)
+    zeros = np.zeros(len(judged))
     # Unlisted pairs score 0, or come last in a table that has negative scores.
     rankings = {
         "network": (network, zeros if network.scores.min(initial=0) >= 0 else zeros - np.inf)
@@ -60,7 +66,7 @@ def compare_with_truth(
     if prior is not None:
         prior = within(prior)
         rankings["prior"] = (prior, zeros)
-        rankings["out_degree"] = (NO_EDGES, _out_degrees(prior, genes))
+        rankings["out_degree"] = (NO_EDGES, _out_degrees(prior, len(judged)))
     rankings["chance"] = (NO_EDGES, zeros)
     columns = {
         name: _measures(listed, unlisted, truth, prior, pairs)

@@ -10,18 +10,22 @@ import pandas as pd
 
 from phoenix_cli.analysis.edge_accuracy import ScoredEdges, compare_with_truth
 from phoenix_cli.api.inputs import name_index, tell
+from phoenix_cli.core.device import device_name
 from phoenix_cli.data.experiment.headers import named_column
-from phoenix_cli.data.genes.edges import Edges, match_edges
+from phoenix_cli.data.genes.edges import Edges, match_edges, unmeasured_sources
 from phoenix_cli.data.genes.lookup import check_overlap
 from phoenix_cli.data.genes.names import Aliases, NameIndex
 from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.options import Direction, GeneList, Source
+from phoenix_cli.data.values.cells import slices
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.edge_reader import edges_of, read_network
 from phoenix_cli.io.gene_reader import holds_p_values, read_gene_list
+from phoenix_cli.io.model_file import load_model
 from phoenix_cli.io.signature import is_safetensors
 from phoenix_cli.io.source import is_path
+from phoenix_cli.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +33,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Network:
     genes: Sequence[str]
+    unmeasured: Sequence[str]  # sources that are numbered after the genes
     aliases: Aliases
     edges: ScoredEdges
     prior: ScoredEdges | None
@@ -53,6 +58,7 @@ def evaluate_network(
 
     Judged are the truth's regulators x all genes, or with `all_pairs` every pair of genes.
     """
+    device_name(device)
     truth_table = read_network(truth, "known network")
     truth_columns = truth_columns or (prior_columns if prior is None else None)
 
@@ -64,7 +70,7 @@ def evaluate_network(
     if _holds_model(network):
         if genes is not None:
             raise InputError("A model knows its genes. --genes is for a table of edges.")
-        found, known = _from_model(network, known_among, all_pairs, gene_map, device)
+        found, known = _from_model(load_model(network), known_among, all_pairs, gene_map)
     else:
         table = read_network(network, "network")
         known = known_among(name_index(table.names(), None, gene_map))
@@ -77,64 +83,51 @@ def evaluate_network(
         tell(listed.notes)
         found = _from_table(listed, _scores(listed, score_column), known, genes, gene_map)
     index = name_index(found.genes, found.aliases, gene_map)
-    matched = _matched(known, index, "Known network")
+    matched = _matched(known, index, found.unmeasured, "Known network")
     baseline = found.prior
     if prior is not None:
         edges = edges_of(
             read_network(prior, "prior"), "prior", index, prior_columns, prior_direction
         )
-        baseline = _matched(edges, index, "Prior")
+        baseline = _matched(edges, index, found.unmeasured, "Prior")
     if baseline is None:
         logger.info("Without --prior, its baselines are empty and every edge counts as new.")
-    sources = len(found.genes) if all_pairs else len(np.unique(matched.sources))
+    size, unmeasured = len(found.genes), len(found.unmeasured)
+    sources = size + unmeasured if all_pairs else len(np.unique(matched.sources))
     logger.info(
         "Judging %s among %s x %s.",
         count(len(matched.sources), "known edge"),
         count(sources, "source"),
-        count(len(found.genes), "gene"),
+        count(size, "gene"),
     )
-    return compare_with_truth(found.edges, matched, baseline, len(found.genes), all_pairs)
+    return compare_with_truth(found.edges, matched, baseline, size, all_pairs, unmeasured)
 
 
 def _holds_model(network: Source) -> bool:
-    """Tell a model from a table without importing torch."""
-    return is_safetensors(Path(network)) if is_path(network) else hasattr(network, "members")
+    return is_safetensors(Path(network)) if is_path(network) else isinstance(network, Model)
 
 
 def _from_model(
-    source: Source,
+    model: Model,
     known_among: Callable[[NameIndex], Edges],
     all_pairs: bool,
     gene_map: Source | None,
-    device: str,
 ) -> tuple[_Network, Edges]:
-    """Score every candidate edge, or only those from the known network's sources."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    from phoenix_cli.analysis.network import edge_tables
-    from phoenix_cli.core.device import choose_device
-    from phoenix_cli.io.model_file import load_model
-
-    model = load_model(source)
-    index = name_index(model.genes, model.preparation.aliases, gene_map)
-    known = known_among(index)
-    if not all_pairs:
-        judged = np.intersect1d(model.regulators, index.match(known.names("source")).matched())
-        model = replace(model, regulators=judged if len(judged) else model.regulators[:1])
-    genes = pa.array(model.genes)
-    batches = [
-        (
-            pc.index_in(table["source"], genes).to_numpy(),
-            pc.index_in(table["target"], genes).to_numpy(),
-            table["score"].to_numpy(),
-            np.sign(table["weight"].to_numpy()).astype(np.int8),
-        )
-        for table in edge_tables(model, None, choose_device(device))
-    ]
-    edges = ScoredEdges(*map(np.concatenate, zip(*batches, strict=True)))
+    """Score every candidate edge, probable or not, or only those of the known network's sources."""
+    aliases, genes = model.preparation.aliases, len(model.genes)
+    known = known_among(name_index(model.genes, aliases, gene_map))
+    named = name_index(model.names, aliases, gene_map).match(known.names("source")).matched()
+    judged = np.flatnonzero(all_pairs | np.isin(model.regulators, named))
+    scores, signs = (np.empty((len(judged), genes), kind) for kind in (np.float32, np.int8))
+    scorer = model.scorer()
+    for rows in slices(len(judged), genes):
+        scores[rows], effects, _ = scorer.block(judged[rows], tabled_only=False)
+        signs[rows] = np.sign(effects)
+    sources = np.repeat(model.regulators[judged].astype(np.int32), genes)
+    targets = np.tile(np.arange(genes, dtype=np.int32), len(judged))
+    edges = ScoredEdges(sources, targets, scores.ravel(), signs.ravel())
     prior = _scored(model.prior) if model.prior else None
-    return _Network(model.genes, model.preparation.aliases, edges, prior), known
+    return _Network(model.genes, model.unmeasured, aliases, edges, prior), known
 
 
 def _from_table(
@@ -152,13 +145,17 @@ def _from_table(
         if f"{end}_name" in table
         for gene, name in table[[end, f"{end}_name"]].drop_duplicates().dropna().to_numpy(str)
     }
-    names = sorted({*listed.names("source"), *listed.names("target")})
-    complete = len(table) >= len(listed.names("source")) * (len(names) - 1)
+    regulators, regulated = set(listed.names("source")), set(listed.names("target"))
+    complete = len(table) >= len(regulators) * len(regulated) - len(regulators & regulated)
+    names = sorted(regulated if complete and len(regulators) > 1 else regulators | regulated)
     if genes is not None:
         names = read_gene_list(genes, "list of genes")
     elif not complete:
         names += _absent_genes(known, name_index(names, aliases, gene_map))
-    index = name_index(names, aliases, gene_map)
+    # A source that is neither a gene nor anything's target is a regulator that was not measured.
+    outside = set(unmeasured_sources(listed, name_index(names, aliases, gene_map)))
+    unmeasured = sorted(outside - regulated)
+    index = name_index([*names, *unmeasured], aliases, gene_map)
     sources, targets = (
         index.match(listed.names(end)).positions[table[end].cat.codes.to_numpy()]
         for end in ("source", "target")
@@ -172,13 +169,14 @@ def _from_table(
     edges = ScoredEdges(sources, targets, table["score"].to_numpy(), signs)[measured]
     in_prior = table["in_prior"].to_numpy()[measured] == 1 if "in_prior" in table else None
     if in_prior is None or not in_prior.any():
-        return _Network(names, aliases, edges, None)
+        return _Network(names, unmeasured, aliases, edges, None)
     if not complete:
         logger.info(
             "`in_prior` marks only the prior's listed edges. --prior gives the whole prior."
         )
     ones = np.ones(in_prior.sum())
-    return _Network(names, aliases, edges, replace(edges[in_prior], scores=ones, signs=0 * ones))
+    prior = replace(edges[in_prior], scores=ones, signs=0 * ones)
+    return _Network(names, unmeasured, aliases, edges, prior)
 
 
 def _scores(listed: Edges, wanted: str | None) -> np.ndarray:
@@ -219,10 +217,15 @@ def _absent_genes(known: Edges, index: NameIndex) -> list[str]:
     return absent
 
 
-def _matched(edges: Edges, index: NameIndex, what: str) -> ScoredEdges:
-    matched, notes = match_edges(edges, index, what)
+def _matched(edges: Edges, index: NameIndex, unmeasured: Sequence[str], what: str) -> ScoredEdges:
+    """Of the sources that are no genes, only the network's `unmeasured` ones are kept."""
+    outside, genes = unmeasured_sources(edges, index), len(index.genes)
+    places = NameIndex(unmeasured).match(outside).positions
+    kept = [name for name, place in zip(outside, places, strict=True) if place >= 0]
+    matched, notes = match_edges(edges, index, what, kept)
     tell(notes)
-    return _scored(matched)
+    positions = np.append(np.arange(genes), genes + places[places >= 0])
+    return replace(_scored(matched), sources=positions[matched.sources])
 
 
 def _scored(prior: Prior) -> ScoredEdges:

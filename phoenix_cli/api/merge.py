@@ -1,4 +1,4 @@
-"""`merge`: join the members or the influence shards that separate jobs wrote."""
+"""`merge`: join the members or the shards of a screen that separate jobs wrote."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ def merge(parts: Sequence[Part]) -> Model | pd.DataFrame:
             shards.append((name, read_frame(part, "shard")))
     if models and shards:
         raise InputError(
-            f"{models[0][0]} is a model, but {shards[0][0]} is not. Merge members and influence "
+            f"{models[0][0]} is a model, but {shards[0][0]} is not. Merge members and "
             "shards separately."
         )
     if shards:

@@ -1,7 +1,7 @@
 """`phoenix evaluate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -14,12 +14,16 @@ from phoenix_cli.cli.options import (
     Quiet,
     Threads,
 )
-from phoenix_cli.cli.outputs import check_table_outputs, write_plot
+from phoenix_cli.cli.outputs import check_table_outputs, labels_of, write_plot
 from phoenix_cli.cli.running import running
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.signature import is_safetensors
 
+if TYPE_CHECKING:
+    from phoenix_cli.api.metrics import About
+
 NETWORK, FORECAST = "A network against known edges", "A model against a time course"
+KNOCKOUTS = "A model against measured knock-outs"
 
 
 def evaluate(
@@ -79,6 +83,35 @@ def evaluate(
         Path | None,
         Option(metavar="FILE", help="Also write each gene's measures.", rich_help_panel=FORECAST),
     ] = None,
+    knockouts: Annotated[
+        Path | None,
+        Option(
+            metavar="TABLE",
+            help="Each gene's change under knock-outs that the fit did not see.",
+            rich_help_panel=KNOCKOUTS,
+        ),
+    ] = None,
+    times: Annotated[
+        str | None,
+        Option(
+            metavar="T|steady",
+            help="When they were measured. Default: the last training time.",
+            rich_help_panel=KNOCKOUTS,
+        ),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option(
+            "--input",
+            metavar="NAME=VALUE",
+            help="With --condition, the arm in which they were made. Repeatable.",
+            rich_help_panel=KNOCKOUTS,
+        ),
+    ] = None,
+    per_knockout: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write each one's measures.", rich_help_panel=KNOCKOUTS),
+    ] = None,
     samples: input_options.Samples = None,
     condition: input_options.Condition = None,
     scale: input_options.StatedScale = None,
@@ -104,19 +137,27 @@ def evaluate(
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Score a network against known edges, or a model against a time course, beside baselines.
+    """Score a network, forecasts or predicted knock-outs against what is known, beside baselines.
 
     Example: phoenix evaluate model.safetensors --truth chip.tsv
 
     Example: phoenix evaluate model.safetensors --expression test.tsv --samples test_samples.tsv
+
+    Example: phoenix evaluate model.safetensors --knockouts knockouts.tsv --condition stimulated
     """
-    device_used = device if is_safetensors(subject) else None
+    device_used = None if truth else device
     with running(threads=threads, quiet=quiet, debug=debug, device=device_used):
         from phoenix_cli.io.table_writer import write_table
 
-        inputs = [subject, truth, prior, genes, expression, samples, gene_map]
-        check_table_outputs([output, per_gene], plot, inputs)
-        if truth and not (expression or samples or per_gene):
+        sources = [subject, truth, prior, genes, expression, samples, knockouts, gene_map]
+        check_table_outputs([output, per_gene, per_knockout], plot, sources)
+        _check_one_form(
+            (truth, prior, all_pairs, genes, score_column),
+            (expression, samples, per_gene),
+            (knockouts, times, inputs, per_knockout),
+        )
+        about: About = "network" if truth else "forecasts" if expression else "perturbations"
+        if truth:
             from phoenix_cli.api.evaluate_network import evaluate_network
 
             table = evaluate_network(
@@ -133,7 +174,7 @@ def evaluate(
                 score_column=score_column,
                 device=device,
             )
-        elif expression and not (truth or prior or all_pairs or genes):
+        elif expression:
             from phoenix_cli.api.evaluate_forecast import evaluate_forecast
 
             accuracy = evaluate_forecast(
@@ -161,9 +202,33 @@ def evaluate(
             if per_gene:
                 write_table(accuracy.per_gene, per_gene)
         else:
-            raise InputError(
-                "Give either --truth (with --prior, --all-pairs, --genes) to score a network, or "
-                "--expression (with --samples, --per-gene) to score forecasts."
+            from phoenix_cli.api.evaluate_knockouts import evaluate_knockouts
+
+            found = evaluate_knockouts(
+                subject,
+                knockouts,
+                condition=condition,
+                inputs=inputs,
+                times=times,
+                device=device,
+                gene_map=gene_map,
+                genes_in=genes_in,
             )
+            table = found.overall
+            if per_knockout:
+                write_table(found.per_knockout, per_knockout)
         write_table(table, output)
-        write_plot("evaluation", table, plot)
+        if plot:
+            labels = labels_of(subject, about, condition) if is_safetensors(subject) else None
+            write_plot("evaluation", table, plot, labels)
+
+
+def _check_one_form(*forms: tuple[object, ...]) -> None:
+    """Each form is the option that chooses it, and then those that belong to it alone."""
+    used = [form for form in forms if any(form)]
+    if len(used) != 1 or not used[0][0]:
+        raise InputError(
+            "Give either --truth (with --prior, --all-pairs, --genes) to score a network, "
+            "--expression (with --samples, --per-gene) to score forecasts, or --knockouts (with "
+            "--times, --input, --per-knockout) to score predicted knock-outs."
+        )

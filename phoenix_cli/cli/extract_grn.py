@@ -15,7 +15,7 @@ from phoenix_cli.cli.options import (
     Quiet,
     Threads,
 )
-from phoenix_cli.cli.outputs import check_plot, write_plot
+from phoenix_cli.cli.outputs import check_plot, labels_of, write_plot
 from phoenix_cli.cli.running import running
 from phoenix_cli.io.output import check_outputs
 
@@ -73,8 +73,6 @@ def extract_grn(
         best = next(tables)
         write_network(chain([best], tables), output, name)
         if plot:
-            from phoenix_cli.api.metrics import caveat
-            from phoenix_cli.report.figures import Labels
-
-            labels = Labels.of(fitted, caveat=caveat(fitted, "network"))
-            write_plot("network", best[:PLOTTED_EDGES].to_pandas(), plot, labels)
+            write_plot(
+                "network", best[:PLOTTED_EDGES].to_pandas(), plot, labels_of(fitted, "network")
+            )

@@ -1,6 +1,5 @@
 """`phoenix fit`."""
 
-import json
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -19,6 +18,7 @@ from phoenix_cli.cli.options import (
     Threads,
     parse_part,
 )
+from phoenix_cli.cli.outputs import write_metrics
 from phoenix_cli.cli.running import running
 from phoenix_cli.data.options import InputOptions
 from phoenix_cli.errors import InputError
@@ -54,7 +54,9 @@ def fit(
     ] = None,
     metrics: Annotated[
         Path | None,
-        Option(metavar="JSON", help="Held-out errors and settings.", rich_help_panel=OUTPUT_PANEL),
+        Option(
+            metavar="JSON", help="The verdict, errors and settings.", rich_help_panel=OUTPUT_PANEL
+        ),
     ] = None,
     report: Annotated[
         Path | None,
@@ -79,7 +81,7 @@ def fit(
     model: Annotated[
         Literal["full", "paper"],
         Option(
-            help="paper is the published model; full adds sparse direct terms.",
+            help="full has regulator activities and sparse edges; paper is the published model.",
             rich_help_panel=PANEL,
         ),
     ] = "full",
@@ -87,7 +89,7 @@ def fit(
         float | None,
         Option(
             metavar="X",
-            help="Trust in the prior, from 0 to 1. Default: chosen on held-out data.",
+            help="Trust in the prior, from 0 to 1. Default: estimated from the data.",
             rich_help_panel=PANEL,
         ),
     ] = None,
@@ -95,8 +97,8 @@ def fit(
         int | None,
         Option(
             metavar="N",
-            help="Also fit N members, each without one replicate or group of trajectories. "
-            "They give intervals, edge stability and the p-values of diff-grn.",
+            help="The number of folds. Each gives a member, fitted without some replicates, for "
+            "the verdict, intervals and stability. Default: as suits the design.",
             rich_help_panel=PANEL,
         ),
     ] = None,
@@ -146,7 +148,7 @@ def fit(
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Learn a model from a time course and a prior network.
+    """Learn one model from all of an experiment's samples and a prior network.
 
     Example: phoenix fit counts.tsv --samples samples.tsv --prior prior.tsv --report report.html
     """
@@ -192,7 +194,6 @@ def fit(
             return
 
         from phoenix_cli.api.fit import fit_dataset
-        from phoenix_cli.api.metrics import fit_metrics
         from phoenix_cli.api.summary import log_summary
         from phoenix_cli.io.model_file import save_model
         from phoenix_cli.model import Settings
@@ -208,8 +209,7 @@ def fit(
         )
         output = output or _beside_others(usual, fitted)
         save_model(fitted, output)
-        if metrics:
-            write_bytes(metrics, f"{json.dumps(fit_metrics(fitted), indent=2)}\n".encode())
+        write_metrics(fitted, metrics)
         if report:
             from phoenix_cli.api.report import build_report
 

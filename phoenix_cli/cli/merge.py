@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from phoenix_cli.cli.options import OUTPUT_PANEL, Debug, Quiet, Threads
+from phoenix_cli.cli.outputs import write_metrics
 from phoenix_cli.cli.running import running
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.output import check_outputs
@@ -20,7 +21,7 @@ def merge(
         list[Path],
         Argument(
             metavar="PARTS...",
-            help="Models from `fit --member I/N`, or tables from `influence --shard I/N`.",
+            help="Models from `fit --member I/N`, or tables from a screen's `--shard I/N`.",
         ),
     ],
     output: Annotated[
@@ -33,22 +34,31 @@ def merge(
             rich_help_panel=OUTPUT_PANEL,
         ),
     ] = None,
+    metrics: Annotated[
+        Path | None,
+        Option(
+            metavar="JSON", help="As for `fit`, of a merged model.", rich_help_panel=OUTPUT_PANEL
+        ),
+    ] = None,
     threads: Threads = None,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Join the members, or the influence shards, that separate jobs wrote.
+    """Join the members, or the shards of a screen, that separate jobs wrote.
 
     Example: phoenix merge member_*.safetensors -o model.safetensors
     """
-    with running(threads=threads, quiet=quiet, debug=debug, device="cpu"):
+    with running(threads=threads, quiet=quiet, debug=debug):
         from phoenix_cli.api.merge import merge
+        from phoenix_cli.api.summary import log_summary
         from phoenix_cli.io.model_file import save_model
         from phoenix_cli.io.table_writer import write_table
         from phoenix_cli.model import Model
 
         if is_safetensors(parts[0]):
-            check_outputs([], parts, models=[output])
+            check_outputs([metrics], parts, models=[output])
+        elif metrics:
+            raise InputError(f"--metrics describes a model, and {parts[0]} is not one.")
         else:
             check_outputs([output], parts)
         merged = merge(parts)
@@ -58,4 +68,6 @@ def merge(
             raise InputError("A merged model needs a file: add -o MODEL.safetensors.")
         else:
             save_model(merged, output)
+            write_metrics(merged, metrics)
             logger.info("Wrote %d members to %s.", len(merged.members), output)
+            log_summary(merged)
