@@ -11,6 +11,8 @@ WIRING_LEVEL = 0.01  # for each of the two ways in which the wiring can show
 PERTURBATION_LEVEL = 0.05
 LEAST_GAIN = 0.02  # a smaller share of the error is not worth a claim, however sure
 FEWEST_PERTURBATIONS = 3
+SHARE_DEVIATION = 0.5  # around 1, before any perturbation has been held out
+LEAST_REACH = 0.2  # a knock-out always shows in its probable targets
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,16 @@ class Gain:
 class Unseen:
     """A held-out perturbation's measured change, against what was predicted."""
 
-    model_r: float
-    others_r: float  # of the other perturbations' mean change
-    products: np.ndarray  # among the edges' part, the spillover's and the measured change
+    # Over genes: the edges' part, the spillover's, the measured change, and the others' mean change.
+    covariances: np.ndarray
+    complete: bool  # False for a knock-down, of which nobody knows beforehand how much it leaves
+
+    def correlation(self, weights: Sequence[float]) -> float:
+        """Of the measured change with this mix of the four."""
+        mix, products = np.array(weights), self.covariances.astype(np.float64)
+        return float(
+            mix @ products[2] / (max(mix @ products @ mix * products[2, 2], 0) ** 0.5 + 1e-30)
+        )
 
 
 @dataclass(frozen=True)
@@ -74,9 +83,16 @@ def judge(
     scores: Sequence[FoldScores], prior_p_value: float | None, spread: float, held_out: str
 ) -> Validation | None:
     intervals, values = sum(each.intervals for each in scores), sum(each.values for each in scores)
+    unseen = [each for fold in scores for each in fold.perturbations]
     pairs = np.array(
-        [(p.model_r, p.others_r) for each in scores for p in each.perturbations]
-    ).reshape(-1, 2)
+        [
+            (
+                each.correlation([*shares_of(unseen[:n] + unseen[n + 1 :]), 0, 0]),
+                each.correlation([0, 0, 0, 1]),
+            )
+            for n, each in enumerate(unseen)
+        ]
+    )
     if not values:
         return None
     gains = [_total([each.gains[number] for each in scores]) for number in range(len(BASELINES))]
@@ -102,6 +118,21 @@ def judge(
         perturbation_r=float(pairs[:, 0].mean()) if tested else None,
         others_mean_r=float(pairs[:, 1].mean()) if tested else None,
     )
+
+
+def shares_of(unseen: Sequence[Unseen]) -> tuple[float, float]:
+    """Return how much of what the edges and the spillover predicted came true."""
+    products = np.array([each.covariances for each in unseen if each.complete], np.float64)
+    if len(products) < FEWEST_PERTURBATIONS:
+        return 1.0, 1.0
+    products /= np.sqrt(products[:, 2:3, 2:3]) + 1e-30  # large changes have large errors
+    grams, matches = products[:, :2, :2], products[:, :2, 2]
+    inverse = np.linalg.pinv(grams.sum(0))
+    shares = inverse @ matches.sum(0)
+    variances = np.square((matches - grams @ shares) @ inverse).sum(0)
+    known = (grams.sum(0).diagonal() > 0) / (1 + variances / SHARE_DEVIATION**2)
+    reach, strength = np.clip(1 + known * (shares - 1), [LEAST_REACH, 0], [1, 2]).tolist()
+    return reach, strength
 
 
 def _total(gains: Sequence[Gain]) -> Gain:

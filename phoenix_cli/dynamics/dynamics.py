@@ -29,11 +29,24 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class Carryover:
+    """The perturbations of one mode in one treatment."""
+
+    example: Arm
+    time: float  # by which their effect has built up
+    covariation: float  # the factor on a regulator's loadings
+
+    @property
+    def mode(self) -> str:
+        return self.example.perturbations[0].mode
+
+
+@dataclass(frozen=True)
 class Spillover:
     """What measured perturbations say about those that were not measured, beyond the network."""
 
-    arms: tuple[Arm, ...]  # each has a feature for what any knock-out does in its treatment
-    loadings: np.ndarray  # regulators x programmes: how a knock-out moves each programme
+    kinds: tuple[Carryover, ...]  # each has a feature for what all of its kind do
+    loadings: np.ndarray  # regulators x programmes: how each goes with a fall in activity
     strength: float = 1.0  # the factor on both
     reach: float = 1.0  # the share of its predicted effect along the edges that came true
 
@@ -70,7 +83,8 @@ class Dynamics:
         times = [
             time if np.isfinite(time) else 1.0 for shift in self.shifts for time in shift.times
         ]
-        return np.unique([0.0, *times])
+        onsets = [kind.time for kind in self.spillover.kinds] if self.spillover else []
+        return np.unique([0.0, *times, *onsets])
 
     def shifted(
         self,
@@ -93,16 +107,20 @@ class Dynamics:
             if part in measured:
                 begin, shift = measured[part]
                 features[:, begin : begin + len(shift.times)] += shift.features(times)
-            elif self.spillover is not None:
-                own = self.course.own_effect
-                shared = [each.treatment(own) == arm.treatment(own) for each in self.spillover.arms]
-                sizes = np.append(shared, self.spillover.loadings[places[part[0].regulator]])
-                onset = self.spillover.strength * np.minimum(
-                    times / max(self.shift_breaks[-1], 1), 1
+            elif (spillover := self.spillover) is not None:
+                first, own = (
+                    width - len(spillover.kinds) - spillover.loadings.shape[1],
+                    self.course.own_effect,
                 )
-                features[:, width - len(sizes) :] += (
-                    np.outer(onset, sizes) * DIRECTION[part[0].mode]
-                )
+                for column, kind in enumerate(spillover.kinds, first):
+                    if (
+                        kind.example.treatment(own) == arm.treatment(own)
+                        and kind.mode == part[0].mode
+                    ):
+                        onset = spillover.strength * np.minimum(times / kind.time, 1)
+                        loadings = kind.covariation * spillover.loadings[places[part[0].regulator]]
+                        features[:, column] += onset
+                        features[:, width - len(loadings) :] += np.outer(onset, loadings)
         return features
 
     def reach(self, regulator: int) -> float:
@@ -122,6 +140,3 @@ class Dynamics:
             found.setdefault(treatment, {})[shift.arm.perturbations] = begin, shift
             begin += len(shift.times)
         return found
-
-
-DIRECTION = {"ko": 1.0, "kd": 0.5, "oe": -1.0}  # relative to a knock-out

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from phoenix_cli.data.wording import count, examples
+from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.errors import InputError
-from phoenix_cli.fitting.unseen import with_shares
 from phoenix_cli.margins import margins_from
 from phoenix_cli.model import Member, Model
-from phoenix_cli.verdict import judge
+from phoenix_cli.verdict import judge, shares_of
 
 LEFT_OUT = {"replicates": "the replicates", "cells": "shares of the cells", "times": "the times"}
 
@@ -24,11 +24,18 @@ def with_verdict(model: Model) -> Model:
         np.sum([getattr(each, name) for each in scores], axis=0)
         for name in ("gene_errors", "gene_counts")
     )
-    unseen = [each for fold in scores for each in fold.perturbations]
+    reach, strength = shares_of([each for fold in scores for each in fold.perturbations])
+
+    def scaled(dynamics: Dynamics) -> Dynamics:
+        spillover = dynamics.spillover and replace(
+            dynamics.spillover, reach=reach, strength=strength
+        )
+        return replace(dynamics, spillover=spillover)
+
     return replace(
         model,
-        dynamics=with_shares(model.dynamics, unseen),
-        members=[replace(m, dynamics=with_shares(m.dynamics, unseen)) for m in model.members],
+        dynamics=scaled(model.dynamics),
+        members=[replace(m, dynamics=scaled(m.dynamics)) for m in model.members],
         validation=judge(scores, model.prior_p_value, model.scaling.spread, held_out),
         margins=margins_from(errors, counts, model.folds) if counts.any() else model.margins,
     )

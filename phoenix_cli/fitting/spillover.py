@@ -1,5 +1,6 @@
 """Let measured perturbations teach the field what others do beyond its edges."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.design.arms import Grouping, number_rows
-from phoenix_cli.dynamics.dynamics import DIRECTION, Dynamics, Spillover
+from phoenix_cli.dynamics.dynamics import Carryover, Dynamics, Spillover
 from phoenix_cli.fitting.contrasts import changes, group_means
 from phoenix_cli.verdict import FEWEST_PERTURBATIONS
 
@@ -22,85 +23,78 @@ def with_spillover(
     grouping: Grouping,
     regulators: np.ndarray,
 ) -> Dynamics:
-    """Three things may carry over, each as far as it predicts one measured perturbation from the
-    others: their mean change, the loss of what sets the arm apart, and the programmes that vary
-    with the regulator's activity among samples of one treatment and time.
+    """Three things may carry over among the perturbations of one mode in one treatment, each as far
+    as it predicts one of them from the others: their mean change, the loss of what sets the
+    treatment apart, and the programmes that vary with the regulator among samples that are alike.
     """
     differences, compared = changes(states, grouping)
-    single = [
-        n for n in np.unique(grouping.arm[compared]) if len(grouping.arms[n].perturbations) == 1
-    ]
-    # Many knock-downs do nothing, so they teach only where there are too few knock-outs.
-    complete = [n for n in single if grouping.arms[n].perturbations[0].mode != "kd"]
-    single, field = complete if len(complete) >= FEWEST_PERTURBATIONS else single, dynamics.field
-    if len(single) < FEWEST_PERTURBATIONS or field.activity is None:
+    found = defaultdict(list)
+    for arm in np.unique(grouping.arm[compared]):
+        if len(made := grouping.arms[arm].perturbations) == 1:
+            found[grouping.treatments[grouping.arm == arm][0], made[0].mode].append(arm)
+    kinds = {kind: arms for kind, arms in found.items() if len(arms) >= FEWEST_PERTURBATIONS}
+    field = dynamics.field
+    if not kinds or field.activity is None:
         return dynamics
-    perturbed = [grouping.arms[arm].perturbations[0] for arm in single]
-    directions = states.new_tensor([DIRECTION[each.mode] for each in perturbed])
-    measured = torch.stack(
-        [differences[:, _last(grouping, grouping.arm == arm)].mean(1) for arm in single], 1
-    )
-    _, first, treatments = np.unique(grouping.treatments, return_index=True, return_inverse=True)
-    own_treatment = np.array([treatments[grouping.arm == arm][0] for arm in single])
+    covariation, shared, taught = _Covariation(states, activities, grouping), [], []
+    for (treatment, mode), arms in kinds.items():
+        perturbed = np.array([grouping.arms[arm].perturbations[0].regulator for arm in arms])
+        ends = [_last(grouping, grouping.arm == arm) for arm in arms]
+        measured = torch.stack([differences[:, end].mean(1) for end in ends], 1)
+        loss, direction = _loss(states, grouping, treatment), -1 if mode == "oe" else 1
+        # A perturbation's own samples must not help to predict it.
+        varying = [
+            covariation.loadings(np.searchsorted(regulators, [own]), ~_perturbed_in(grouping, own))
+            for own in perturbed
+        ]
+        features = [
+            (measured.sum(1, keepdim=True) - measured) / (len(arms) - 1),
+            loss[:, None].expand_as(measured),
+            direction * covariation.programmes @ torch.cat(varying).T,
+        ]
+        counted = states.new_tensor(np.arange(len(states))[:, None] != perturbed)
+        counted *= (measured.square().mean(0) + 1e-12) ** -0.25  # large changes have large errors
+        shares = _shares(torch.stack(features, 2) * counted[:, :, None], measured * counted)
+        shared.append(shares[0] * measured.mean(1) + shares[1] * loss)
+        last = float(np.median([grouping.times[end][0] for end in ends]))
+        taught.append(
+            Carryover(
+                grouping.arms[arms[0]], last if 0 < last < np.inf else 1.0, direction * shares[2]
+            )
+        )
 
-    def mean_change(among: np.ndarray) -> Tensor:
-        """Per knock-out, from the measured ones that each column marks."""
-        weights = states.new_tensor(among) * directions[:, None]
-        return measured @ weights / weights.square().sum(0).clamp(min=1e-6)
-
-    losses = _losses(states, grouping, treatments)
-    covariation = _Covariation(states, activities, grouping)
-    rows = np.searchsorted(regulators, [each.regulator for each in perturbed])
-    # A perturbation's own samples must not help to predict it.
-    varying = [
-        covariation.loadings(row[None], ~np.isin(grouping.arm, np.array(single)[rows == row]))
-        for row in rows
-    ]
-    features = [
-        mean_change((own_treatment[:, None] == own_treatment) & (rows[:, None] != rows)),
-        losses[:, own_treatment],
-        covariation.programmes @ torch.cat(varying).T,
-    ]
-    counted = states.new_tensor(np.arange(len(states))[:, None] != regulators[rows])
-    # A large change has a large error, too.
-    counted *= (measured.square().mean(0) + 1e-12) ** -0.25
-    shares = _shares(
-        torch.stack(features, 2) * (counted * directions)[:, :, None], measured * counted
-    )
-
-    shared = (
-        shares[0] * mean_change(own_treatment[:, None] == np.arange(len(first)))
-        + shares[1] * losses
-    )
-    added = torch.cat([shared, covariation.programmes], 1).cpu().numpy()
+    added = torch.cat([torch.stack(shared, 1), covariation.programmes], 1).cpu().numpy()
     unmoved = np.pad(field.activity.responses, ((0, 0), (0, added.shape[1])))
     field = replace(
         field,
         responses=np.hstack([field.responses, added]),
         activity=replace(field.activity, responses=unmoved),
     )
-    loadings = covariation.loadings(np.arange(len(regulators)), np.ones(len(treatments), bool))
-    arms = tuple(replace(grouping.arms[arm], perturbations=()) for arm in grouping.arm[first])
+    loadings = covariation.loadings(np.arange(len(regulators)), np.ones(len(compared), bool))
     return replace(
-        dynamics, field=field, spillover=Spillover(arms, shares[2] * loadings.cpu().numpy())
+        dynamics, field=field, spillover=Spillover(tuple(taught), loadings.cpu().numpy())
     )
+
+
+def _perturbed_in(grouping: Grouping, regulator: int) -> np.ndarray:
+    made = [any(each.regulator == regulator for each in arm.perturbations) for arm in grouping.arms]
+    return np.array(made)[grouping.arm]
 
 
 def _last(grouping: Grouping, among: np.ndarray) -> np.ndarray:
     return among & (grouping.times == grouping.times[among].max(initial=0))
 
 
-def _losses(states: Tensor, grouping: Grouping, treatments: np.ndarray) -> Tensor:
-    """Return how the unperturbed treatments' mean differs from each one, at their last times."""
-    ends = np.array(
-        [
-            _last(grouping, ~grouping.perturbed & (treatments == n))
-            for n in range(treatments.max() + 1)
-        ]
-    )
-    known = states.new_tensor(ends.any(1))
-    means = states @ states.new_tensor(ends.T / np.maximum(ends.sum(1), 1))
-    return (means.sum(1, keepdim=True) / known.sum().clamp(min=1) - means) * known
+def _loss(states: Tensor, grouping: Grouping, treatment: int) -> Tensor:
+    """Return how the unperturbed treatments' mean differs from this one, at their last times."""
+    plain = ~grouping.perturbed
+    ends = {
+        each: states[:, _last(grouping, plain & (grouping.treatments == each))].mean(1)
+        for each in np.unique(grouping.treatments[plain])
+    }
+    if treatment not in ends:
+        return torch.zeros_like(states[:, 0])
+    return torch.stack(list(ends.values())).mean(0) - ends[treatment]
 
 
 class _Covariation:

@@ -23,7 +23,7 @@ from phoenix_cli.data.values.scaling import Scaling
 from phoenix_cli.data.values.transform import Transform
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.course import Course, DoseCurve
-from phoenix_cli.dynamics.dynamics import Dynamics, Shift, Spillover, StartReading
+from phoenix_cli.dynamics.dynamics import Carryover, Dynamics, Shift, Spillover, StartReading
 from phoenix_cli.dynamics.profiles import Profiles, Readout, Replicated, Rewiring
 from phoenix_cli.margins import Margins
 from phoenix_cli.model import CurvePoint, Member, Model, Settings
@@ -136,7 +136,8 @@ RECORDS: dict[type, dict[str, Any]] = {
         "reading": StartReading | None,
     },
     Shift: {"arm": Arm, "times": tuple[float, ...]},
-    Spillover: {"arms": tuple[Arm, ...], "loadings": ndarray, "strength": float, "reach": float},
+    Carryover: {"example": Arm, "time": float, "covariation": float},
+    Spillover: {"kinds": tuple[Carryover, ...], "loadings": ndarray, "strength": float, "reach": float},
     StartReading: {"lasting": ndarray, "fading": ndarray, "usual": ndarray, "drift": float},
     Field: {
         "rate": ndarray,
@@ -207,7 +208,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "gene_errors": ndarray,
         "gene_counts": ndarray,
     },
-    Unseen: {"model_r": float, "others_r": float, "products": ndarray},
+    Unseen: {"covariances": ndarray, "complete": bool},
     Gain: {"size": float, "variance": float, "of": float},
     Margins: {
         "genes": ndarray,
@@ -225,15 +226,9 @@ RECORDS: dict[type, dict[str, Any]] = {
         "sign_sources": ndarray,
         "genes": Replicated | None,
         "regulators": Replicated | None,
-        "rewiring": Rewiring | None,
+        "rewiring": Rewiring | None, "serves": ndarray | None,
     },
-    Replicated: {
-        "means": ndarray,
-        "within": ndarray,
-        "between": ndarray,
-        "within_freedom": float,
-        "between_freedom": float,
-    },
+    Replicated: {"means": ndarray, "trend": ndarray, "variances": ndarray, "freedoms": ndarray, "batches": ndarray},
     Rewiring: {"pairs": ndarray, "arms": tuple[int, ...], "changes": ndarray, "variances": ndarray},
     Readout: {
         "gene_levels": ndarray,
