@@ -1,10 +1,10 @@
 """The vector field. A gene's expression is x = y + responses @ features(t), with
 
-    dy/dt = rate * (baseline + direct(activities) + hidden(y) - y).
+    dy/dt = rate * (baseline + direct(activities) + hidden(y) + landscape(y) - y).
 
 y is the part that regulation explains. The rest is a fitted response to time, inputs, conditions
-and measured perturbations. The paper's model has only `hidden`. States stack y on the activities'
-lagging parts, and have a column for each forecast.
+and measured perturbations. The paper's model has only `hidden`, and only a fit of single cells has
+a `landscape`. States stack y on the activities' lagging parts, and have a column for each forecast.
 """
 
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.activity import PROTEIN_RATE, Activity
 from phoenix_cli.core.terms.direct import Direct
 from phoenix_cli.core.terms.hidden import Hidden
+from phoenix_cli.core.terms.landscape import Landscape
 
 
 class Drive(NamedTuple):
@@ -25,6 +26,7 @@ class Drive(NamedTuple):
 
     expression: Array  # x - y of their own genes
     activity: Array
+    pushes: Array  # along the landscape's axes
 
 
 class Clamps(NamedTuple):
@@ -43,6 +45,7 @@ class Field:
     activity: Activity | None = None
     direct: Direct | None = None  # needs `activity`
     hidden: Hidden | None = None
+    landscape: Landscape | None = None  # needs `direct`
 
     @property
     def state_rates(self) -> Array:
@@ -67,6 +70,8 @@ class Field:
         genes, goals = len(self.rate), self.baseline[:, None]
         if self.hidden is not None:
             goals = self.hidden.value(states[:genes]) + goals
+        if self.landscape is not None and drive is not None:
+            goals = self.landscape.value(states[:genes], drive.pushes).add_(goals)
         if self.direct is not None and drive is not None:
             activities, lagging = self.activities(states, drive, clamps)
             goals = torch.cat([self.direct.value(activities).add_(goals), lagging])

@@ -80,6 +80,8 @@ class Forecaster:
 
     def read(self, values: Tensor, arms: Sequence[Arm]) -> Start:
         """Place samples on their arms' fitted courses, and keep what is no noise of their deviations."""
+        if self.field.landscape is not None:
+            return self._read_cells(values, arms)
         if self.reading is None:
             return self._at_rest(values, arms)
         anchors, states, clocks = self._anchors(values, arms)
@@ -181,6 +183,18 @@ class Forecaster:
                         whole[slots, :, columns] = part.T[columns]
         return path
 
+    def _read_cells(self, values: Tensor, arms: Sequence[Arm]) -> Start:
+        landscape = self.field.landscape
+        assert landscape is not None
+        states, deviations, ages = landscape.read(values)
+        start = Start(arms, ages.double().cpu().numpy().round(1), states, values)
+        _, features, _ = self._plan(start, np.zeros((len(arms), 1)), [Intervention()] * len(arms))
+        offsets = landscape.metacells.lasting[:, None] * (
+            deviations - self.field.responses @ features[0]
+        )
+        proteins = states.new_zeros(len(self.places), len(arms))  # no activity of cells lags
+        return replace(start, states=torch.cat([states, proteins]), offsets=offsets)
+
     def _anchors(self, values: Tensor, arms: Sequence[Arm]) -> tuple[Tensor, Tensor, np.ndarray]:
         """Return the expression, state and time of the nearest point on each arm's fitted course."""
         assert self.reading is not None
@@ -265,11 +279,15 @@ class Forecaster:
     def _drive(self, features: Tensor, offsets: Tensor | None, clamps: Clamps) -> Drive | None:
         if (activity := self.field.activity) is None:
             return None
-        offsets = None if offsets is None else offsets[activity.genes]
+        landscape = self.field.landscape
+        pushes = features[:0] if landscape is None else landscape.pushes(features, offsets)
+        # A single cell's offsets are mostly measurement, and do not act through its regulators.
+        offsets = None if offsets is None or landscape is not None else offsets[activity.genes]
         expression = self._outside(self.field.responses[activity.genes], features, offsets)
         regulators, entries = (activity.genes[:, None] == clamps.held[0]).nonzero().T
         expression[regulators, clamps.held[1][entries]] = 0
-        return Drive(expression, torch.addmm(activity.level[:, None], activity.responses, features))
+        driven = torch.addmm(activity.level[:, None], activity.responses, features)
+        return Drive(expression, driven, pushes)
 
     @staticmethod
     def _outside(responses: Tensor, features: Tensor, offsets: Tensor | None) -> Tensor:

@@ -15,6 +15,7 @@ from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.activity import Activity
 from phoenix_cli.core.terms.direct import Direct
 from phoenix_cli.core.terms.hidden import Hidden
+from phoenix_cli.core.terms.landscape import Landscape, Metacells
 from phoenix_cli.data.dataset import Preparation, Series
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.data.genes.prior import Prior
@@ -146,6 +147,25 @@ RECORDS: dict[type, dict[str, Any]] = {
         "activity": Activity | None,
         "direct": Direct | None,
         "hidden": Hidden | None,
+        "landscape": Landscape | None,
+    },
+    Landscape: {
+        "projection": ndarray,
+        "region_weight": ndarray,
+        "region_level": ndarray,
+        "output_weight": ndarray,
+        "responses": ndarray,
+        "bias_weight": ndarray,
+        "growth": ndarray,
+        "metacells": Metacells,
+    },
+    Metacells: {
+        "centres": ndarray,
+        "log_sizes": ndarray,
+        "means": ndarray,
+        "states": ndarray,
+        "ages": ndarray,
+        "lasting": ndarray,
     },
     Activity: {
         "genes": ndarray,

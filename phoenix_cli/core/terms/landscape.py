@@ -1,0 +1,59 @@
+"""What moves single cells beyond the direct edges: a goal for each region of expression.
+
+The genes are projected on a few axes, and a softmax over the regions mixes their goals, so the
+term is bounded everywhere. A cell is also pushed along those axes, by its arm and by its own
+lasting offsets. Those stand in for noise: they make cells that start alike reach different fates.
+"""
+
+from dataclasses import dataclass
+
+from phoenix_cli.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Metacells:
+    """Means of many similar cells, by which a single cell is read."""
+
+    centres: Array  # metacells x axes: of measured cells, whose noise has a variance of about 1
+    log_sizes: Array
+    means: Array  # genes x metacells: of the measured x
+    states: Array  # the x of their mean expression. For counts it lies above the mean x
+    ages: Array  # the mean time of their cells
+    lasting: Array  # per gene, the share of a cell's own deviation that a forecast keeps
+
+    def memberships(self, places: Array) -> Array:
+        """Return metacells x cells, for measured cells on the axes."""
+        levels = self.log_sizes - self.centres.square().sum(1) / 2
+        return (self.centres @ places + levels[:, None]).softmax(0)
+
+
+@dataclass(frozen=True)
+class Landscape:
+    projection: Array  # axes x genes
+    region_weight: Array  # regions x axes
+    region_level: Array
+    output_weight: Array  # genes x (regions + axes)
+    responses: Array  # axes x features
+    bias_weight: Array  # axes x axes: the push of a cell's own offsets
+    growth: Array  # per region, the rate at which cells multiply, up to a constant
+    metacells: Metacells
+
+    def regions(self, places: Array) -> Array:
+        return self.region_level[:, None].addmm(self.region_weight, places).softmax(0)
+
+    def pushes(self, features: Array, offsets: Array | None) -> Array:
+        pushes = self.responses @ features
+        if offsets is None:
+            return pushes
+        return pushes.addmm_(self.bias_weight, self.projection @ offsets)
+
+    def value(self, states: Array, pushes: Array) -> Array:
+        import torch
+
+        return self.output_weight @ torch.cat([self.regions(self.projection @ states), pushes])
+
+    def read(self, values: Array) -> tuple[Array, Array, Array]:
+        """Return measured cells' x without their noise, their deviations, and their likely times."""
+        metacells = self.metacells
+        shares = metacells.memberships(self.projection @ values)
+        return metacells.states @ shares, values - metacells.means @ shares, metacells.ages @ shares
