@@ -125,7 +125,6 @@ def shares_of(unseen: Sequence[Unseen]) -> tuple[float, float]:
     products = np.array([each.covariances for each in unseen if each.complete], np.float64)
     if len(products) < FEWEST_PERTURBATIONS:
         return 1.0, 1.0
-    products /= np.sqrt(products[:, 2:3, 2:3]) + 1e-30  # large changes have large errors
     grams, matches = products[:, :2, :2], products[:, :2, 2]
     inverse = np.linalg.pinv(grams.sum(0))
     shares = inverse @ matches.sum(0)

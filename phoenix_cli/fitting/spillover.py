@@ -53,7 +53,6 @@ def with_spillover(
             direction * covariation.programmes @ torch.cat(varying).T,
         ]
         counted = states.new_tensor(np.arange(len(states))[:, None] != perturbed)
-        counted *= (measured.square().mean(0) + 1e-12) ** -0.25  # large changes have large errors
         shares = _shares(torch.stack(features, 2) * counted[:, :, None], measured * counted)
         shared.append(shares[0] * measured.mean(1) + shares[1] * loss)
         last = float(np.median([grouping.times[end][0] for end in ends]))
