@@ -21,6 +21,27 @@ class Margins:
     members_for_change: float
     relative: float
 
+    def of_forecasts(self, estimates: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """Return half-widths. `estimates` are the whole fit's and the members', x genes x columns."""
+        spread = self.members * member_variance(estimates)
+        return np.sqrt(self.genes[:, None] + spread + self.relative * changes**2)
+
+    def of_changes(self, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what to add to the whole fit's changes for the intervals' two ends."""
+        spread = self.members_for_change * member_variance(estimates)
+        width = np.sqrt(self.genes_for_change[:, None] + spread + self.relative * estimates[0] ** 2)
+        return -width, width
+
+    def of_summaries(self, estimates: np.ndarray) -> np.ndarray:
+        """Return half-widths for sums over many genes' changes, in which their own errors cancel."""
+        spread = self.members_for_change * member_variance(estimates)
+        return np.sqrt(spread + self.relative * estimates[0] ** 2)
+
+
+def member_variance(estimates: np.ndarray) -> np.ndarray:
+    """The first estimate is the whole fit's, and the others are the members'."""
+    return estimates[1:].var(axis=0) if len(estimates) > 1 else np.zeros_like(estimates[0])
+
 
 def margins_from(errors: np.ndarray, counts: np.ndarray, members: int) -> Margins:
     """`errors` are each gene's sum of squares over `counts` values."""

@@ -1,4 +1,4 @@
-"""Pearson's correlation, for data with gaps."""
+"""Pearson's correlation and the mean squared error, for data with gaps."""
 
 import numpy as np
 
@@ -13,3 +13,10 @@ def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     )
     scale = np.sqrt((first**2).sum(-1) * (second**2).sum(-1))
     return (first * second).sum(-1) / np.where(scale > 0, scale, np.nan)
+
+
+def mean_squared_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Along the last axis, where both are known; NaN where they never are."""
+    squares = np.square(first - second)
+    known = (~np.isnan(squares)).sum(-1)
+    return np.nansum(squares, axis=-1, dtype=np.float64) / np.where(known, known, np.nan)

@@ -1,43 +1,88 @@
-"""Score a model's forecasts of a time course, beside forecasts that need no model."""
+"""Score a model's forecasts of an experiment, beside forecasts that need no regulation."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
 
-from phoenix_cli.analysis.correlation import correlation
-from phoenix_cli.analysis.forecast import follow
-from phoenix_cli.core.timecourse import TimeCourse
+from phoenix_cli.analysis.correlation import correlation, mean_squared_error
+from phoenix_cli.design.arms import Arm, Grouping, number_rows
+from phoenix_cli.dynamics.forecaster import Forecaster
+from phoenix_cli.dynamics.series import forecast_samples
+from phoenix_cli.errors import InputError
 from phoenix_cli.model import Model
 
 
 @dataclass(frozen=True)
 class ForecastAccuracy:
-    overall: pd.DataFrame  # measure, model, no_change, gene_mean
+    overall: pd.DataFrame  # measure, model, no_change, gene_mean, time_mean
     per_gene: pd.DataFrame  # gene, then the same columns
 
 
-def score_forecasts(model: Model, course: TimeCourse, device: torch.device) -> ForecastAccuracy:
+@dataclass(frozen=True)
+class Followed:
+    """Samples, with unpaired replicates averaged, and which of them comes before each."""
+
+    values: np.ndarray  # genes x samples, transformed
+    arms: Sequence[Arm]  # in the model's terms
+    times: np.ndarray  # since the training experiment began, in model time
+    previous: np.ndarray  # -1 for none
+    from_fitted_start: np.ndarray  # an end point, which has no earlier sample to start from
+
+
+def followed(values: np.ndarray, grouping: Grouping, delay: float) -> Followed:
+    """`delay` is the model time at which these samples begin."""
+    alone = ~grouping.followed
+    units = number_rows(alone, np.where(alone, grouping.groups, np.arange(len(alone))))
+    firsts = np.unique(units, return_index=True)[1]
+    times, arm, shared = grouping.times[firsts], grouping.arm[firsts], grouping.shared[firsts]
+    previous = np.append(units, -1)[grouping.previous[firsts]]
+    plain = ~grouping.perturbed[firsts]
+    conditions = np.array([each.condition for each in grouping.arms])[arm]
+    for unit in np.flatnonzero(previous < 0):
+        earlier = alone[firsts] & (times < times[unit])
+        start = plain & (times == 0) & (shared | (conditions == conditions[unit]))
+        for found in (earlier & (arm == arm[unit]), earlier & start):
+            if found.any() and previous[unit] < 0:
+                previous[unit] = np.flatnonzero(found)[times[found].argmax()]
+    means = pd.DataFrame(values.T).groupby(units).mean().to_numpy().T
+    ends = (previous < 0) & alone[firsts] & (times > 0)
+    return Followed(means, [grouping.arms[n] for n in arm], times + delay, previous, ends)
+
+
+def score_forecasts(model: Model, course: Followed, device: torch.device) -> ForecastAccuracy:
     """Forecast each sample from the one before it (step) and from its series' first (whole)."""
-    values, times, series = _followed(course)
-    later = np.flatnonzero(np.diff(series) == 0) + 1
-    origins = {"step": later - 1, "whole": series.searchsorted(series[later])}
-    observed = values[:, later]
-    means = model.scaling.means[:, None]
-    starts = np.where(np.isnan(values), means, values)
+    scaling, fit = model.scaling, Forecaster(model.dynamics, model.arms, model.regulators, device)
+    has_start = model.dynamics.starts is not None
+    later = np.flatnonzero((course.previous >= 0) | (course.from_fitted_start & has_start))
+    if not len(later):
+        raise InputError("No sample has an earlier one of its series, so none can be forecast.")
+    roots = course.previous[later]
+    while (further := (roots >= 0) & (course.previous[roots] >= 0)).any():
+        roots = np.where(further, course.previous[roots], roots)
+    observed, arms = course.values[:, later], [course.arms[sample] for sample in later.tolist()]
+    means = scaling.means[:, None]
+    starts = np.where(np.isnan(course.values), means, course.values)
+    states = torch.tensor(scaling.to_state(starts), dtype=torch.float32, device=device)
+    fitted = scaling.from_state(fit.fitted(arms).given.cpu().numpy()) if has_start else means
+    usual = _time_means(model, arms, course.times[later])
 
     overall: dict[str, dict[str, float]] = defaultdict(dict)
     per_gene: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
-    for horizon, origin in origins.items():
+    for horizon, origins in {"step": course.previous[later], "whole": roots}.items():
+        waits = course.times[later] - np.where(origins < 0, 0, course.times[origins])
+        solved = forecast_samples(fit, states, arms, origins, waits)
         forecasts = {
-            "model": _forecast(model, starts, origin, times[later] - times[origin], device),
-            "no_change": starts[:, origin],
+            "model": scaling.from_state(solved.cpu().numpy()),
+            "no_change": np.where(origins < 0, fitted, starts[:, origins]),
             "gene_mean": np.broadcast_to(means, observed.shape),
+            "time_mean": usual,
         }
         for method, forecast in forecasts.items():
-            for name, measure in {"mse": _mean_squared_error, "r2": _squared_correlation}.items():
+            for name, measure in {"mse": mean_squared_error, "r2": _squared_correlation}.items():
                 pooled = measure(forecast.ravel(), observed.ravel())
                 overall[f"{horizon}_{name}"][method] = float(pooled)
                 per_gene[f"{horizon}_{name}"][method] = measure(forecast, observed)
@@ -51,34 +96,26 @@ def score_forecasts(model: Model, course: TimeCourse, device: torch.device) -> F
     )
 
 
-def _followed(course: TimeCourse) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return values, times and series. Replicates that do not follow each other are averaged."""
-    if course.replication == "trajectories":
-        return course.values, course.times, course.series
-    means = pd.DataFrame(course.values.T).groupby(course.times).mean()
-    return means.to_numpy().T, means.index.to_numpy(), np.zeros(len(means), dtype=np.int64)
+def _time_means(model: Model, arms: Sequence[Arm], times: np.ndarray) -> np.ndarray:
+    """Return the training replicates' mean, straight between their times.
 
-
-def _forecast(
-    model: Model, starts: np.ndarray, origins: np.ndarray, waits: np.ndarray, device: torch.device
-) -> np.ndarray:
-    """Follow column `origins[k]` for `waits[k]`. Starts with the same waits are solved together."""
-    batches: dict[tuple[float, ...], list[np.ndarray]] = defaultdict(list)
-    for columns in np.split(np.arange(len(origins)), np.flatnonzero(np.diff(origins)) + 1):
-        batches[tuple(waits[columns])].append(columns)
-    field = model.field.to(device)
-    forecasts = np.empty((len(starts), len(origins)), dtype=np.float32)
-    for times, batch in batches.items():
-        columns = np.array(batch)  # starts x times
-        solved = follow(field, model.scaling, starts[:, origins[columns[:, 0]]], times)
-        forecasts[:, columns.ravel()] = solved
-    return forecasts
-
-
-def _mean_squared_error(forecast: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    known = (~np.isnan(observed)).sum(-1)
-    squares = np.nansum((forecast - observed) ** 2, axis=-1, dtype=np.float64)
-    return squares / np.where(known, known, np.nan)
+    It is all NaN unless every sample has one, since it would otherwise be scored on fewer samples.
+    """
+    profiles, result = model.profiles, np.full((len(model.genes), len(arms)), np.nan, np.float32)
+    if profiles is None or profiles.genes is None or not set(arms) <= set(model.arms):
+        return result
+    means = profiles.genes.means
+    for arm in set(arms):
+        groups = profiles.groups_of(model.arms.index(arm))
+        groups = groups[~np.isnan(means[:, groups]).all(axis=0)]
+        if not len(groups):
+            return np.full_like(result, np.nan)
+        columns = np.array([each == arm for each in arms])
+        grid, wanted = (np.nan_to_num(t, posinf=1e12) for t in (profiles.times[groups], times))
+        places = np.interp(wanted[columns], grid, np.arange(len(groups)))
+        below, above = (means[:, groups[end(places).astype(int)]] for end in (np.floor, np.ceil))
+        result[:, columns] = below + (places % 1) * (above - below)
+    return result
 
 
 def _squared_correlation(forecast: np.ndarray, observed: np.ndarray) -> np.ndarray:

@@ -78,6 +78,11 @@ def choose_arm(model: Model, condition: str | None = None, inputs: Inputs | None
     return candidates[0]
 
 
+def plain_arms(model: Model) -> list[Arm]:
+    """Return the arms without a perturbation or, if there is none, all."""
+    return [model.arms[number] for number in _unperturbed(model, range(len(model.arms)))]
+
+
 def perturbation_label(model: Model, perturbations: Sequence[Perturbation]) -> str:
     names = model.names
     return "+".join(f"{names[each.regulator]}:{each.mode}" for each in perturbations)

@@ -10,14 +10,14 @@ import numpy as np
 from phoenix_cli.api.inputs import clues_from, index_of, read_sheet, tell
 from phoenix_cli.data import aligning
 from phoenix_cli.data.aligning import AnnotatedCells, Course, Fitted, States
-from phoenix_cli.data.experiment import Experiment, Mode, Perturbation
+from phoenix_cli.data.experiment import Condition, Experiment, Mode, Perturbation
 from phoenix_cli.data.experiment.perturbations import parse_perturbation
 from phoenix_cli.data.experiment.selecting import has_part, select
 from phoenix_cli.data.experiment.sheet import Sheet
 from phoenix_cli.data.experiment.spacing import typical_interval
 from phoenix_cli.data.experiment.times import SECONDS, named_unit, parse_times
 from phoenix_cli.data.genes import lookup
-from phoenix_cli.data.genes.names import NameIndex
+from phoenix_cli.data.genes.names import NameIndex, add_aliases
 from phoenix_cli.data.measurements import measure, notes_on_genes
 from phoenix_cli.data.options import GeneList, MatrixOptions, SheetOptions, Source
 from phoenix_cli.data.values.depth import DepthReference
@@ -26,7 +26,9 @@ from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.anndata_reader import is_anndata
 from phoenix_cli.io.expression_reader import ROLE, open_expression
-from phoenix_cli.io.gene_reader import read_gene_list, read_gene_map
+from phoenix_cli.io.gene_reader import holds_p_values, read_gene_list, read_gene_map, read_scores
+from phoenix_cli.io.orientation import Clues
+from phoenix_cli.io.source import label_of
 
 logger = logging.getLogger(__name__)
 DEFAULTS = SheetOptions()
@@ -57,18 +59,43 @@ def load_cells(source: Source, model: Fitted, options: MatrixOptions = DEFAULTS)
         return AnnotatedCells(tuple(distinct_names(read.samples)), cells, obs, read.obsm())
 
 
-def load_states(source: Source, model: Fitted, options: MatrixOptions = DEFAULTS) -> States:
-    """Read samples to start from. A missing value becomes the gene's mean in training."""
+def load_starts(source: Source, model: Fitted, options: MatrixOptions = DEFAULTS) -> AnnotatedCells:
+    """Read samples to start from, and leave them sparse for `states_of`."""
     read = load_cells(source, model, options)
-    values = read.cells.values(slice(None))
-    missing = np.isnan(values)
-    if missing.all(axis=0).any():
-        blank = examples(np.array(read.samples)[missing.all(axis=0)])
-        raise InputError(f"The starts have no values for {blank}. Remove such samples.")
-    if missing.any():
-        logger.warning("Missing values replaced by the gene's mean in training: %d", missing.sum())
-    values = np.where(missing, model.scaling.means[:, None], values)
-    return States(read.samples, values, read.cells.size_factors)
+    matrix = read.cells.matrix
+    rows = np.searchsorted(matrix.indptr, np.flatnonzero(np.isnan(matrix.data)), side="right") - 1
+    if (blank := np.bincount(rows, minlength=len(read.samples)) == len(model.genes)).any():
+        names = examples(np.array(read.samples)[blank])
+        raise InputError(f"The starts have no values for {names}. Remove such samples.")
+    if len(rows):
+        logger.warning("Missing values replaced by the gene's mean in training: %d", len(rows))
+    return read
+
+
+def states_of(read: AnnotatedCells, rows: np.ndarray, model: Fitted) -> States:
+    """A missing value becomes the gene's mean in training."""
+    values = read.cells.values(rows)
+    values = np.where(np.isnan(values), model.scaling.means[:, None], values)
+    return States(tuple(read.samples[row] for row in rows), values, read.cells.size_factors[rows])
+
+
+def load_states(
+    source: Source,
+    model: Fitted,
+    options: MatrixOptions = DEFAULTS,
+    most: int | None = None,
+    seed: int = 0,
+) -> States:
+    """Read all starts or, to average over, `most` of them in a draw that ignores their order."""
+    read = load_starts(source, model, options)
+    rows = np.arange(len(read.samples))
+    if most is not None:
+        if len(rows) > most:
+            logger.info("Using %s of the %s starts, drawn at random.", most, f"{len(rows):,}")
+        rows = np.argsort(read.samples)[
+            np.sort(np.random.default_rng(seed).permutation(rows)[:most])
+        ]
+    return states_of(read, rows, model)
 
 
 def load_course(
@@ -93,6 +120,11 @@ def load_course(
         whole, wanted = measured.experiment, options.condition
         if wanted is None and has_part(whole, preparation.condition):
             wanted = preparation.condition
+        if wanted is not None and not whole.conditions[0].name and not whole.lineage_names:
+            # A sheet with no conditions holds the one that the user names.
+            fitted = {name.casefold(): name for name in preparation.conditions}
+            if name := fitted.get(wanted.strip().casefold()):
+                whole = replace(whole, conditions=(Condition(name, {}),))
         experiment, rows, _ = select(measured.design.label, whole, wanted)
         factors = aligning.size_factors(read, file.index, measured.samples, file.reference)
         factors, values, cells = measured.per_sample(factors)[rows], None, None
@@ -108,6 +140,31 @@ def load_course(
     return Course(
         experiment, values, cells, factors, tuple(measured.regulators[len(model.genes) :])
     )
+
+
+def load_gene_changes(
+    source: Source, model: Fitted, options: MatrixOptions = DEFAULTS
+) -> tuple[str, np.ndarray]:
+    """Read a table of genes and their changes: its name, and a value or NaN per model gene."""
+    label = label_of(source, "table of changes")
+    scores = read_scores(source, None, _regulators(model, ()))
+    if holds_p_values(scores.values, scores.column):
+        raise InputError(f"{label} holds p-values. Give each gene's change, with its sign.")
+    tell([*scores.notes, f"The changes are read from the column {scores.column}"])
+    aliases = add_aliases(scores.genes, scores.aliases, _gene_pairs(options))
+    return label, _on_model_genes(label, NameIndex(scores.genes, aliases), scores.values, model)
+
+
+def load_change_matrix(
+    source: Source, model: Fitted, options: MatrixOptions = DEFAULTS
+) -> tuple[list[str], np.ndarray]:
+    """Read genes x perturbations: the columns' names, and the model's genes, NaN where absent."""
+    # Both axes hold genes' names, so nothing could tell which is which.
+    options = replace(options, genes_in=options.genes_in or "rows")
+    with open_expression(source, options, Clues([], model.genes)) as read:
+        values = read.merged(read.values(np.arange(len(read.samples))), add=False)
+        index = index_of(read, _gene_pairs(options))
+        return list(read.samples), _on_model_genes(read.label, index, values, model)
 
 
 def find_genes(genes: GeneList, model: Fitted, unmeasured: Sequence[str] = ()) -> np.ndarray:
@@ -139,6 +196,25 @@ def model_times(times: str | Iterable[float | str], model: Fitted) -> list[float
     return found
 
 
+def _gene_pairs(options: MatrixOptions) -> list[tuple[str, str]]:
+    return [] if options.gene_map is None else read_gene_map(options.gene_map)[0]
+
+
+def _on_model_genes(label: str, index: NameIndex, values: np.ndarray, model: Fitted) -> np.ndarray:
+    """`values` have a row for each gene of `index`, which need not have all of the model's."""
+    known = [
+        (gene, other) for gene, others in model.preparation.aliases.items() for other in others
+    ]
+    index = NameIndex(index.genes, add_aliases(index.genes, index.aliases, known))
+    rows = index.match(model.genes, any_case=True).positions
+    lookup.check_overlap(label, index.genes, int((rows >= 0).sum()), model.genes)
+    if unused := len(index.genes) - len(set(rows[rows >= 0])):
+        logger.info("Genes that the model does not have, left out: %s", f"{unused:,}")
+    found = values[rows].astype(np.float32)
+    found[rows < 0] = np.nan
+    return found
+
+
 def _regulators(model: Fitted, unmeasured: Sequence[str]) -> NameIndex:
     return NameIndex([*model.genes, *unmeasured], model.preparation.aliases)
 
@@ -150,7 +226,7 @@ def _opened(
     """An h5ad file is read from the layer that the model was fitted on."""
     if options.layer is None and is_anndata(source, ROLE):
         options = replace(options, layer=model.preparation.layer)
-    pairs = [] if options.gene_map is None else read_gene_map(options.gene_map)[0]
+    pairs = _gene_pairs(options)
     clues = clues_from(
         sheet, model.genes, replace(options, inputs=options.inputs or model.preparation.inputs)
     )

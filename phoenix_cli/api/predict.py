@@ -1,8 +1,8 @@
-"""`predict`: forecast expression from given starts."""
+"""`predict`: forecast expression in an arm, from its fitted start or from given ones."""
 
 import logging
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from phoenix_cli.analysis.forecast import Scenario, forecast_blocks
-from phoenix_cli.api.gene_names import with_gene_names
-from phoenix_cli.api.metrics import warn_if_unproven
-from phoenix_cli.api.model_inputs import find_genes, load_states, model_times
-from phoenix_cli.core.device import choose_device
+from phoenix_cli.analysis.fits import Origins, forecasters
+from phoenix_cli.analysis.forecast import Columns, forecast_columns
+from phoenix_cli.analysis.manipulations import Manipulation
+from phoenix_cli.api import scenario
+from phoenix_cli.api.arms import Inputs, arm_label, choose_arm
+from phoenix_cli.api.metrics import caveat
+from phoenix_cli.api.model_inputs import find_genes, load_starts, states_of
+from phoenix_cli.core.device import block_length, choose_device
+from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.data.options import GeneList, MatrixOptions, Source
+from phoenix_cli.data.values.scaling import CENTRE
 from phoenix_cli.data.values.transform import LOGGED
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import load_model
@@ -24,93 +29,149 @@ from phoenix_cli.progress import Progress, no_progress
 
 logger = logging.getLogger(__name__)
 
+FITTED_START = "start"
+MOST_CHECKED = 500  # starts that are compared with the training range
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`blocks` solves a few starts at a time, and can be read once."""
+
+    model: Model
+    about: str  # the arm
+    caveat: str | None
+    samples: tuple[str, ...]
+    obs: pd.DataFrame  # what else the starts' file says of each
+    times: np.ndarray
+    blocks: Iterator[tuple[np.ndarray, Columns]]
+
+    def tables(self) -> Iterator[pa.Table]:
+        samples, times = pa.array(self.samples, pa.string()), scenario.time_column(self.times)
+        genes = scenario.gene_columns(self.model)
+        for block, columns in self.blocks:
+            shape = len(block), len(self.times), len(self.model.genes)
+            sample, time, gene = np.indices(shape).reshape(3, -1)
+            names = {name: column.take(gene) for name, column in genes.items()}
+            leading = {"sample": samples.take(block[sample]), "time": times.take(time)}
+            values = {name: each.T.astype(np.float32).ravel() for name, each in columns.items()}
+            yield pa.table({**leading, "gene": names["gene"], **values} | names)
+
 
 def predict(
     model: Model | Path | str,
-    initial: Source,
-    times: str | Iterable[float | str],
+    initial: Source | None = None,
+    times: scenario.Times | None = None,
     *,
+    condition: str | None = None,
+    inputs: Inputs | None = None,
     knockout: GeneList = (),
     hold: Mapping[str, float] | None = None,
     device: str = "auto",
     **options: Any,
 ) -> pd.DataFrame:
-    """Forecast each sample of `initial` at `times` after it, on the training input's scale.
+    """Forecast an arm at `times` after each sample of `initial`, or after its fitted start.
 
-    Genes in `knockout` are held at no expression, and those in `hold` at their values.
-    `options` are fields of `MatrixOptions`.
+    Values are on the training input's scale. `knockout` removes regulators or genes, all at once,
+    and `hold` keeps genes at values. `options` are fields of `MatrixOptions`.
     """
-    held = list((hold or {}).items())
-    reading = MatrixOptions(**options)
-    tables = forecast_tables(model, initial, times, knockout, held, reading, device)
-    return pa.concat_tables(tables).to_pandas()
+    inputs = options.pop("input", inputs)
+    forecast = plan_forecast(
+        load_model(model),
+        initial,
+        times,
+        condition=condition,
+        inputs=inputs,
+        knockout=knockout,
+        hold=list((hold or {}).items()),
+        options=MatrixOptions(**options),
+        device=device,
+    )
+    return pa.concat_tables(forecast.tables()).to_pandas()
 
 
-def forecast_tables(
-    model: Model | Path | str,
-    initial: Source,
-    times: str | Iterable[float | str],
+def plan_forecast(
+    model: Model,
+    initial: Source | None,
+    times: scenario.Times | None,
+    *,
+    condition: str | None,
+    inputs: Inputs | None,
     knockout: GeneList,
     hold: Sequence[tuple[str, float]],
     options: MatrixOptions,
     device: str,
     progress: Progress = no_progress,
-) -> Iterator[pa.Table]:
-    """Yield the rows of `predict` for a few starts at a time."""
-    model = load_model(model)
-    grid = sorted(set(model_times(times, model)))
-    if not all(0 <= time < math.inf for time in grid):
-        raise InputError("Times count from each start: give finite ones, none of them negative.")
-    states = load_states(initial, model, options)
-    held_genes, held_values = _held(model, knockout, hold, states.size_factors)
-    scenario = Scenario(states.values, states.size_factors, held_genes, held_values)
-    warn_if_unproven(model, "do not rely on its forecasts or knock-outs")
-    samples = pa.array(states.samples, pa.string())
-    for block, columns in forecast_blocks(model, scenario, grid, choose_device(device)):
-        progress("Forecasting", min(block.stop, len(samples)), len(samples))
-        yield _long_table(model, samples[block], grid, columns)
+) -> Forecast:
+    """Check and read everything, and leave the solving to the result's reader."""
+    if times is None:
+        raise InputError("Give the times to forecast, such as 30min,2h or steady.")
+    arm, grid = choose_arm(model, condition, inputs), scenario.read_times(model, times)
+    removed = _knocked_out(model, knockout)
+    read = None if initial is None else load_starts(initial, model, options)
+    samples = (FITTED_START,) if read is None else read.samples
+    size_factors = np.ones(1) if read is None else read.cells.size_factors
+
+    def origins(rows: np.ndarray) -> Origins:
+        if read is None:
+            return fitted
+        return scenario.given_starts(model, arm, states_of(read, rows, model))
+
+    if read is None:
+        fitted = scenario.fitted_start(model, arm)
+    genes, levels = _held(model, hold, size_factors, removed)
+    each_start = [Manipulation(removed, tuple(zip(genes, row, strict=True))) for row in levels]
+    manipulated = bool(removed or genes)
+
+    sentences = [caveat(model, "forecasts"), caveat(model, "perturbations") if manipulated else None]
+    if warning := " ".join(filter(None, sentences)):
+        logger.warning("%s", warning)
+    scenario.note_manipulations(model, each_start[:1])
+    fits = forecasters(model, choose_device(device))
+    every = np.arange(len(samples))
+    checked = origins(every[:: -(-len(every) // MOST_CHECKED)])
+    scenario.note_extrapolation(model, fits[0], checked, grid, each_start[0].held)
+
+    def blocks() -> Iterator[tuple[np.ndarray, Columns]]:
+        length = block_length(len(model.genes) * len(grid), fits[0].device)
+        for rows in np.split(every, every[length::length]):
+            done = [each_start[row] for row in rows if manipulated]
+            yield rows, forecast_columns(model, fits, origins(rows), size_factors[rows], done, grid)
+            progress("Forecasting", int(rows[-1]) + 1, len(samples))
+
+    about = arm_label(model, arm) if len(model.arms) > 1 else ""
+    obs = pd.DataFrame(index=range(1)) if read is None else read.obs
+    return Forecast(model, about, warning or None, samples, obs, grid, blocks())
+
+
+def _knocked_out(model: Model, knockout: GeneList) -> tuple[Perturbation, ...]:
+    named = scenario.read_perturbations(model, knockout) if knockout else []
+    removed = tuple(sorted({each for some in named for each in some}))
+    if len({each.regulator for each in removed}) < len(removed):
+        raise InputError("--knockout gives one gene two modes. Keep one.")
+    return removed
 
 
 def _held(
-    model: Model, knockout: GeneList, hold: Sequence[tuple[str, float]], size_factors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the held genes' positions, and their transformed values in each start."""
-    transform = model.preparation.transform
+    model: Model,
+    hold: Sequence[tuple[str, float]],
+    size_factors: np.ndarray,
+    removed: Sequence[Perturbation],
+) -> tuple[list[int], list[list[float]]]:
+    """Return the held genes' positions, and for each start their x."""
+    transform, scaling = model.preparation.transform, model.scaling
     levels: dict[int, np.ndarray] = {}
-    for gene in find_genes(knockout, model) if knockout else ():
-        level = transform.zero
-        if level is None:
-            level = model.scaling.lowest[gene]
-            logger.info(
-                "These values have no true zero, so %s is held at its lowest observed value, %.4g.",
-                model.genes[gene],
-                level,
-            )
-        levels[gene] = np.full(len(size_factors), level)
     for name, value in hold:
-        gene = find_genes([name], model)[0]
-        if gene in levels:
+        gene = int(find_genes([name], model, model.unmeasured)[0])
+        if gene >= len(model.genes):
+            raise InputError(
+                f"{name} was not measured, so it has no value to hold. Use --knockout."
+            )
+        if gene in levels or any(gene == each.regulator for each in removed):
             raise InputError(f"{name} is held or knocked out twice. Give each gene one value.")
         if not abs(value) < 1e30 or (value < 0 and transform.scale in LOGGED):
             raise InputError(
                 f"{name} cannot be held at {value:g}: the data are {transform.describe()}."
             )
-        levels[gene] = transform.apply(np.full(len(size_factors), value, np.float32), size_factors)
-    values = np.array(list(levels.values()), dtype=np.float32).reshape(-1, len(size_factors))
-    return np.array(list(levels), dtype=np.int64), values
-
-
-def _long_table(
-    model: Model, samples: pa.Array, times: list[float], columns: dict[str, np.ndarray]
-) -> pa.Table:
-    sample, time, gene = np.indices((len(samples), len(times), len(model.genes))).reshape(3, -1)
-    table = {
-        "sample": samples.take(sample),
-        "time": np.array(times)[time],
-        "gene": pa.array(model.genes).take(gene),
-        **{name: values.T.astype(np.float32).ravel() for name, values in columns.items()},
-    }
-    named = with_gene_names(pd.DataFrame({"gene": model.genes}), model)
-    if "gene_name" in named:
-        table["gene_name"] = pa.array(named["gene_name"]).take(gene)
-    return pa.table(table)
+        fitted = transform.apply(np.full(len(size_factors), value, np.float32), size_factors)
+        levels[gene] = (fitted - scaling.means[gene]) / scaling.spread + CENTRE
+    return list(levels), np.reshape(list(levels.values()), (-1, len(size_factors))).T.tolist()

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from phoenix_cli.cli import input_options
+from phoenix_cli.cli import arm_options, input_options
+from phoenix_cli.cli.batches import write_batches
 from phoenix_cli.cli.options import (
     Debug,
     Device,
@@ -15,35 +16,40 @@ from phoenix_cli.cli.options import (
     Quiet,
     Threads,
 )
-from phoenix_cli.cli.outputs import check_table_outputs, write_plot
+from phoenix_cli.cli.outputs import check_table_outputs
 from phoenix_cli.cli.running import running
 from phoenix_cli.data.options import MatrixOptions
-from phoenix_cli.errors import InputError
+from phoenix_cli.report.labels import Labels
 
 PANEL = "Forecast"
 
 
 def predict(
     model: ModelFile,
-    initial: Annotated[
-        Path,
-        Option(
-            metavar="EXPR",
-            help="Expression on the training input's scale. Each sample is one start.",
-            rich_help_panel=PANEL,
-        ),
-    ],
     times: Annotated[
         str,
         Option(
-            metavar="T,T,...",
+            metavar="T,T,...|steady",
             help="Times since the start, such as 30min,2h. Bare numbers are in the model's unit.",
             rich_help_panel=PANEL,
         ),
     ],
+    initial: Annotated[
+        Path | None,
+        Option(
+            metavar="EXPR",
+            help="Expression on the training input's scale. Each sample is one start. "
+            "Default: the arm's fitted start.",
+            rich_help_panel=PANEL,
+        ),
+    ] = None,
+    condition: arm_options.Condition = None,
+    inputs: arm_options.Inputs = None,
     knockout: Annotated[
         list[str] | None,
-        Option(metavar="GENE", help="Hold at no expression. Repeatable.", rich_help_panel=PANEL),
+        Option(
+            metavar="GENE", help="Remove a regulator or gene. Repeatable.", rich_help_panel=PANEL
+        ),
     ] = None,
     hold: Annotated[
         list[str] | None,
@@ -60,40 +66,32 @@ def predict(
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Forecast expression from given starts, optionally with genes knocked out or held.
+    """Forecast an arm over time or at steady state, optionally with genes knocked out or held.
 
-    A model with members also gives 95% intervals.
+    The forecast has 95% intervals. -o FILE.h5ad writes a cell for each start and time.
 
-    Example: phoenix predict model.safetensors --initial starts.tsv --times 1,2,5 --knockout MYC
+    Example: phoenix predict model.safetensors --input dose=3 --times 1,2,5 --knockout MYC
     """
     with running(threads=threads, quiet=quiet, debug=debug, device=device) as progress:
-        import pyarrow as pa
-
-        from phoenix_cli.api.predict import forecast_tables
-        from phoenix_cli.io.table_writer import write_table
+        from phoenix_cli.api.arms import parse_assignment
+        from phoenix_cli.api.predict import plan_forecast
+        from phoenix_cli.io.model_file import load_model
 
         check_table_outputs([output], plot, inputs=[model, initial, gene_map, *(knockout or ())])
-        tables = forecast_tables(
-            model,
+        held = [
+            parse_assignment("--hold", each, "GENE=VALUE, such as MYC=2.5") for each in hold or ()
+        ]
+        forecast = plan_forecast(
+            load_model(model),
             initial,
             times,
-            ",".join(knockout or ()),
-            [_parse_hold(text) for text in hold or ()],
-            MatrixOptions(scale=scale, gene_map=gene_map, genes_in=genes_in, layer=layer),
-            device,
-            progress,
+            condition=condition,
+            inputs=inputs,
+            knockout=",".join(knockout or ()),
+            hold=held,
+            options=MatrixOptions(scale=scale, gene_map=gene_map, genes_in=genes_in, layer=layer),
+            device=device,
+            progress=progress,
         )
-        if plot is None:
-            write_table(tables, output)
-        else:
-            table = pa.concat_tables(tables)
-            write_table(table, output)
-            write_plot("forecast", table.to_pandas(), plot)
-
-
-def _parse_hold(text: str) -> tuple[str, float]:
-    try:
-        gene, value = text.rsplit("=", 1)
-        return gene.strip(), float(value)
-    except ValueError:
-        raise InputError(f"--hold is '{text}'. Give GENE=VALUE, such as MYC=2.5.") from None
+        labels = Labels.of(forecast.model, forecast.caveat, forecast.about)
+        write_batches("forecast", forecast.tables(), output, plot, labels)

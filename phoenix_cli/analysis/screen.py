@@ -1,0 +1,75 @@
+"""The changes that many manipulations make, solved in batches of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from phoenix_cli.analysis.fits import Origins, batches
+from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
+from phoenix_cli.dynamics.forecaster import Forecaster, Start
+from phoenix_cli.margins import Margins
+from phoenix_cli.model import Model
+from phoenix_cli.progress import Progress, no_progress
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Of some manipulations, in x."""
+
+    numbers: np.ndarray  # their places among all
+    estimates: np.ndarray  # fits x times x genes x manipulations, averaged over the origins
+    own: tuple[np.ndarray, np.ndarray]  # the genes whose value is set, and their columns
+
+
+def screen(
+    model: Model,
+    fits: Sequence[Forecaster],
+    origins: Origins,
+    manipulations: Sequence[Manipulation],
+    times: np.ndarray,
+    *,
+    absolute: bool = False,
+    progress: Progress = no_progress,
+) -> Iterator[Changes]:
+    """`times` are in the user's unit. With `absolute`, the changes' sizes are averaged."""
+    mechanism, grid = Mechanism(model), times / model.scaling.time_unit
+    starts = [origins.start(fit) for fit in fits]
+    for numbers, runs in batches(len(manipulations), len(origins), fits[0]):
+        chosen = [manipulations[number] for number in numbers]
+        genes, columns, levels = entries([mechanism.shown(each) for each in chosen])
+        totals = np.zeros((len(fits), len(times), len(model.genes), len(chosen)), np.float32)
+        for total, fit, start in zip(totals, fits, starts, strict=True):
+            for run in runs:
+                paths = _paths(fit, mechanism, start.take(run), [Manipulation(), *chosen], grid)
+                paths[:, genes, :, columns + 1] = levels[:, None, None]
+                changes = paths[..., 1:] - paths[..., :1]
+                total += (np.abs(changes) if absolute else changes).sum(axis=2)
+        totals /= len(origins)
+        progress("Perturbing", int(numbers[-1]) + 1, len(manipulations))
+        yield Changes(numbers, totals, (genes, columns))
+
+
+def intervals(changes: Changes, margins: Margins | None) -> tuple[np.ndarray, ...]:
+    """Return the whole fit's changes and their intervals' ends, which are NaN without margins."""
+    change = changes.estimates[0]
+    if margins is None:
+        return change, np.full_like(change, np.nan), np.full_like(change, np.nan)
+    ends = [change + reach for reach in margins.of_changes(changes.estimates)]
+    return change, *(end.astype(np.float32, copy=False) for end in ends)
+
+
+def _paths(
+    fit: Forecaster,
+    mechanism: Mechanism,
+    start: Start,
+    manipulations: list[Manipulation],
+    grid: np.ndarray,
+) -> np.ndarray:
+    """Return times x genes x starts x manipulations."""
+    each_with_all = start.take(np.arange(len(start.arms)).repeat(len(manipulations)))
+    interventions = [
+        mechanism.intervention(each, arm) for arm in start.arms for each in manipulations
+    ]
+    expression = fit.follow(each_with_all, grid, interventions).expression
+    return expression.unflatten(2, (-1, len(manipulations))).cpu().numpy()

@@ -1,0 +1,32 @@
+"""How far a manipulation takes expression towards a goal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.analysis.screen import Changes
+from phoenix_cli.margins import Margins
+
+
+@dataclass(frozen=True)
+class Goal:
+    name: str
+    changes: np.ndarray  # in x: (every fit, or one row for all) x genes; NaN where any will do
+
+
+def progress_towards(changes: Changes, goal: Goal, margins: Margins | None) -> pd.DataFrame:
+    """Progress is the share of the squared distance to the goal that is removed: 1 at most."""
+    counted = ~np.isnan(goal.changes[:, :, None])
+    wanted = np.nan_to_num(goal.changes[:, :, None])
+    moved = changes.estimates[:, 0] * counted
+    # A perturbed gene's own mRNA may or may not follow, so it counts as far as the goal has it.
+    genes, columns = changes.own
+    own = moved[:, genes, columns]
+    moved[:, genes, columns] = wanted[:, genes, 0].clip(own.clip(max=0), own.clip(min=0))
+    distance = np.square(wanted).sum(axis=1, dtype=np.float64)
+    estimates = (moved * (2 * wanted - moved)).sum(axis=1, dtype=np.float64) / distance.clip(1e-30)
+    width = np.nan if margins is None else margins.of_summaries(estimates)
+    progress = estimates[0]
+    ends = {"lower": progress - width, "upper": np.minimum(progress + width, 1)}
+    return pd.DataFrame({"progress": progress, **ends}, dtype=np.float32)

@@ -1,0 +1,218 @@
+"""`perturb`: knock out or over-express regulators, one by one, in pairs or as a screen."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from phoenix_cli.analysis.fits import Origins, forecasters
+from phoenix_cli.analysis.manipulations import Manipulation
+from phoenix_cli.analysis.screen import Changes, intervals, screen
+from phoenix_cli.analysis.shards import label_shard, rank, shard_of
+from phoenix_cli.analysis.toward import progress_towards
+from phoenix_cli.api import scenario
+from phoenix_cli.api.arms import Inputs, arm_label, choose_arm
+from phoenix_cli.api.goals import read_goal
+from phoenix_cli.api.metrics import caveat, warn_if_unsupported
+from phoenix_cli.api.model_inputs import load_states
+from phoenix_cli.core.device import choose_device
+from phoenix_cli.data.experiment import Mode, Perturbation
+from phoenix_cli.data.options import GeneList, MatrixOptions, Source
+from phoenix_cli.data.wording import count, examples
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.errors import InputError
+from phoenix_cli.io.model_file import fingerprint, load_model
+from phoenix_cli.model import Model
+from phoenix_cli.progress import Progress, no_progress
+
+logger = logging.getLogger(__name__)
+
+MODES: tuple[Mode, ...] = ("ko", "oe")
+MOST_AVERAGED = 200
+CLEAR_WITHOUT_INTERVALS = 0.025  # in x: a tenth of the pooled standard deviation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The command's options."""
+
+    genes: GeneList | None = None
+    mode: Mode | None = None
+    condition: str | None = None
+    inputs: Inputs | None = None
+    times: scenario.Times | None = None
+    initial: Source | None = None
+    all_genes: bool = False
+    toward: Source | None = None
+    groups: str | None = None
+    shard: tuple[int, int] | None = None
+    options: MatrixOptions = field(default_factory=MatrixOptions)
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, *MODES):
+            raise InputError(f"--mode is '{self.mode}'. Choose from {', '.join(MODES)}.")
+        if self.all_genes + (self.toward is not None) + (self.groups is not None) > 1:
+            raise InputError("--all, --toward and --groups each ask for another table. Give one.")
+        if self.groups is not None and self.initial is None:
+            raise InputError("--groups names a column of the cells. Give those with --initial.")
+
+
+@dataclass(frozen=True)
+class Screen:
+    """`tables` may do the solving as it is read, and can be read once."""
+
+    kind: Literal["changes", "toward", "groups"]
+    about: str
+    caveat: str | None
+    tables: Iterable[pa.Table]
+
+
+def perturb(
+    model: Model | Path | str,
+    genes: GeneList | None = None,
+    *,
+    mode: Mode | None = None,
+    condition: str | None = None,
+    inputs: Inputs | None = None,
+    times: scenario.Times | None = None,
+    initial: Source | None = None,
+    all: bool = False,
+    toward: Source | None = None,
+    groups: str | None = None,
+    shard: tuple[int, int] | None = None,
+    device: str = "auto",
+    progress: Progress = no_progress,
+    **options: Any,
+) -> pd.DataFrame:
+    """Predict the changes, on the fitted scale, from perturbing each of `genes` (`A`, or `A+B`).
+
+    By default every regulator is knocked out, and the genes that clearly move are listed; `all`
+    lists every gene. `toward` ranks the perturbations instead, and `groups` gives cells' fates.
+    `options` are fields of `MatrixOptions`.
+    """
+    request = Request(
+        genes=genes,
+        mode=mode,
+        condition=condition,
+        inputs=options.pop("input", inputs),
+        times=times,
+        initial=initial,
+        all_genes=all,
+        toward=toward,
+        groups=groups,
+        shard=shard,
+        options=MatrixOptions(**options),
+    )
+    tables = plan_screen(load_model(model), request, device, progress).tables
+    return pa.concat_tables(tables).to_pandas()
+
+
+def plan_screen(
+    model: Model, request: Request, device: str, progress: Progress = no_progress
+) -> Screen:
+    arm = choose_arm(model, request.condition, request.inputs)
+    times, every = scenario.read_times(model, request.times), _manipulations(model, request)
+    if len(times) > 1 and (request.toward is not None or request.groups is not None):
+        raise InputError("--toward and --groups judge one time. Give --times a single one.")
+    mine = [every[number] for number in shard_of(len(every), request.shard)]
+    names, about = _names(model, mine), arm_label(model, arm) if len(model.arms) > 1 else ""
+    fits = forecasters(model, choose_device(device))
+    origins, goal = _origins(model, arm, request), None
+    if request.toward is not None:
+        goal = read_goal(model, request.toward, request.options, fits, origins, times)
+    warn_if_unsupported(model, "perturbations")
+    scenario.note_manipulations(model, mine)
+    scenario.note_extrapolation(model, fits[0], origins, times)
+    changes = screen(model, fits, origins, mine, times, progress=progress)
+
+    kind: Literal["changes", "toward", "groups"] = "changes"
+    tables: Iterable[pa.Table] = _change_tables(model, changes, names, times, request.all_genes)
+    if goal is not None:
+        kind, about = "toward", f"{about} towards {goal.name}".strip()
+        scores = pd.concat(progress_towards(each, goal, model.margins) for each in changes)
+        table = names.join(scores.reset_index(drop=True))[["regulator", "mode", *scores]]
+        tables = [_arrow(rank(table.join(names.iloc[:, 2:])))]
+    if request.shard is not None:
+        asked = None if goal is None else goal.changes.round(3), request.all_genes, request.groups
+        labels = _names(model, every).to_csv()
+        run = fingerprint([model, labels, repr(arm), origins.states, times, asked])
+        whole = pa.concat_tables(tables).to_pandas()
+        tables = [_arrow(label_shard(whole, *request.shard, run))]
+    return Screen(kind, about, caveat(model, "perturbations"), tables)
+
+
+def _origins(model: Model, arm: Arm, request: Request) -> Origins:
+    if request.initial is None:
+        return scenario.fitted_start(model, arm)
+    states = load_states(request.initial, model, request.options, MOST_AVERAGED)
+    return scenario.given_starts(model, arm, states)
+
+
+def _manipulations(model: Model, request: Request) -> list[Manipulation]:
+    modes = [request.mode] if request.mode else MODES[: 1 + (request.toward is not None)]
+    found: list[tuple[Perturbation, ...]] = []
+    for mode in modes:
+        if request.genes is None:
+            found += [(Perturbation(position, mode),) for position in model.regulators.tolist()]
+        else:
+            found += scenario.read_perturbations(model, request.genes, mode)
+    manipulations = [Manipulation(each) for each in dict.fromkeys(found)]
+    if request.genes is not None:
+        scenario.check_regulators(model, manipulations)
+    return manipulations
+
+
+def _names(model: Model, manipulations: list[Manipulation]) -> pd.DataFrame:
+    """Return `regulator`, `mode` and, if the model knows other names, `regulator_name`."""
+    rows = [(scenario.manipulation_label(model, each), each.mode) for each in manipulations]
+    table = pd.DataFrame(rows, columns=["regulator", "mode"])
+    aliases, names = model.preparation.aliases, model.names
+    if any(aliases.values()):
+        table["regulator_name"] = [
+            "+".join((aliases.get(name) or [name])[0] for name in own)
+            for own in ([names[p.regulator] for p in each.perturbations] for each in manipulations)
+        ]
+    return table
+
+
+def _change_tables(
+    model: Model, blocks: Iterable[Changes], names: pd.DataFrame, times: np.ndarray, all_genes: bool
+) -> Iterator[pa.Table]:
+    regulators, genes = _arrow(names), scenario.gene_columns(model)
+    labels, silent = scenario.time_column(times), np.ones(len(names), bool)
+    for block in blocks:
+        change, lower, upper = (part.transpose(2, 0, 1) for part in intervals(block, model.margins))
+        listed = np.ones(change.shape, bool)
+        if not all_genes:
+            listed = (lower > 0) | (upper < 0)
+            if model.margins is None:
+                listed = np.abs(change) > CLEAR_WITHOUT_INTERVALS
+            listed[block.own[1], :, block.own[0]] = False
+        column, time, gene = np.nonzero(listed)
+        if not all_genes:
+            order = np.lexsort((-np.abs(change[column, time, gene]), time, column))
+            column, time, gene = column[order], time[order], gene[order]
+        silent[block.numbers[column]] = False
+        own = regulators.take(block.numbers[column])
+        values = {
+            name: pa.array(part[column, time, gene] * model.scaling.spread, from_pandas=True)
+            for name, part in {"change": change, "lower": lower, "upper": upper}.items()
+        }
+        leading = {"regulator": own["regulator"], "time": labels.take(time), "gene": None}
+        others = {name: own[name] for name in own.column_names}
+        yield pa.table(leading | values | others | {n: c.take(gene) for n, c in genes.items()})
+    if silent.any():
+        logger.info(
+            "No gene clearly moves for %s (%s). --all lists every change.",
+            count(int(silent.sum()), "perturbation"),
+            examples(names["regulator"][silent]),
+        )
+
+
+def _arrow(table: pd.DataFrame) -> pa.Table:
+    return pa.Table.from_pandas(table, preserve_index=False)
