@@ -56,14 +56,15 @@ def saving(
     A signal to stop is held back until the next such point is saved, and then takes its course.
     """
     received: list[int] = []
-    due = 0.0
+    due, saved = 0.0, None
 
     def on_state(finished: Model | None) -> None:
-        nonlocal due
+        nonlocal due, saved
         stopping = bool(received)
-        if stopping or time.monotonic() >= due:
+        # The first save is of nothing, and shows at once that the file can be written.
+        if not due or (finished is not saved and (stopping or time.monotonic() >= due)):
             save_object(Checkpoint(origin, finished), path, "checkpoint")
-            due = time.monotonic() + interval
+            due, saved = time.monotonic() + interval, finished
         if stopping:
             logger.warning("Saved the checkpoint %s. The same command resumes from it.", path)
             raise PhoenixError("A signal stopped the fit.")

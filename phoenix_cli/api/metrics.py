@@ -69,7 +69,8 @@ def fit_metrics(model: Model) -> dict[str, Any]:
     return {
         "schema_version": SCHEMA_VERSION,
         "phoenix_version": __version__,
-        "validation": asdict(model.validation) if model.validation else unknown,
+        "validation": (asdict(model.validation) if model.validation else unknown)
+        | {"measure": "energy_distance" if scores_cells(model) else "mse"},
         "verdict": [asdict(answer) for answer in verdict_answers(model)],
         "data": {
             "condition": model.preparation.condition,
@@ -88,8 +89,16 @@ def fit_metrics(model: Model) -> dict[str, Any]:
     }
 
 
+def scores_cells(model: Model) -> bool:
+    """No cell is seen twice, so there the errors are distances between clouds of cells."""
+    return model.preparation.replication == "cells" and not model.preparation.bins
+
+
 def reference_of(model: Model) -> str:
     """Name the baseline that knows each time's usual value."""
+    if scores_cells(model):
+        by_time = model.members_leave_out == "times"
+        return "a mix of the neighbouring times' cells" if by_time else "the other donors' cells"
     if model.members_leave_out == "times":
         return "a straight line between the neighbouring times"
     others = "cells'" if model.members_leave_out == "cells" else "replicates'"
@@ -104,6 +113,11 @@ def _not_held_out(model: Model, about: About) -> Answer:
     if not model.complete:
         words = "This is one part of an ensemble, and the verdict needs all of them."
         return _answer(about, "untested", words, "`phoenix merge` on all the parts")
+    if scores_cells(model):
+        words = (
+            "There was no library or time to hold out, and cells of one library are no replicates."
+        )
+        return _answer(about, "untested", words, "cells from a second donor, or from more times")
     words = "There were too few samples to hold any out."
     return _answer(about, "untested", words, "a second replicate, or more time points")
 
@@ -126,10 +140,12 @@ def _forecasts(model: Model) -> Answer:
         )
         return _answer("forecasts", "no", words, more)
     if scores.mse <= MATCHING * scores.time_mean_mse:
-        words = (
-            f"It matches {reference}, which is close to the best possible forecast. "
-            "That is a good result."
+        best = (
+            "with no need of the later one"
+            if model.members_leave_out == "times"
+            else "which is close to the best possible forecast"
         )
+        words = f"It matches {reference}, {best}. That is a good result."
         return _answer("forecasts", "yes", words)
     words = (
         f"It follows the trend, but its error is {scores.mse / scores.time_mean_mse - 1:.0%} above "

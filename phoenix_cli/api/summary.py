@@ -4,7 +4,7 @@ import logging
 
 from phoenix_cli.analysis.network import has_probabilities
 from phoenix_cli.api.extract_grn import describe_network
-from phoenix_cli.api.metrics import reference_of, verdict_answers
+from phoenix_cli.api.metrics import reference_of, scores_cells, verdict_answers
 from phoenix_cli.model import Model
 
 logger = logging.getLogger(__name__)
@@ -20,11 +20,13 @@ def log_summary(model: Model) -> None:
 def _log_errors(model: Model) -> None:
     if (scores := model.validation) is None:
         return
-    logger.info("Mean squared error of one-interval forecasts, holding out %s:", scores.held_out)
+    cells = scores_cells(model)
+    measure = "Energy distance" if cells else "Mean squared error"
+    logger.info("%s of one-interval forecasts, holding out %s:", measure, scores.held_out)
     for name, error in (
         ("the model", scores.mse),
         ("no change", scores.no_change_mse),
-        ("each gene's mean", scores.gene_mean_mse),
+        ("all cells mixed" if cells else "each gene's mean", scores.gene_mean_mse),
         ("decay to the mean", scores.decay_mse),
         (reference_of(model), scores.time_mean_mse),
     ):

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import average_precision_score
 
 import phoenix_cli
 
@@ -25,6 +26,28 @@ def test_a_model_and_its_exported_table_score_alike(phoenix, evaluate, model_fil
     )
     assert from_model.network.ap > from_model.prior.ap > from_model.chance.ap
     assert Path("scores.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_model_is_scored_on_its_whole_ranking_with_unmeasured_sources(
+    phoenix, evaluate, stimulus_file, stimulus
+):
+    truth = pd.read_csv(stimulus / "truth.tsv", sep="\t")
+    phoenix("extract-grn", stimulus_file, "--all", "-o", "edges.parquet")
+    edges = pd.read_parquet("edges.parquet").merge(truth, "left", ["source", "target"])
+    edges = edges[edges.source.isin(truth.source)]
+    expected = average_precision_score(edges.weight_y.notna(), edges.score)
+    for subject in (stimulus_file, "edges.parquet"):
+        found = evaluate(subject, "--truth", stimulus / "truth.tsv")
+        assert found.network.ap == pytest.approx(expected)
+
+
+def test_knock_outs_are_scored_in_the_arm_that_is_named(evaluate, stimulus_file, stimulus):
+    known = stimulus / "test_knockouts.tsv"
+    options = ["--condition", "stimulated", "--per-knockout", "each.tsv", "--plot", "scores.png"]
+    table = evaluate(stimulus_file, "--knockouts", known, *options)
+    assert table.model.mse < table.no_change.mse
+    each = pd.read_csv("each.tsv", sep="\t")
+    assert each.query("measure == 'r'").model.mean() == pytest.approx(table.model.r)
 
 
 def test_a_short_table_is_charged_for_the_edges_that_it_misses(phoenix, evaluate):
@@ -61,14 +84,18 @@ def test_forecast_errors_match_those_worked_out_from_predict(evaluate, model, mo
         )
         methods = forecast, values[origins["sample"]].to_numpy(), model.scaling.means[:, None]
         errors = [np.nanmean((method - observed) ** 2) for method in methods]
-        np.testing.assert_allclose(table.loc[f"{horizon}_mse"], errors, rtol=0.01)
+        found = table.loc[f"{horizon}_mse", ["model", "no_change", "gene_mean"]]
+        np.testing.assert_allclose(found, errors, rtol=0.01)
         r2 = np.corrcoef(forecast[known], observed[known])[0, 1] ** 2
         assert table.model[f"{horizon}_r2"] == pytest.approx(r2, rel=1e-3)
     per_gene = pd.read_csv("genes.csv").query("measure == 'whole_mse'")
     np.testing.assert_allclose(per_gene.model, np.nanmean((forecast - observed) ** 2, 1), atol=1e-4)
 
 
-@pytest.mark.parametrize("options", [[], ["--truth", "a", "--expression", "b"]])
+@pytest.mark.parametrize(
+    "options",
+    [[], ["--truth", "a", "--expression", "b"], ["--truth", "a", "--times", 1], ["--times", 1]],
+)
 def test_exactly_one_mode_is_needed(phoenix, model_file, options):
     result = phoenix("evaluate", model_file, *options)
     assert (result.status, "Give either" in result.err) == (2, True)

@@ -1,11 +1,15 @@
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import networkx
+import numpy as np
 import pandas as pd
 import pytest
 
 import phoenix_cli
+from phoenix_cli.io.network_writer import FORMATS
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +25,39 @@ def test_a_top_slice_is_the_head_of_all_pairs_and_says_its_size(phoenix, model_f
     assert f"top 20 of {len(everything)}" in result.err
     pd.testing.assert_frame_equal(result.table(), everything.head(20))
     assert Path("network.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_default_is_every_probable_edge_of_measured_and_unmeasured_regulators(stimulus_file):
+    model = phoenix_cli.load_model(stimulus_file)
+    everything = phoenix_cli.extract_grn(model, all_pairs=True)
+    default = phoenix_cli.extract_grn(model)
+    pd.testing.assert_frame_equal(default, everything[everything.probability >= 0.5])
+    np.testing.assert_allclose(default.score, -np.log1p(-default.probability), rtol=0.01)
+    assert set(model.unmeasured) <= set(default.source)
+    assert len(everything) == len(model.regulators) * 199 + len(model.unmeasured)
+    assert (default.weight != 0).all()
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_an_unsupported_network_is_empty_in_every_format_and_says_why(phoenix, model, name):
+    verdict = replace(model.validation, regulation_supported=False)
+    phoenix_cli.save_model(replace(model, validation=verdict), "model")
+    result = phoenix("extract-grn", "model", "--format", name, "--quiet")
+    assert (result.status, "do not show that the wiring matters" in result.err) == (0, True)
+    if name == "graphml":
+        assert not networkx.parse_graphml(result.out).edges
+    else:
+        assert len(result.out.splitlines()) == (name != "sif")
+    assert phoenix_cli.extract_grn("model", format=name).empty
+
+
+def test_it_needs_no_torch(model_file):
+    script = (
+        "import sys; from phoenix_cli.cli.main import main; "
+        "sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules or 'scipy' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, "extract-grn", model_file]
+    assert subprocess.check_output(command).startswith(b"source\ttarget")
 
 
 @pytest.mark.parametrize(

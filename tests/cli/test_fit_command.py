@@ -1,20 +1,22 @@
+import io
 import json
+import logging
+import re
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import torch
 
 import phoenix_cli
 from phoenix_cli.api import fit
-from phoenix_cli.api.checkpoint import Checkpoint
-from phoenix_cli.api.metrics import log_verdict
-from phoenix_cli.core.field import Hidden
+from phoenix_cli.api.planning import dataset_for
+from phoenix_cli.api.summary import log_summary
+from phoenix_cli.data.options import InputOptions
 from phoenix_cli.io.model_file import fingerprint, load_object
+from phoenix_cli.io.schema import Checkpoint
 
 ONE_CPU = ["--threads", 1, "--device", "cpu"]
 
@@ -23,20 +25,11 @@ def test_the_metrics_set_the_error_beside_the_baselines(model_file):
     metrics = json.loads(model_file.with_suffix(".json").read_text())
     scores = metrics["validation"]
     assert (metrics["schema_version"], metrics["data"]["genes"]) == (1, 30)
-    assert scores["beats_baselines"] is True
+    assert scores["beats_baselines"] is scores["regulation_supported"] is True
+    assert scores["perturbations_supported"] is None
     assert scores["mse"] < min(
-        scores[f"{name}_mse"] for name in ("no_change", "gene_mean", "decay")
+        scores[f"{name}_mse"] for name in ("no_change", "gene_mean", "decay", "time_mean")
     )
-
-
-def test_a_model_that_is_no_better_or_untested_says_so_as_a_warning(model, caplog):
-    log_verdict(replace(model, validation=replace(model.validation, beats_baselines=False)))
-    untested = replace(model, validation=None)
-    log_verdict(untested)
-    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert "does not beat the baselines" in warnings[0]
-    assert "too few samples" in warnings[1]
-    assert phoenix_cli.fit_metrics(untested)["validation"]["beats_baselines"] is False
 
 
 def test_a_stopped_fit_resumes_to_the_same_bytes(phoenix, fit_inputs, model_file, monkeypatch):
@@ -45,7 +38,7 @@ def test_a_stopped_fit_resumes_to_the_same_bytes(phoenix, fit_inputs, model_file
 
     def interrupted(*arguments, on_state, **options):
         def signal_midway(state):
-            if len(state.trials) == 2:
+            if state is not None and len(state.members) == 1:
                 signal.raise_signal(signal.SIGUSR2)
             on_state(state)
 
@@ -55,7 +48,7 @@ def test_a_stopped_fit_resumes_to_the_same_bytes(phoenix, fit_inputs, model_file
         patch.setattr(fit, "fit_model", interrupted)
         assert phoenix(*command).status == 128 + signal.SIGUSR2
     assert [path.name for path in Path().iterdir()] == ["state"]
-    assert len(load_object(Checkpoint, Path("state"), "checkpoint").state.trials) == 2
+    assert len(load_object(Checkpoint, Path("state"), "checkpoint").finished.members) == 1
 
     for change, message in {"--seed=1": "seed", "--regulators=all": "list of regulators"}.items():
         refused = phoenix(*command, change)
@@ -63,7 +56,7 @@ def test_a_stopped_fit_resumes_to_the_same_bytes(phoenix, fit_inputs, model_file
 
     resumed = phoenix(*command)
     assert "Resuming" in resumed.err
-    assert "beats all three baselines" in resumed.err
+    assert "Does it forecast? Yes." in resumed.err
     assert [path.name for path in Path().iterdir()] == ["expression.safetensors"]
     assert Path("expression.safetensors").read_bytes() == model_file.read_bytes()
 
@@ -116,11 +109,25 @@ def test_bad_options_are_refused_before_the_fit(phoenix, fit_inputs, options, me
     assert message in result.err
 
 
-def test_a_model_that_rests_on_shared_programmes_says_so(model, caplog):
-    log_verdict(model)
-    assert "programmes" not in caplog.text
-    hidden = Hidden(*torch.zeros(2, 1, 30), torch.zeros(30, 2))
-    log_verdict(
-        replace(model, field=replace(model.field, hidden=hidden), chosen={"edge_gain": 0.0})
-    )
-    assert "not which cause them" in caplog.text
+def test_the_summary_has_the_verdict_the_network_and_what_switches(stimulus_file, caplog):
+    model = phoenix_cli.load_model(stimulus_file)
+    with caplog.at_level(logging.INFO):
+        log_summary(model)
+    assert "Does the wiring matter? Yes." in caplog.text
+    assert f"at least 0.5: {len(phoenix_cli.extract_grn(model))}," in caplog.text
+    assert re.search(r"stimulated.* on.* G\d+", caplog.text)
+
+
+def test_the_paper_s_model_takes_cells_in_bins(root):
+    cells = root / "test_data/single_cell/cells.h5ad"
+    assert dataset_for("full", cells, None, None, InputOptions()).cells is not None
+    binned = dataset_for("paper", cells, None, None, InputOptions())
+    assert binned.cells is None
+    assert binned.preparation.bins == len(set(binned.experiment.times)) > 5
+
+
+def test_standard_input_is_read_without_a_path(phoenix, fit_inputs, monkeypatch):
+    expression, *others = fit_inputs
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path(expression).read_bytes())))
+    piped = phoenix("fit", "-", *others, "--dry-run")
+    assert (piped.status, piped.out) == (0, phoenix("fit", *fit_inputs, "--dry-run").out)

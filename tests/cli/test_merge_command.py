@@ -15,11 +15,17 @@ def ensemble(phoenix, ensemble_file):
     return whole
 
 
-def test_a_member_fitted_alone_merges_to_the_bytes_of_one_process(
+def test_members_fitted_alone_merge_to_the_bytes_of_one_process(
     phoenix, ensemble, ensemble_file, fit_inputs
 ):
-    phoenix("fit", *fit_inputs, "--member", "2/3", "-o", "alone", "--threads", 1, "--device", "cpu")
-    assert phoenix("merge", 3, "alone", 1, "-o", "merged").status == 0
+    for part in (1, 2):
+        job = phoenix(
+            "fit", *fit_inputs, f"--member={part}/3", "-o", part, "--threads", 1, "--device", "cpu"
+        )
+        assert "`phoenix merge` gives the verdict" in job.err
+    merged = phoenix("merge", 3, 2, 1, "-o", "merged", "--metrics", "metrics.json")
+    assert "Does it forecast? Yes." in merged.err
+    assert Path("metrics.json").read_text() == ensemble_file.with_suffix(".json").read_text()
     assert Path("merged").read_bytes() == ensemble_file.read_bytes()
 
 

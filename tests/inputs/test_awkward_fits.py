@@ -70,12 +70,10 @@ def test_pure_noise_does_not_beat_the_baselines(phoenix):
     assert json.loads(Path("metrics.json").read_text())["validation"]["beats_baselines"] is False
 
 
-def test_a_design_that_the_fit_cannot_take_is_refused_and_not_flattened():
+def test_a_design_that_the_paper_s_model_cannot_take_is_refused_and_not_flattened():
     table, samples = experiment()
-    with pytest.raises(InputError, match="2 conditions: ko, wt"):
-        phoenix_cli.fit(table, None, samples)
-    with pytest.raises(InputError, match="has perturbations"):
-        phoenix_cli.fit(table, None, samples.assign(perturbation="G001"), condition="wt")
+    with pytest.raises(InputError, match="knows no conditions"):
+        phoenix_cli.fit(table, None, samples, model="paper")
 
 
 def test_no_output_takes_the_place_of_other_work(phoenix):

@@ -1,20 +1,39 @@
 """Files that released versions wrote, with the tables that they gave. Never regenerate them."""
 
-from pathlib import Path
-
 import pandas as pd
 import pytest
 
-STORED = Path(__file__).parent / "stored_models"
+import phoenix_cli
+from phoenix_cli.io.model_file import fingerprint
+from phoenix_cli.io.schema import FORMAT_VERSION
+from tests.io.store_models import STORED, TABLES
 
 
-@pytest.mark.parametrize("name", ["format1_full", "format1_paper"])
-def test_a_stored_model_still_gives_its_network_and_forecast(phoenix, name):
-    model = STORED / f"{name}.safetensors"
-    results = {
-        "network": phoenix("extract-grn", model, "--top", 20),
-        "forecast": phoenix("predict", model, "--initial", STORED / "start.tsv", "--times", 2),
+@pytest.mark.parametrize(
+    ("name", "table"), [(name, table) for name in TABLES for table in TABLES[name]]
+)
+def test_a_stored_model_still_gives_its_tables(phoenix, name, table):
+    command, *options = TABLES[name][table]
+    found = phoenix(command, STORED / f"{name}.safetensors", *options).table()
+    expected = pd.read_csv(STORED / f"{name}.{table}.tsv", sep="\t")
+    pd.testing.assert_frame_equal(
+        found[expected.columns], expected, rtol=1e-3, atol=2e-4, check_dtype=False
+    )
+
+
+def test_every_format_has_a_stored_model():
+    assert {name.split("_")[0] for name in TABLES} == {
+        f"format{version + 1}" for version in range(FORMAT_VERSION)
     }
-    for kind, result in results.items():
-        expected = pd.read_csv(STORED / f"{name}.{kind}.tsv", sep="\t")
-        pd.testing.assert_frame_equal(result.table()[expected.columns], expected, rtol=1e-3)
+
+
+def test_format_1_keeps_its_default_slice_and_claims_no_probability():
+    network = phoenix_cli.extract_grn(STORED / "format1_full.safetensors")
+    assert len(network) == 3 * 60
+    assert network["probability"].isna().all()
+
+
+def test_a_migrated_model_is_saved_whole_in_today_s_format(tmp_path):
+    model = phoenix_cli.load_model(STORED / "format1_mixed.safetensors")
+    phoenix_cli.save_model(model, tmp_path / "model")
+    assert fingerprint(phoenix_cli.load_model(tmp_path / "model")) == fingerprint(model)

@@ -1,130 +1,168 @@
-// From counts to networks, influence, pathways and differences. Settings: ../example.yaml.
+// From counts to one model, its report, screens and comparisons. Settings: ../example.yaml.
 // Inputs are staged under fixed names, so that no file name reaches a shell.
 
-process MEMBER {
-    tag "${condition} ${part}"
-    publishDir path: { "${params.outdir}/${condition}/parts" }, pattern: '*.json', mode: 'copy'
+// Bad input fails here, once, and not in every member's job.
+process DESIGN {
+    publishDir path: { outdir }, mode: 'copy'
 
     input:
-    tuple val(condition), val(part)
     path 'expression'
-    path 'samples'
-    path 'prior'
-    path 'gene_map'
+    path 'file?'
+    val options
+    val outdir
+
+    output:
+    path 'design.tsv'
+
+    script:
+    """
+    phoenix fit expression ${options} --dry-run --design design.tsv --threads ${task.cpus}
+    """
+}
+
+process MEMBER {
+    tag "${part}"
+    // A container sees only the task's folder and its inputs.
+    containerOptions { workflow.containerEngine in ['apptainer', 'singularity'] ? "--bind ${checkpoints}" : '' }
+
+    input:
+    val part
+    path 'expression'
+    path 'file?'
+    path 'design.tsv'
     val members
     val options
     val checkpoints
 
     output:
-    tuple val(condition), path("member_${part}.safetensors"), emit: model
-    path "member_${part}.json", emit: metrics
+    path "member_${part}.safetensors"
 
     script:
     """
-    phoenix fit expression --samples samples --prior prior --condition '${condition}' --member ${part}/${members} ${options} --checkpoint ${checkpoints}/'${condition}_${part}.checkpoint' --threads ${task.cpus} -o member_${part}.safetensors --metrics member_${part}.json
+    phoenix fit expression ${options} --member ${part}/${members} --checkpoint ${checkpoints}/member_${part}.checkpoint --threads ${task.cpus} -o member_${part}.safetensors
     """
 }
 
 process MODEL {
-    tag "${condition}"
-    publishDir path: { "${params.outdir}/${condition}" }, mode: 'copy'
+    publishDir path: { outdir }, mode: 'copy'
 
     input:
-    tuple val(condition), path(parts)
+    path parts
+    val outdir
 
     output:
-    tuple val(condition), path('model.safetensors')
+    path 'model.safetensors', emit: model
+    path 'metrics.json', emit: metrics
 
     script:
     """
-    phoenix merge ${parts} --threads ${task.cpus} -o model.safetensors
+    phoenix merge ${parts} --threads ${task.cpus} -o model.safetensors --metrics metrics.json
     """
 }
 
-process NETWORK {
-    tag "${condition}"
-    publishDir path: { "${params.outdir}/${condition}" }, mode: 'copy'
+process FINDINGS {
+    publishDir path: { outdir }, mode: 'copy'
 
     input:
-    tuple val(condition), path('model.safetensors')
+    path 'model.safetensors'
+    path 'expression'
+    path 'design.tsv'
+    val outdir
 
     output:
-    path 'network.tsv'
+    tuple path('network.tsv'), path('activity.tsv'), path('report.html')
 
     script:
     """
     phoenix extract-grn model.safetensors --threads ${task.cpus} -o network.tsv
+    phoenix activity model.safetensors --threads ${task.cpus} -o activity.tsv
+    phoenix report model.safetensors --expression expression --samples design.tsv --threads ${task.cpus} -o report.html
     """
 }
 
 process SHARD {
-    tag "${condition} ${part}"
+    tag "${condition} ${screen} ${part}"
 
     input:
-    tuple val(condition), path('model.safetensors'), val(part)
+    tuple val(condition), val(screen), val(command), val(part)
+    path 'model.safetensors'
     val shards
 
     output:
-    tuple val(condition), path("influence_${part}.tsv")
+    tuple val(condition), val(screen), path("${screen}_${part}.tsv")
 
     script:
     """
-    phoenix influence model.safetensors --shard ${part}/${shards} --threads ${task.cpus} -o influence_${part}.tsv
+    phoenix ${command} model.safetensors --condition '${condition}' --shard ${part}/${shards} --threads ${task.cpus} -o ${screen}_${part}.tsv
     """
 }
 
-process INFLUENCE {
-    tag "${condition}"
-    publishDir path: { "${params.outdir}/${condition}" }, mode: 'copy'
+process SCREEN {
+    tag "${condition} ${screen}"
+    publishDir path: { "${outdir}/${condition}" }, mode: 'copy'
 
     input:
-    tuple val(condition), path(parts)
+    tuple val(condition), val(screen), path(parts)
+    val outdir
 
     output:
-    tuple val(condition), path('influence.tsv')
+    tuple val(condition), val(screen), path("${screen}.tsv")
 
     script:
     """
-    phoenix merge ${parts} --threads ${task.cpus} -o influence.tsv
+    phoenix merge ${parts} --threads ${task.cpus} -o ${screen}.tsv
     """
 }
 
 process DIFFERENCES {
     tag "${condition}"
-    publishDir path: { "${params.outdir}/${condition}" }, mode: 'copy'
+    publishDir path: { "${outdir}/${condition}" }, mode: 'copy'
 
     input:
-    tuple val(condition), path('target.safetensors'), path('reference.safetensors')
+    val condition
+    path 'model.safetensors'
+    val reference
+    val outdir
 
     output:
-    tuple val(condition), path('differences.tsv'), emit: genes
-    path 'changed_edges.tsv', emit: edges
+    tuple val(condition), val('differences'), path('changed_genes.tsv'), emit: genes
+    tuple path('differences.tsv'), path('changed_edges.tsv'), emit: others
 
     script:
     """
-    phoenix diff-grn target.safetensors reference.safetensors --threads ${task.cpus} -o differences.tsv --edges changed_edges.tsv
+    phoenix diff-grn model.safetensors --target '${condition}' --reference '${reference}' --threads ${task.cpus} -o differences.tsv --genes changed_genes.tsv --edges changed_edges.tsv
     """
 }
 
 process PATHWAYS {
-    tag "${condition} ${scores.baseName}"
-    publishDir path: { "${params.outdir}/${condition}" }, mode: 'copy'
+    tag "${condition} ${kind}"
+    publishDir path: { "${outdir}/${condition}" }, mode: 'copy'
 
     input:
-    tuple val(condition), path(scores)
+    tuple val(condition), val(kind), path(scores)
     path 'gene_sets.gmt'
+    val outdir
 
     output:
-    path "${scores.baseName}_pathways.tsv"
+    path "${kind}_pathways.tsv"
 
     script:
     """
-    phoenix pathways ${scores} --gene-sets gene_sets.gmt --threads ${task.cpus} -o ${scores.baseName}_pathways.tsv
+    phoenix pathways ${scores} --gene-sets gene_sets.gmt --threads ${task.cpus} -o ${kind}_pathways.tsv
     """
 }
 
 def shellWord(word) {
     return "'" + word.toString().replace("'", "'\\''") + "'"
+}
+
+// The files that these options name, and the options as they read once those are staged as 'file?'.
+def staged(given) {
+    def fileOptions = ['--samples', '--prior', '--gene-map', '--regulators', '--keep-genes']
+    def words = given.collect { word -> word.toString() }.collectMany { word -> word.startsWith('--') ? word.split('=', 2).toList() : [word] }
+    def places = (0..<words.size()).findAll { place -> place > 0 && words[place - 1] in fileOptions && file(words[place], glob: false).isFile() }
+    def options = (0..<words.size()).collect { place -> place in places ? "file${places.indexOf(place) + 1}" : shellWord(words[place]) }
+    return [files: places.collect { place -> file(words[place], glob: false) }, options: options.join(' ')]
 }
 
 workflow {
@@ -138,26 +176,24 @@ workflow {
     if (!conditions.every { name -> name ==~ /\w[\w.+ -]*/ }) {
         error('Conditions name folders, so use only letters, digits, spaces and _.+-')
     }
-    def words = params.fit_options + (params.gene_map ? ['--gene-map', 'gene_map'] : [])
+    def named = ['--samples': params.samples, '--prior': params.prior, '--gene-map': params.gene_map]
+    def fit = staged(named.collectMany { option, value -> value ? [option, value] : [] } + params.fit_options)
+    def expression = file(params.expression, checkIfExists: true)
+    def outdir = file(params.outdir).toUriString()
     // A retry gets a new task folder, so checkpoints live outside it.
     def checkpoints = file("${params.outdir}/checkpoints")
     checkpoints.mkdirs()
 
-    MEMBER(
-        channel.fromList(conditions).combine(channel.of(1..members)),
-        file(params.expression, checkIfExists: true),
-        file(params.samples, checkIfExists: true),
-        file(params.prior, checkIfExists: true),
-        params.gene_map ? file(params.gene_map, checkIfExists: true) : [],
-        members,
-        words.collect { word -> shellWord(word) }.join(' '),
-        shellWord(checkpoints)
-    )
-    def models = MODEL(MEMBER.out.model.groupTuple(size: members))
-    NETWORK(models)
-    SHARD(models.combine(channel.of(1..shards)), shards)
-    INFLUENCE(SHARD.out.groupTuple(size: shards))
-    def baseline = models.filter { pair -> pair[0] == reference }.map { pair -> pair[1] }
-    DIFFERENCES(models.filter { pair -> pair[0] != reference }.combine(baseline))
-    PATHWAYS(INFLUENCE.out.mix(DIFFERENCES.out.genes), file(params.gene_sets, checkIfExists: true))
+    def design = DESIGN(expression, fit.files, fit.options, outdir)
+    MEMBER(channel.of(1..members), expression, fit.files, design, members, fit.options, shellWord(checkpoints))
+    MODEL(MEMBER.out.collect(), outdir)
+    def model = MODEL.out.model
+    FINDINGS(model, expression, design, outdir)
+
+    def screens = channel.of(['knockouts', 'perturb'], ['influence', 'influence'])
+    SHARD(channel.fromList(conditions).combine(screens).combine(channel.of(1..shards)), model, shards)
+    SCREEN(SHARD.out.groupTuple(by: [0, 1], size: shards), outdir)
+    DIFFERENCES(channel.fromList(conditions - [reference]), model, reference, outdir)
+    def scores = SCREEN.out.filter { row -> row[1] == 'influence' }.mix(DIFFERENCES.out.genes)
+    PATHWAYS(scores, file(params.gene_sets, checkIfExists: true), outdir)
 }
