@@ -127,7 +127,7 @@ class Forecaster:
         times = np.broadcast_to(np.where(times > DISTANT, np.inf, times), (count, times.shape[-1]))
         interventions = interventions or [Intervention()] * count
         grid, features, wanted = self._plan(start, times, interventions)
-        clamps, held_values = self._clamps(start.arms, interventions)
+        clamps, held_values = self.clamps(start.arms, interventions)
         states, given = start.states.clone(), start.given.clone()
         states[clamps.held] = given[clamps.held] = held_values
         field, solver, rates = self.field, Solver(), self.field.state_rates
@@ -256,7 +256,7 @@ class Forecaster:
         wanted = (grid[:, None] < times[:, :, None]).sum(2)
         return grid, self._tensor(features.transpose(1, 2, 0)), wanted
 
-    def _clamps(
+    def clamps(
         self, arms: Sequence[Arm], interventions: Sequence[Intervention]
     ) -> tuple[Clamps, Tensor]:
         activity = self.dynamics.field.activity

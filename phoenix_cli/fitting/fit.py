@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
-import numpy as np
 import torch
 
 from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.errors import InputError
 from phoenix_cli.fitting.bulk import BulkFitter, PaperFitter
+from phoenix_cli.fitting.cells.fitter import CellFitter
 from phoenix_cli.fitting.ensemble import with_verdict
+from phoenix_cli.fitting.parallel import side_by_side
 from phoenix_cli.model import Member, Model, Settings
 from phoenix_cli.progress import Progress, no_progress
 
@@ -42,9 +45,7 @@ def fit_model(
 
     The job of member 1 also fits all samples.
     """
-    fitter: Fitter = (PaperFitter if settings.kind == "paper" else BulkFitter)(
-        dataset, settings, device
-    )
+    fitter = _choose_fitter(dataset, settings, device)
     wanted = (
         list(range(fitter.folds + 1))
         if only_member is None
@@ -63,13 +64,26 @@ def fit_model(
         if on_state is not None:
             on_state(model)
 
-    with torch.no_grad():
-        for number in np.setdiff1d(wanted, finished).tolist():
-            if number == 0:
-                model = fitter.whole(on_round)
-            else:
-                member, alone = fitter.member(number, on_round)
-                model = replace(model or alone, members=[*(model.members if model else ()), member])
+    def fit_one(number: int, report: Callable[[], None]) -> Model:
+        if number == 0:
+            return fitter.whole(report)
+        member, alone = fitter.member(number, report)
+        return replace(alone, members=[member])
+
+    jobs = [partial(fit_one, number) for number in wanted if number not in finished]
+    for part in side_by_side(jobs, device, on_round):
+        model = part if model is None else replace(model, members=model.members + part.members)
     assert model is not None
     progress("Fitting", total, total)
     return with_verdict(model)
+
+
+def _choose_fitter(dataset: Dataset, settings: Settings, device: torch.device) -> Fitter:
+    if dataset.cells is None:
+        return (PaperFitter if settings.kind == "paper" else BulkFitter)(dataset, settings, device)
+    if settings.kind == "paper":
+        raise InputError(
+            "The paper's model fits series of samples, not single cells. Average the cells with "
+            "--bins N, such as --bins 30, or leave out --model paper."
+        )
+    return CellFitter(dataset, settings, device)

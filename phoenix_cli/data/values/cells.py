@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from phoenix_cli.data.values.transform import Transform
+from phoenix_cli.data.values.scaling import Scaling
+from phoenix_cli.data.values.transform import LOGGED, Transform
 
 VALUES_AT_ONCE = 1 << 22
+LARGEST_NATURAL_LOG = 11.0  # of a normalised count; larger logs are taken to have base 2
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,16 @@ def slices(rows: int, columns: int) -> Iterator[slice]:
     """Runs of rows that are small enough to be dense."""
     step = max(1, VALUES_AT_ONCE // max(columns, 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def count_slopes(states: np.ndarray, scaling: Scaling, transform: Transform) -> np.ndarray:
+    """Return what turns dx/dt at these states into normalised counts per unit of the user's time.
+
+    Logs that reach down to 0 are taken for log(1 + count). Other values count as they are.
+    """
+    values, unit = scaling.from_state(states), scaling.spread / scaling.time_unit
+    if transform.scale in LOGGED or (transform.scale == "log" and transform.zero is not None):
+        natural = transform.scale == "log" and scaling.highest.max() <= LARGEST_NATURAL_LOG
+        base = np.float32(1 if natural else np.log(2))
+        return unit * base * np.exp(base * np.minimum(values, scaling.highest[:, None]))
+    return np.full_like(values, -unit if transform.scale == "ct" else unit)

@@ -1,0 +1,1 @@
+"""Fit single cells: metacells, the flow between them, the edges, and the field that joins them."""

@@ -1,0 +1,103 @@
+"""Denoise cells: find their principal axes, and sum them up in metacells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.core.components import principal_components
+from phoenix_cli.core.terms.landscape import Metacells
+from phoenix_cli.fitting.cells.sample import Sample
+
+FEWEST_AXES, MOST_AXES = 4, 20
+ABOVE_NOISE = 1.25  # an axis's variance, over that of the first one that is left out
+MOST_METACELLS, CELLS_PER_METACELL = 72, 25
+CLUSTERING_ROUNDS = 12
+LEAST_LASTING = 0.2
+
+
+@dataclass(frozen=True)
+class Atlas:
+    projection: Tensor  # axes x genes
+    lift: Tensor  # genes x axes, which `projection` undoes
+    metacells: Metacells
+    shares: Tensor  # metacells x the sample's cells
+
+    @property
+    def places(self) -> Tensor:
+        """Axes x metacells, of their states."""
+        return self.projection @ self.metacells.states
+
+    @property
+    def sizes(self) -> Tensor:
+        return self.shares.sum(1)
+
+    def means_of(self, values: Tensor) -> Tensor:
+        """Average rows x cells over each metacell."""
+        return values @ self.shares.T / self.sizes
+
+
+def draw_atlas(sample: Sample, generator: np.random.Generator) -> Atlas:
+    values = sample.values
+    axes, trust = _principal_axes(values - values.mean(1, keepdim=True), generator)
+    places = (axes * trust).T @ values
+    count = int(np.clip(values.shape[1] // CELLS_PER_METACELL, 2, MOST_METACELLS))
+    centres, nearest = _cluster(places.T, count, generator)
+    scatter = (places.T - centres[nearest]).square().mean().sqrt().clamp(min=1e-4)
+    unit = trust / scatter
+    log_sizes = torch.bincount(nearest).float().log()
+    empty = values[:, :0]
+    located = Metacells(centres / scatter, log_sizes, empty, empty, empty, empty)
+    shares = located.memberships(places / scatter) + 1e-9
+    weights = (shares / shares.sum(1, keepdim=True)).T
+    means = states = values @ weights
+    lasting = torch.ones_like(means[:, 0])
+    if sample.counted:
+        counts, depths = sample.to_counts(values), sample.depths(sample.rows)
+        usual = counts @ (weights * depths[:, None]) / (depths @ weights)
+        states, expected = sample.from_counts(usual), usual @ shares
+        by_counting = (expected / depths).mean(1) / (counts - expected).square_().mean(1).add(1e-9)
+        lasting = (1 - by_counting).clamp(LEAST_LASTING**2, 1).sqrt()
+    ages = sample.tensor(sample.times) @ weights
+    metacells = Metacells(located.centres, log_sizes, means, states, ages, lasting)
+    return Atlas((axes * unit).T.contiguous(), axes / unit, metacells, shares)
+
+
+def leading_components(
+    centred: Tensor, count: int, generator: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """As `principal_components`, by subspace iteration, whose cost is linear in both sides."""
+    basis = centred.new_tensor(generator.standard_normal((len(centred), count + 12)))
+    for _ in range(4):
+        basis = torch.linalg.qr(centred @ (centred.T @ basis)).Q
+    loadings, spreads = principal_components(basis.T @ centred, count)
+    return basis @ loadings, spreads
+
+
+def _principal_axes(centred: Tensor, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Return genes x axes, and the share of each axis's spread that is no noise."""
+    axes, spreads = leading_components(centred, MOST_AXES + 1, generator)
+    noise = spreads[min(len(spreads) - 1, max(FEWEST_AXES, 2 * len(centred) // 3))] ** 2
+    count = max(min(FEWEST_AXES, len(spreads)), int((spreads**2 > ABOVE_NOISE * noise).sum()))
+    return axes[:, :count], (1 - noise / spreads[:count] ** 2).clamp(min=0.1).sqrt()
+
+
+def _cluster(points: Tensor, count: int, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """k-means. Its start favours far points, so that the few cells in transit get metacells too."""
+    chosen = [int(generator.integers(len(points)))]
+    gaps = (points - points[chosen[0]]).square().sum(1)
+    for _ in range(count - 1):
+        odds = gaps.double().square().cpu().numpy() + 1e-30
+        chosen.append(int(generator.choice(len(points), p=odds / odds.sum())))
+        gaps = gaps.minimum((points - points[chosen[-1]]).square().sum(1))
+    centres = points[chosen]
+    for _ in range(CLUSTERING_ROUNDS):
+        nearest = torch.cdist(points, centres).argmin(1)
+        members = torch.nn.functional.one_hot(nearest, len(centres)).to(points)
+        sizes = members.sum(0)
+        # A mean of a few cells would be noise, and would give those cells away.
+        kept = sizes >= min(CELLS_PER_METACELL // 4, sizes.max())
+        centres = (members.T @ points)[kept] / sizes[kept, None]
+    used, nearest = torch.cdist(points, centres).argmin(1).unique(return_inverse=True)
+    return centres[used], nearest

@@ -1,0 +1,213 @@
+"""Alternate between the regulators' activities and the edges, as for bulk samples.
+
+Two things show an edge. Between metacells, a gene follows its regulators with a delay; but many
+regulators have nearly the same course there. Within a metacell, each regulator's own fluctuations
+move its targets together, and tell such regulators apart. An activity is read from its mRNA and
+its targets, and each gene is regressed on the activities as they are read without that gene.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from phoenix_cli.fitting.cells.courses import Courses
+from phoenix_cli.fitting.cells.covariation import Covariation
+from phoenix_cli.inference.odds import Listing, Odds
+from phoenix_cli.inference.selection import SLOTS, Beliefs, sweep
+
+CANDIDATES = 32
+CLOSED_ROUNDS, SHORTLIST_EVERY = 4, 4
+USUAL_SLOPE = 0.7
+PROTEIN_DELAY, DELAY_DEVIATION = 0.3, 0.3  # in lifetimes, the rest of which is the mRNA's
+MISFIT, MISFIT_FREEDOM = 0.05, 6.0  # relative to the size of a gene's course
+HIDDEN, HIDDEN_FREEDOM = 0.05, 10.0  # the same for an activity and its mRNA's course
+USUAL_FLUCTUATION = 0.15
+MOST_WEIGHT = 15_000  # in cells: with more, the model's faults would pass for edges
+
+
+@dataclass(frozen=True)
+class CellProblem:
+    courses: Courses
+    covariation: Covariation
+    listing: Listing
+    prior_weight: float | None
+
+
+class CellChain:
+    def __init__(self, problem: CellProblem, seed: int) -> None:
+        self.problem, self.generator = problem, torch.Generator().manual_seed(seed)
+        courses, listing = problem.courses, problem.listing
+        self.odds, self.own = Odds(listing, problem.prior_weight), listing.own_genes
+        self.genes = torch.arange(len(courses.values), device=self.own.device)
+        self.confidences, self.signs = listing.rows(self.genes)
+        self.degrees = listing.degrees(self.genes)
+        self.cells = 1 / (1 / problem.covariation.cells + 1 / MOST_WEIGHT)
+        self.responses = courses.values + (1 - PROTEIN_DELAY) * courses.velocities
+        self.nuisances = torch.cat(
+            [DELAY_DEVIATION * courses.velocities[:, None], courses.bends], 1
+        )
+        self.usual_misfit = MISFIT**2 * courses.values.square().sum(1) + courses.sampling
+        self.misfit = self.usual_misfit.clone()
+        self.expected, self.usual_hidden = self._expected_activities()
+        self.hidden, self.activities = self.usual_hidden.clone(), self.expected
+        self.usual_fluctuation = (USUAL_FLUCTUATION / courses.units.median()) ** 2
+        self.fluctuations = self.usual_fluctuation.expand(len(self.own)).clone()
+        self.weights = torch.zeros_like(self.confidences)
+        count = min(CANDIDATES, len(self.own))
+        self.candidates = self.genes.new_tensor(range(count)).repeat(len(self.genes), 1)
+        self.held = self.genes.new_full((len(self.genes), SLOTS), count)
+
+    def round(self, number: int, shortlist: bool) -> Tensor:
+        """Return `Draw.expected` for the `candidates`."""
+        self.odds.closed &= number < CLOSED_ROUNDS
+        between, within = self._read_between(), self._read_within()
+        if shortlist and number % SHORTLIST_EVERY == 0 and len(self.own) > CANDIDATES:
+            self._shortlist(within)
+        candidates, courses = self.candidates, self.problem.courses
+        columns = torch.cat([between.features(candidates), self.responses[:, None]], 1)
+        nuisances = self.nuisances / self.misfit.sqrt()[:, None, None]
+        inner = nuisances @ nuisances.mT
+        inner.diagonal(dim1=1, dim2=2).add_(1)
+        matches = nuisances @ columns.mT
+        grams = (columns @ columns.mT).baddbmm_(matches.mT, inner.inverse() @ matches, alpha=-1)
+        confidences = self.confidences.gather(1, candidates)
+        log_odds = self.odds.log_odds(self.genes, candidates, confidences)
+        beliefs = Beliefs(
+            log_odds,
+            (self.odds.log_odds(self.genes, candidates, 0 * confidences) - log_odds).exp(),
+            None if self.signs is None else self.signs.gather(1, candidates),
+            (USUAL_SLOPE * courses.units[:, None]) ** -2,
+        )
+        whole = (
+            within.grams(candidates).mul_(self.cells).addcdiv_(grams, self.misfit[:, None, None])
+        )
+        axes = columns.shape[2]
+        draw = sweep(whole, round(self.cells) + axes, beliefs, self.held, self.generator)
+        self.held = draw.held
+        drawn = grams.new_zeros(grams.shape[:2]).scatter_(1, draw.held, draw.weights)
+        drawn[:, -1] = -1
+        self.weights = torch.zeros_like(self.weights).scatter_(1, candidates, drawn[:, :-1])
+        left = ((grams @ drawn[:, :, None])[:, :, 0] * drawn).sum(1).clamp(min=0)
+        typical = (left / self.usual_misfit).median().clamp(min=0.25 * axes) / axes
+        self.misfit = (left + MISFIT_FREEDOM * typical * self.usual_misfit) / (
+            axes + MISFIT_FREEDOM
+        )
+        self.odds.learn(candidates, confidences > 0, draw.expected[0].clamp(max=1), self.degrees)
+        return draw.expected
+
+    def _expected_activities(self) -> tuple[Tensor, Tensor]:
+        """An unmeasured regulator starts from the leading course of its listed targets."""
+        courses, measured = self.problem.courses, self.own >= 0
+        own = (courses.values - PROTEIN_DELAY * courses.velocities) / courses.units[:, None]
+        listed, normalize = self.confidences.sign(), torch.nn.functional.normalize
+        profiles = normalize(courses.values, dim=1)
+        guesses = mean = (listed if self.signs is None else listed + self.signs).T @ profiles
+        for _ in range(6):
+            guesses = normalize((listed * (profiles @ guesses.T)).T @ profiles, dim=1)
+        typical = own.norm(dim=1).quantile(0.75)
+        guesses *= (guesses * mean).sum(1, keepdim=True).sign() * typical
+        expected = torch.where(measured[:, None], own[self.own], guesses)
+        hidden = self.usual_misfit[self.own] / courses.units[self.own] ** 2 * (HIDDEN / MISFIT) ** 2
+        return expected, torch.where(measured, hidden, (4 * HIDDEN * typical) ** 2)
+
+    def _loadings(self, own_loadings: Tensor | float) -> Tensor:
+        """A regulator's gene tells of its own activity, and not of its regulators'."""
+        loadings, measured = self.weights.clone(), (self.own >= 0).nonzero()[:, 0]
+        loadings[self.own[measured]] = 0
+        loadings[self.own[measured], measured] = own_loadings
+        return loadings
+
+    def _read_between(self) -> "_Between":
+        loadings = self._loadings(0.0)
+        noise = self.misfit + self.nuisances.square().mean(2).sum(1)
+        covariance, gains, influences = _posterior(loadings, noise, self.hidden)
+        moved = gains.T @ (self.responses - loadings @ self.expected)
+        self.activities, axes = self.expected + moved, moved.shape[1]
+        squares = moved.square().sum(1) + axes * covariance.diagonal()
+        self.hidden = (squares + HIDDEN_FREEDOM * self.usual_hidden) / (axes + HIDDEN_FREEDOM)
+        return _Between(self.activities, influences, loadings @ self.activities - self.responses)
+
+    def _read_within(self) -> "_Within":
+        covariation, units = self.problem.covariation, self.problem.courses.units
+        core, loadings = covariation.core, self._loadings(units[self.own[self.own >= 0]])
+        noise = (1 - loadings[core].square() @ self.fluctuations).clamp(min=0.3)
+        covariance, gains, core_influences = _posterior(loadings[core], noise, self.fluctuations)
+        matches = covariation.correlations @ gains
+        products = gains.T @ matches[core]
+        # MacKay's update, which needs far fewer rounds than expectation-maximisation.
+        known = self.cells * (1 - covariance.diagonal() / self.fluctuations).clamp(min=0) ** 2
+        found = products.diagonal() / (1 - covariance.diagonal() / self.fluctuations).clamp(
+            min=1e-6
+        )
+        ratio = (found / self.fluctuations).clamp(0.3, 3) ** 3
+        self.fluctuations = (known * self.fluctuations * ratio + 2 * self.usual_fluctuation) / (
+            known + 2
+        )
+        self.fluctuations = self.fluctuations.minimum(0.6 / loadings.square().amax(0))
+        influences = torch.zeros_like(loadings).index_copy_(0, core, core_influences)
+        return _Within(products, matches, influences, loadings, loadings @ products - matches)
+
+    def _shortlist(self, within: "_Within") -> None:
+        """Keep the held edges, those that would add most to them, and those that look like them."""
+        activities, misfit = self.activities, self.misfit[:, None]
+        norms = activities.square().sum(1) / misfit + self.cells * within.products.diagonal()
+        left = (self.responses - self.weights @ activities) @ activities.T / misfit
+        left += self.cells * (within.matches - self.weights @ within.products)
+        alone = self.responses @ activities.T / misfit + self.cells * within.matches
+        adding, alike = (each.square() / (2 * norms + 1e-9) for each in (left, alone))
+        alike = (alike - alike.amax(1, keepdim=True)).div_(4).clamp_(min=-8) + 8
+        every = torch.arange(len(self.own), device=self.own.device)[None]
+        scores = self.odds.log_odds(self.genes, every, self.confidences) + adding.maximum(alike)
+        scores += 1e6 * (self.weights != 0)
+        sources = self.candidates.gather(1, self.held.clamp(max=CANDIDATES - 1))
+        self.candidates = scores.topk(CANDIDATES).indices
+        places = (sources[:, :, None] == self.candidates[:, None]).int().argmax(2)
+        self.held = places.where(self.held < CANDIDATES, CANDIDATES)
+
+
+def _posterior(loadings: Tensor, noise: Tensor, prior: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the activities' covariance, and as genes x regulators, each gene's gain.
+
+    The third is how far the activities move, per unit of a gene's error, if that gene is left out.
+    """
+    precise = loadings / noise[:, None]
+    covariance = ((precise.T @ loadings).double() + (1 / prior).diag()).inverse().float()
+    gains = precise @ covariance
+    return covariance, gains, gains / (1 - (gains * loadings).sum(1, keepdim=True)).clamp(min=1e-3)
+
+
+@dataclass(frozen=True)
+class _Between:
+    activities: Tensor  # regulators x axes
+    influences: Tensor  # genes x regulators
+    errors: Tensor  # genes x axes
+
+    def features(self, candidates: Tensor) -> Tensor:
+        influences = self.influences.gather(1, candidates)
+        return self.activities[candidates].addcmul_(influences[:, :, None], self.errors[:, None])
+
+
+@dataclass(frozen=True)
+class _Within:
+    """Covariances of the activities: with each other, and as genes x regulators."""
+
+    products: Tensor
+    matches: Tensor  # with each gene
+    influences: Tensor
+    loadings: Tensor
+    errors: Tensor  # with each gene's error, which is its fitted value less its own
+
+    def grams(self, candidates: Tensor) -> Tensor:
+        matches, influences, errors = (
+            each.gather(1, candidates) for each in (self.matches, self.influences, self.errors)
+        )
+        with_gene = (self.loadings * self.matches).sum(1, keepdim=True) - 1
+        variances = (self.loadings * self.errors).sum(1, keepdim=True) - with_gene
+        half = influences[:, :, None] * errors.addcmul(influences, variances / 2)[:, None]
+        grams = matches.new_ones(len(matches), matches.shape[1] + 1, matches.shape[1] + 1)
+        grams[:, :-1, :-1] = (
+            self.products[candidates[:, :, None], candidates[:, None]] + half + half.mT
+        )
+        grams[:, -1, :-1] = grams[:, :-1, -1] = matches + influences * with_gene
+        return grams

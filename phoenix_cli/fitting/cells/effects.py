@@ -1,0 +1,100 @@
+"""What conditions, inputs and measured perturbations do to cells beyond the edges."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.core.field import Field
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.design.course import choose_course
+from phoenix_cli.dynamics.dynamics import Carryover, Dynamics, Shift, Spillover
+from phoenix_cli.dynamics.forecaster import Forecaster
+from phoenix_cli.fitting.cells.covariation import Covariation
+from phoenix_cli.fitting.cells.sample import Sample
+from phoenix_cli.fitting.cells.transport import earliest_cells
+
+FORECAST_CELLS = 48  # per arm, for its mean
+
+
+class Effects:
+    """Each builds up over the first interval and then stays. Time itself has none: cells carry it."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self.grouping = sample, sample.libraries.grouping
+        self.seen = np.unique(sample.library)
+        onset = float(np.append(self.grouping.times[self.grouping.times > 0], np.inf).min())
+        onset = onset if np.isfinite(onset) else 1.0
+        self.course = replace(choose_course(self.grouping), knots=(0.0, onset), own_start=())
+        own = self.course.own_effect
+        arms = [self.grouping.arms[arm] for arm in np.unique(sample.arm)]
+        keyed = {(arm.treatment(own), arm.perturbations): arm for arm in arms if arm.perturbations}
+        self.shifts = tuple(Shift(arm, (onset,)) for arm in keyed.values())
+        kinds = [(key[0], key[1][0].mode) for key in keyed]
+        controlled = {arm.treatment(own) for arm in arms if not arm.perturbations}
+        distinct = [kind for kind in dict.fromkeys(kinds) if kind[0] in controlled]
+        self.kinds = tuple(
+            Carryover(self.shifts[kinds.index(kind)].arm, onset, 0.0) for kind in distinct
+        )
+        # An unmeasured perturbation does what the measured ones of its kind have in common.
+        alike = np.array([[kind == each for each in distinct] for kind in kinds], np.float32)
+        alike = alike.reshape(len(kinds), len(distinct))
+        self.common = sample.tensor(alike / (alike.sum(0) + 1))
+        self.count = self.course.size + len(self.shifts) + len(self.kinds)
+        self.places = {position: n for n, position in enumerate(sample.dataset.regulators.tolist())}
+
+    def dynamics(self, field: Field) -> Dynamics:
+        loadings = np.zeros((len(self.places), 0), np.float32)
+        spillover = Spillover(self.kinds, loadings) if self.shifts else None
+        return Dynamics(field, self.course, self.shifts, spillover)
+
+    def features(self, dynamics: Dynamics, number: int, times: np.ndarray) -> np.ndarray:
+        arm = self.grouping.arms[number]
+        own = dynamics.shifted(arm, arm.perturbations, self.places, times)
+        features = np.hstack([self.course.features(arm, times), own])
+        features[:, 0] = 0
+        return features
+
+    def completed(self, responses: Tensor) -> Tensor:
+        """Fill in the responses to unmeasured perturbations."""
+        measured = responses[:, : self.course.size + len(self.shifts)]
+        return torch.cat([measured, measured[:, self.course.size :] @ self.common], 1)
+
+    def gene_responses(
+        self, forecaster: Forecaster, covariation: Covariation, generator: np.random.Generator
+    ) -> Tensor:
+        """Regress what the forecasts miss of each library's mean on its features."""
+        sample, grouping, seen = self.sample, self.grouping, self.seen
+        arms, columns = np.unique(grouping.arm[seen], return_inverse=True)
+        times, steps = np.unique(grouping.times[seen], return_inverse=True)
+        design = sample.tensor(
+            np.stack([self.features(forecaster.dynamics, arm, times) for arm in arms])
+        )[columns, steps]
+        if not design.any():
+            return forecaster.field.responses
+        forecasts = []
+        for arm in arms:
+            cells = generator.choice(earliest_cells(sample, arm), FORECAST_CELLS)
+            own: list[Arm] = [grouping.arms[arm]] * FORECAST_CELLS
+            path = forecaster.follow(
+                forecaster.read(sample.values[:, cells], own), times - times[0]
+            )
+            forecasts.append(path.expression.mean(2))
+        missed = covariation.library_states[:, seen].T - torch.stack(forecasts)[columns, steps]
+        sizes = sample.tensor(sample.libraries.sizes[seen] * (steps > 0))[:, None]
+        # What all arms share at a time is no arm's doing.
+        at_time = sample.tensor(steps[:, None] == steps) * sizes.T
+        at_time /= at_time.sum(1, keepdim=True).clamp(min=1)
+        design, missed = design - at_time @ design, missed - at_time @ missed
+        gram = design.T @ (design * sizes)
+        gram.diagonal().add_(1 + 0.02 * gram.diagonal())
+        inverse = gram.inverse()
+        responses = (inverse @ (design * sizes).T @ missed).T
+        noise = (
+            sample.values.var(1, keepdim=True)
+            * (inverse @ design.T @ (design * sizes) @ inverse).diagonal()
+        )
+        signal = (responses.square() - noise).clamp(min=0)
+        signal = (signal + signal.mean(0)) / 2
+        return responses * signal / (signal + noise + 1e-12)

@@ -1,0 +1,103 @@
+"""One fit of the field to some of the cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.dynamics.dynamics import Dynamics
+from phoenix_cli.dynamics.forecaster import Forecaster, Intervention
+from phoenix_cli.fitting.cells.assembly import assemble
+from phoenix_cli.fitting.cells.atlas import Atlas, draw_atlas
+from phoenix_cli.fitting.cells.effects import Effects
+from phoenix_cli.fitting.cells.matching import match_distributions
+from phoenix_cli.fitting.cells.sample import Sample
+from phoenix_cli.fitting.cells.transport import Flow, earliest_cells, estimate_flow
+from phoenix_cli.fitting.cells.wiring import Wiring, infer_wiring
+from phoenix_cli.fitting.once import Effort
+
+STEPS_PER_ROUND = 5
+EARLIEST_SHARE = 0.1  # of cells without times, that a fitted start is the mean of
+
+
+@dataclass(frozen=True)
+class CellEffort:
+    edges: Effort
+    steps: int  # of training
+
+    @property
+    def rounds(self) -> int:
+        return self.edges.rounds + self.steps // STEPS_PER_ROUND
+
+
+@dataclass(frozen=True)
+class CellOutcome:
+    dynamics: Dynamics
+    sample: Sample
+    atlas: Atlas
+    flow: Flow
+    wiring: Wiring
+
+
+def fit_cells_once(
+    sample: Sample,
+    prior_weight: float | None,
+    effort: CellEffort,
+    generator: np.random.Generator,
+    on_round: Callable[[], None],
+) -> CellOutcome:
+    atlas, effects = draw_atlas(sample, generator), Effects(sample)
+    flow, arms = estimate_flow(sample, atlas), sample.libraries.grouping.arms
+    wiring = infer_wiring(sample, atlas, flow, prior_weight, effort.edges, generator, on_round)
+    field = assemble(sample, atlas, flow, wiring, effects.count)
+
+    def forecaster() -> Forecaster:
+        dynamics = effects.dynamics(_on_host(field))
+        return Forecaster(dynamics, arms, sample.dataset.regulators, sample.device)
+
+    if sample.libraries.timed:
+        steps = 0
+
+        def on_step() -> None:
+            nonlocal steps
+            if (steps := steps + 1) % STEPS_PER_ROUND == 0:
+                on_round()
+
+        first = forecaster()
+        features = partial(effects.features, first.dynamics)
+        clamps, _ = first.clamps(arms, [Intervention()] * len(arms))
+        field = match_distributions(
+            field, sample, features, clamps, effort.steps, generator, on_step
+        )
+        responses = effects.gene_responses(forecaster(), wiring.covariation, generator)
+        assert field.landscape is not None
+        landscape = replace(field.landscape, responses=effects.completed(field.landscape.responses))
+        field = replace(field, responses=effects.completed(responses), landscape=landscape)
+    starts, start_of_arm = _starts(sample, atlas, flow).unique(dim=1, return_inverse=True)
+    dynamics = replace(
+        effects.dynamics(_on_host(field)),
+        starts=starts.cpu().numpy(),
+        start_of_arm=tuple(start_of_arm.tolist()),
+    )
+    return CellOutcome(dynamics, sample, atlas, flow, wiring)
+
+
+def _on_host(node: Any) -> Any:
+    if is_dataclass(node) and not isinstance(node, type):
+        return replace(node, **{name: _on_host(part) for name, part in vars(node).items()})
+    return node.contiguous().cpu().numpy() if isinstance(node, Tensor) else node
+
+
+def _starts(sample: Sample, atlas: Atlas, flow: Flow) -> Tensor:
+    """Return genes x arms: the mean state of each arm's earliest cells."""
+    ages, starts = flow.ages @ atlas.shares, []
+    for arm in range(len(sample.libraries.grouping.arms)):
+        cells = torch.from_numpy(earliest_cells(sample, arm)).to(sample.device)
+        if not sample.libraries.timed:
+            cells = cells[ages[cells] <= ages[cells].quantile(EARLIEST_SHARE)]
+        starts.append(atlas.metacells.states @ atlas.shares[:, cells].mean(1))
+    return torch.stack(starts, 1)

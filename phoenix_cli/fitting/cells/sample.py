@@ -1,0 +1,86 @@
+"""The cells that one fit sees: a bounded dense sample, and all of them a block at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.data.values.cells import slices
+from phoenix_cli.data.values.scaling import CENTRE
+from phoenix_cli.fitting.cells.libraries import Libraries, spread_sample
+from phoenix_cli.fitting.contrasts import group_means
+
+MOST_CELLS, MOST_VALUES = 8000, 2**25
+
+
+class Sample:
+    """Values are x, as genes x cells, without what a batch or a donor adds."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        libraries: Libraries,
+        rows: np.ndarray,
+        generator: np.random.Generator,
+        device: torch.device,
+        training: "Sample | None" = None,
+    ) -> None:
+        """Held-out cells lose the offsets that their `training` sample found."""
+        assert dataset.cells is not None
+        self.dataset, self.cells, self.libraries = dataset, dataset.cells, libraries
+        self.all_rows, self.device = rows, device
+        self.counted = dataset.preparation.transform.scale == "counts"
+        self.means = self.tensor(dataset.scaling.means)[:, None]
+        most = min(MOST_CELLS, MOST_VALUES // len(dataset.genes))
+        self.rows = rows[spread_sample(libraries.library[rows], most, generator)]
+        self.library = libraries.library[self.rows]
+        self.arm, self.times = (
+            each[self.library] for each in (libraries.grouping.arm, libraries.grouping.times)
+        )
+        self._offsets: Tensor | None = training and training._offsets
+        self.values = self.read(self.rows)
+        if training is None and len(set(libraries.sources[self.library])) > 1:
+            self._offsets = self._source_offsets()
+            self.values -= self.offsets_of(self.library)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float32, device=self.device)
+
+    def read(self, rows: np.ndarray) -> Tensor:
+        values = self.tensor(self.cells.values(rows)).sub(self.means).nan_to_num_()
+        values.div_(self.dataset.scaling.spread).add_(CENTRE)
+        return values.sub_(self.offsets_of(self.libraries.library[rows]))
+
+    def offsets_of(self, libraries: np.ndarray) -> Tensor | float:
+        return 0.0 if self._offsets is None else self._offsets[:, self.libraries.sources[libraries]]
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, Tensor]]:
+        if len(self.rows) == len(self.all_rows):
+            yield self.rows, self.values
+            return
+        for part in slices(len(self.all_rows), len(self.means)):
+            yield self.all_rows[part], self.read(self.all_rows[part])
+
+    def depths(self, rows: np.ndarray) -> Tensor:
+        return self.tensor(self.cells.size_factors[rows])
+
+    def to_counts(self, states: Tensor) -> Tensor:
+        """Return normalised counts."""
+        logs = (states - CENTRE).mul_(self.dataset.scaling.spread).add_(self.means)
+        return logs.exp2_().sub_(self.cells.transform.pseudocount)
+
+    def from_counts(self, counts: Tensor) -> Tensor:
+        logs = (counts.clamp(min=0) + self.cells.transform.pseudocount).log2_()
+        return logs.sub_(self.means).div_(self.dataset.scaling.spread).add_(CENTRE)
+
+    def _source_offsets(self) -> Tensor:
+        """Only libraries of one arm and time can show how their batches and donors differ."""
+        grouping, sources = self.libraries.grouping, self.libraries.sources
+        groups = grouping.groups[self.library]
+        design = self.tensor(np.arange(sources.max() + 1)[:, None] == sources[self.library])
+        design -= group_means(design, groups)[0][:, groups]
+        gram = design @ design.T
+        gram.diagonal().add_(1)
+        return torch.linalg.solve(gram, design @ self.values.T).T

@@ -1,0 +1,153 @@
+"""A first estimate of each metacell's velocity, from the times or from measured velocities.
+
+Consecutive times are coupled by unbalanced optimal transport, since groups of cells grow at
+different rates. Cells travel from metacell to metacell, so they pass through the states between.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phoenix_cli.data.values.cells import count_slopes
+from phoenix_cli.fitting.cells.atlas import Atlas
+from phoenix_cli.fitting.cells.sample import Sample
+
+# Both relative to the mean squared length of the paths between two times' cells.
+BLUR, GROWTH_COST = 0.02, 5.0
+SINKHORN_ROUNDS = 200
+LIFETIMES = 10.0  # of a regulator's mRNA and protein together, that an experiment usually lasts
+FEWEST_MEASURED = 3  # cells of a metacell with a velocity for a gene
+
+
+@dataclass(frozen=True)
+class Flow:
+    velocities: Tensor  # genes x metacells, in x per unit of model time
+    ages: Tensor  # per metacell
+    span: float
+
+    @property
+    def rate(self) -> float:
+        """Snapshots cannot show each gene's own rate, so all genes share this one."""
+        return LIFETIMES / self.span
+
+
+def estimate_flow(sample: Sample, atlas: Atlas) -> Flow:
+    paths, measured = _Paths(atlas.places.T.cpu().numpy()), _measured(sample, atlas)
+    if not sample.libraries.timed:
+        assert measured is not None
+        velocities = measured.nan_to_num()
+        ages = paths.ages(
+            (atlas.projection @ velocities).T.cpu().numpy(), atlas.sizes.cpu().numpy()
+        )
+        return Flow(velocities, sample.tensor(ages), float(ages.max()))
+    velocities = atlas.metacells.states @ sample.tensor(
+        paths.generator(*_couple(sample, atlas, paths))
+    )
+    if measured is not None:
+        # Measured velocities have no unit of time of their own, so the times give them one.
+        known = ~measured.isnan() * atlas.sizes
+        measured = measured.nan_to_num()
+        if (measured * velocities * known).sum() > 0:
+            scale = (velocities.square() * known).sum() / (measured.square() * known).sum()
+            velocities = velocities.lerp(measured * scale.sqrt(), 0.8 * (known > 0))
+    return Flow(velocities, atlas.metacells.ages, float(sample.times.max()))
+
+
+def earliest_cells(sample: Sample, arm: int) -> np.ndarray:
+    """Return the cells that an arm starts from: its own, else its condition's, else any."""
+    grouping = sample.libraries.grouping
+    first = sample.times == sample.times.min()
+    conditions = np.array([each.condition for each in grouping.arms])
+    alike = (conditions[sample.arm] == conditions[arm]) | grouping.shared[sample.library]
+    plain = ~grouping.perturbed[sample.library]
+    choices = (sample.arm == arm, alike & plain, plain, alike, first)
+    return np.flatnonzero(next(first & each for each in choices if (first & each).any()))
+
+
+class _Paths:
+    """The shortest ways between metacells. Long hops cost more, so ways follow the cells."""
+
+    def __init__(self, places: np.ndarray) -> None:
+        self.places, count = places, len(places)
+        self.hops = np.linalg.norm(places[:, None] - places, axis=2).astype(np.float64)
+        costs, self.lengths = self.hops**2, self.hops
+        self.onward = np.tile(np.arange(count), (count, 1))
+        for via in range(count):
+            shorter = costs[:, via, None] + costs[via] < costs
+            costs = np.where(shorter, costs[:, via, None] + costs[via], costs)
+            self.lengths = np.where(
+                shorter, self.lengths[:, via, None] + self.lengths[via], self.lengths
+            )
+            self.onward = np.where(shorter, self.onward[:, via, None], self.onward)
+
+    def generator(self, moved: np.ndarray, waits: np.ndarray) -> np.ndarray:
+        """Return the matrix that turns metacells' states into their velocities.
+
+        `moved` is the mass that goes from each metacell to each, and `waits` that times its time.
+        """
+        count = len(moved)
+        here, goal = np.indices((count, count)).reshape(2, -1)
+        flux, stays = np.zeros((count, count)), waits.diagonal().copy()
+        mass, slowness = moved.ravel(), (waits / np.maximum(self.lengths, 1e-9)).ravel()
+        while (going := here != goal).any():
+            here, goal, mass, slowness = (each[going] for each in (here, goal, mass, slowness))
+            onward = self.onward[here, goal]
+            np.add.at(flux, (here, onward), mass)
+            for end in (here, onward):
+                stays += np.bincount(end, slowness * self.hops[here, onward] / 2, count)
+            here = onward
+        net = (flux - flux.T) / 2
+        return (net - np.diag(net.sum(1))).T / (stays + 0.02 * stays.mean())
+
+    def ages(self, velocities: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Return how long cells take to reach each metacell, by least squares over short hops."""
+        here, there = np.nonzero((self.onward == np.arange(len(sizes))) & (self.hops > 0))
+        between = (velocities[here] + velocities[there]) / 2
+        squares = np.square(between).sum(1)
+        usual = np.average(np.square(velocities).sum(1), weights=sizes) + 1e-12
+        steps = ((self.places[there] - self.places[here]) * between).sum(1) / (squares + usual / 4)
+        differences = np.eye(len(sizes))[there] - np.eye(len(sizes))[here]
+        ages = np.linalg.lstsq(differences, steps, rcond=None)[0]
+        return ages - ages.min()
+
+
+def _couple(sample: Sample, atlas: Atlas, paths: _Paths) -> tuple[np.ndarray, np.ndarray]:
+    shares = atlas.shares.cpu().numpy()
+    moved, waits = np.zeros((2, len(shares), len(shares)))
+    conditions = np.array([arm.condition for arm in sample.libraries.grouping.arms])[sample.arm]
+    for condition in np.unique(conditions):
+        own = conditions == condition
+        steps = {
+            time: np.flatnonzero(own & (sample.times == time)) for time in set(sample.times[own])
+        }
+        steps.setdefault(sample.times.min(), earliest_cells(sample, sample.arm[own][0]))
+        for before, after in pairwise(sorted(steps)):
+            ends = (shares[:, steps[time]].mean(1) for time in (before, after))
+            plan = own.mean() * _unbalanced_plan(*ends, costs=paths.lengths**2)
+            moved, waits = moved + plan, waits + plan * (after - before)
+    return moved, waits
+
+
+def _unbalanced_plan(before: np.ndarray, after: np.ndarray, *, costs: np.ndarray) -> np.ndarray:
+    """Sinkhorn's iteration, with a penalty on the growth of the earlier cells."""
+    kernel = np.exp(-np.minimum(costs / (BLUR * (before @ costs @ after) + 1e-12), 300))
+    onto, power = np.ones(len(after)), GROWTH_COST / (GROWTH_COST + BLUR)
+    for _ in range(SINKHORN_ROUNDS):
+        out_of = (kernel @ (after * onto)) ** -power
+        onto = 1 / ((before * out_of) @ kernel)
+    return (before * out_of)[:, None] * kernel * (after * onto)
+
+
+def _measured(sample: Sample, atlas: Atlas) -> Tensor | None:
+    """Return the metacells' mean velocities in x per unit of model time, NaN where unknown."""
+    if sample.cells.velocities is None:
+        return None
+    given = sample.tensor(sample.cells.velocities[:, sample.rows])
+    known = (~given.isnan()).float() @ atlas.shares.T
+    means = given.nan_to_num() @ atlas.shares.T / known
+    states = atlas.metacells.states.cpu().numpy()
+    slopes = sample.tensor(count_slopes(states, sample.dataset.scaling, sample.cells.transform))
+    return torch.where(known >= FEWEST_MEASURED, means / slopes, torch.nan)
