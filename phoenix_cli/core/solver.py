@@ -13,7 +13,9 @@ from torch import Tensor
 
 from phoenix_cli.errors import PhoenixError
 
-TOLERANCE = 3e-4  # in x, which spans about 0..1, for any gene in any column
+# Of a step's error estimate, in x, which spans about 0..1. True errors are several times smaller.
+TOLERANCE = 2e-4  # for the root mean square in any column, so that idle columns do not dilute it
+WORST_TOLERANCE = 5e-3  # for any one gene, so that idle genes do not
 MOST_STEPS = 5_000
 
 Goals = Callable[[Tensor, float], Tensor]
@@ -50,8 +52,9 @@ class Solver:
             moved, last_stage = _step(goals, states, start, weights, done, share)
             end = goals(moved, done + share)
             # With the goals at the new state as the last stage, the method is of third order.
-            low, high = torch.aminmax((end - last_stage).mul_(weights[-1]))
-            error = float(torch.maximum(-low, high)) / TOLERANCE
+            squares = (end - last_stage).mul_(weights[-1]).square_()
+            usual, worst = squares.mean(0).max() / TOLERANCE**2, squares.max() / WORST_TOLERANCE**2
+            error = float(torch.maximum(usual, worst)) ** 0.5
             if not np.isfinite(error):
                 break
             if error > 1 or remaining > 1 or error < 0.1:

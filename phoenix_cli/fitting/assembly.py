@@ -87,13 +87,14 @@ class Assembly:
         solved freely. The mRNAs' hold on the activities is loosened for as long as that helps.
         """
         best = self._forecaster(COUPLINGS[0])
-        error = self._error(best)
+        errors = self._errors(best)
         for coupling in COUPLINGS[1:]:
             looser = self._forecaster(coupling)
-            if (looser_error := self._error(looser)) >= WORTHWHILE * error:
+            looser_errors = self._errors(looser)
+            if looser_errors.square().sum() >= WORTHWHILE * errors.square().sum():
                 break
-            best, error = looser, looser_error
-        reading = refined_reading(best, self.states, self.grouping)
+            best, errors = looser, looser_errors
+        reading = refined_reading(best, self.states, errors, self.grouping)
         return replace(
             with_spillover(
                 best.dynamics, self.states, self.activities, self.grouping, self.dataset.regulators
@@ -139,20 +140,17 @@ class Assembly:
         )
         return Forecaster(dynamics, self.grouping.arms, self.dataset.regulators, implied.device)
 
-    def _error(self, forecaster: Forecaster) -> float:
-        """Score forecasts of the training samples, from each window's start or their arm's."""
+    def _errors(self, forecaster: Forecaster) -> Tensor:
+        """Forecast the training samples from each window's start or their arm's; 0 for the rest."""
         grouping, origins = self.grouping, window_starts(self.grouping)
         later = np.flatnonzero((origins >= 0) | ~grouping.followed)
         origins, arms = origins[later], [grouping.arms[arm] for arm in grouping.arm[later]]
         waits = grouping.times[later] - np.where(origins >= 0, grouping.times[origins], 0)
-        return float(
-            (
-                self.states[:, later]
-                - forecast_samples(forecaster, self.states, arms, origins, waits)
-            )
-            .square()
-            .mean()
+        errors = torch.zeros_like(self.states)
+        errors[:, later] = self.states[:, later] - forecast_samples(
+            forecaster, self.states, arms, origins, waits
         )
+        return errors
 
     def _activity(self, coupling: float) -> tuple[Activity, Tensor]:
         """Return the term, and what it makes of each sample's measured mRNAs."""

@@ -9,7 +9,6 @@ from torch import Tensor
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.dynamics import StartReading
 from phoenix_cli.dynamics.forecaster import Forecaster
-from phoenix_cli.dynamics.series import forecast_samples
 from phoenix_cli.fitting.contrasts import group_means
 
 WINDOW = 8  # a longer series is cut, so that it gives several starts
@@ -40,7 +39,9 @@ def first_reading(
     )
 
 
-def refined_reading(forecaster: Forecaster, states: Tensor, grouping: Grouping) -> StartReading:
+def refined_reading(
+    forecaster: Forecaster, states: Tensor, errors: Tensor, grouping: Grouping
+) -> StartReading:
     """Regress the errors of forecasts on their starts' deviations, pooling genes that are alike."""
     reading, rates = forecaster.reading, forecaster.field.rate
     assert reading is not None and forecaster.dynamics.reading is not None
@@ -50,8 +51,7 @@ def refined_reading(forecaster: Forecaster, states: Tensor, grouping: Grouping) 
         return forecaster.dynamics.reading
     origins, arms = origins[later], [grouping.arms[arm] for arm in grouping.arm[later]]
     waits = grouping.times[later] - grouping.times[origins]
-    errors = states[:, later] - forecast_samples(forecaster, states, arms, origins, waits)
-    deviations = forecaster.deviations(states[:, origins], arms)
+    errors, deviations = errors[:, later], forecaster.deviations(states[:, origins], arms)
     kept = torch.exp(-rates[:, None] * states.new_tensor(waits))
     responses = errors + reading.fading[:, None] * deviations * kept
     # The errors of one window go together, and count for about two samples.

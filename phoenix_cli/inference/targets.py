@@ -16,6 +16,7 @@ BENDING_EDGES = 4
 SPREADS = (0.02, 0.07, 0.25, 1.0, 4.0, 15.0, 60.0, 250.0)
 LOG_SPREAD_DEVIATION = 2.0
 LEAST_VARIANCE = 1e-5
+IDLE = 0.6  # a gene that expects fewer edges than this needs few slots
 # No model is exact, so ever more samples must not make its small misfits into sure edges.
 MOST_FREEDOM = 400.0
 
@@ -37,6 +38,7 @@ class Targets:
         self.weights = values.new_zeros(self.held.shape)
         self.chances = values.new_zeros(count, width)
         self.responses, self.precisions = values, values
+        self.rate_evidence = values[:, :0]
 
     @property
     def sources(self) -> Tensor:
@@ -100,18 +102,21 @@ class Targets:
     def choose_rates(self, basis: Basis, stacked: Tensor) -> None:
         """Pick each gene's rate and spread by how well its likeliest regulators fit with them."""
         likely = torch.nn.functional.pad(self.chances, (0, 1)).scatter(1, self.held, 1.0)[:, :-1]
-        shares, places = likely.clamp(max=1).topk(self.held.shape[1], sorted=False)
+        shares, places = likely.clamp(max=1).topk(self.held.shape[1])
         sources, scales = self.candidates.gather(1, places), shares.sqrt() * self.scales
         spreads, samples = self.values.new_tensor(SPREADS), self.values.shape[1]
         evidence = self.values.new_empty(len(self.genes), len(basis.variances), len(spreads))
         everyone = torch.arange(len(self.genes), device=self.genes.device)
-        for genes in gene_blocks(everyone, places.shape[1] * samples):
-            straight = self.values[genes] - self.bends[genes]
+        for genes, slots in self._by_need(shares.sum(1), 1, places.shape[1] * samples):
+            straight, likeliest = self.values[genes] - self.bends[genes], sources[genes, :slots]
             for rate, seen in enumerate(stacked.split(self.regulators)):
                 precisions = 1 / (1 + spreads[:, None] * basis.variances[rate])
                 own = (self.spreads[genes, None] * basis.variances[rate]).add_(1).reciprocal_()
                 fit = regress(
-                    rows_of(seen, sources[genes]), straight @ basis.axes[rate], own, scales[genes]
+                    rows_of(seen, likeliest),
+                    straight @ basis.axes[rate],
+                    own,
+                    scales[genes, :slots],
                 )
                 squares = torch.addmm(fit.penalty[:, None], fit.residuals.square_(), precisions.T)
                 likelihoods = squares.add_(LEAST_VARIANCE * samples).log_().mul_(-samples / 2)
@@ -178,9 +183,11 @@ class Targets:
         log_odds = odds.log_odds(self.genes, self.candidates, self.confidences)
         unlisted = (odds.log_odds(self.genes, self.candidates, 0 * log_odds) - log_odds).exp_()
         freedom = max(samples - 1, 1) / (1 + tempered * samples / MOST_FREEDOM)
-        rows, ridge, draws = self.stacked_rows(self.candidates), self.scales.pow(-2), []
-        everyone = torch.arange(len(self.genes), device=self.genes.device)
-        for genes in gene_blocks(everyone, width * width // 4):
+        rows, ridge = self.stacked_rows(self.candidates), self.scales.pow(-2)
+        needs = torch.maximum(self.chances.sum(1), (self.held < width).sum(1) - 1)
+        self.held, self.weights = self.held.sort().values, torch.zeros_like(self.weights)
+        totals, variances = log_odds.new_empty(4, *log_odds.shape), torch.empty_like(self.variances)
+        for genes, slots in self._by_need(needs, 2, width * width // 4):
             grams = []
             for part in gene_blocks(genes, width * samples):
                 columns = torch.cat([rows_of(stacked, rows[part]), self.responses[part, None]], 1)
@@ -188,13 +195,21 @@ class Targets:
                 grams.append(columns @ columns.mT)
             signs = None if self.signs is None else self.signs[genes]
             beliefs = Beliefs(log_odds[genes], unlisted[genes], signs, ridge[genes])
-            draws.append(sweep(torch.cat(grams), freedom, beliefs, self.held[genes], generator))
-        held, weights, squares, expected = zip(*draws, strict=True)
-        self.held, self.weights = torch.cat(held), torch.cat(weights)
-        self.variances = torch.cat(squares) / max(samples - 1, 1) + LEAST_VARIANCE
-        totals = torch.cat(expected, 1)
+            drawn = sweep(torch.cat(grams), freedom, beliefs, self.held[genes, :slots], generator)
+            self.held[genes, :slots], self.weights[genes, :slots] = drawn.held, drawn.weights
+            variances[genes], totals[:, genes] = drawn.residual, drawn.expected
+        self.variances = variances / max(samples - 1, 1) + LEAST_VARIANCE
         self.chances = totals[0].clamp(max=1)
         return totals
+
+    def _by_need(self, edges: Tensor, few: int, floats: int) -> list[tuple[Tensor, int]]:
+        """Split the genes into blocks, with their slots. Most of a genome expects no edge at all."""
+        tiers = (edges < IDLE, few), (edges >= IDLE, self.held.shape[1])
+        return [
+            (genes, slots)
+            for chosen, slots in tiers
+            for genes in gene_blocks(chosen.nonzero()[:, 0], floats)
+        ]
 
 
 def rows_of(matrix: Tensor, rows: Tensor) -> Tensor:

@@ -17,9 +17,11 @@ from phoenix_cli.scoring.evidence import (
     Regulons,
 )
 from phoenix_cli.scoring.logistic import expit, logistic_regression, newton
+from phoenix_cli.scoring.pairs import among, union
 from phoenix_cli.scoring.regulons import Coexpression, PairFeatures
 
 MOST_EXAMPLES = 50_000
+GOLDEN_RATIO = 0.6180339887  # its multiples spread evenly, and follow no row or column
 CLEAR_T_VALUE, USUAL_T_VALUE = 3.0, 5.0
 # For an unlisted pair that the chain is sure of: log odds of its being real at the usual |t|, their
 # slopes by log |t| and by co-expression; and the log odds that the prior lists a real edge.
@@ -71,24 +73,25 @@ def weigh(
             worth.listed_pairs,
             voted[regulons.log_odds(features.of_pairs(voted))[0] > TABLED],
         ]
-    pairs = np.setdiff1d(np.concatenate(tabled), own_pairs)
+    pairs = union(*tabled)
+    pairs = pairs[~among(pairs, own_pairs)]
     chances, _, t_values = findings.at(pairs)
     support = np.zeros(len(pairs), np.uint8)
     if regulons is None or features is None:
         trust, rest = TRUST_MEANS[0] + TRUST_MEANS[1] * _log_t(t_values), otherwise
     else:
-        described, listed = features.of_pairs(pairs), np.isin(pairs, worth.listed_pairs)
+        described, listed = features.of_pairs(pairs), among(pairs, worth.listed_pairs)
         trust = worth.trust(described, t_values, listed)
         rest, own = regulons.log_odds(described)
         rest = np.where(listed, worth.listed(own), rest)
-        rest[listed] += np.log(features.confidences[np.isin(worth.listed_pairs, pairs)])
+        rest[listed] += np.log(features.confidences[among(worth.listed_pairs, pairs)])
         support |= (own > REGULON_SUPPORT) * np.uint8(BY_REGULON)
     sure = (chances * expit(trust)).clip(1e-30)
     by_chain = np.log(sure) - np.log(1 - chances + chances * expit(-trust))
     # Both see the same data, so the stronger counts and the two are not added.
     log_odds = np.logaddexp(2 * by_chain, 2 * rest) / 2
     sources, targets = np.divmod(pairs, genes)
-    tested = np.isin(sources, findings.perturbed)
+    tested = among(sources, findings.perturbed)
     moved = np.zeros(len(pairs))
     moved[tested] = findings.moved[
         np.searchsorted(findings.perturbed, sources[tested]), targets[tested]
@@ -113,20 +116,14 @@ class _Worth:
         self.listed_pairs = _pairs_of(features.listed)
         sources = np.flatnonzero(features.out_degrees)
         count = len(sources) * features.genes
-        spread = (
-            np.unique(
-                (np.arange(min(count, 2 * MOST_EXAMPLES)) * 0.6180339887 % 1 * count).astype(int)
-            )
-            if count > 2 * MOST_EXAMPLES
-            else np.arange(count)
-        )
-        others = np.setdiff1d(
-            sources[spread // features.genes] * features.genes + spread % features.genes,
-            self.listed_pairs,
-        )
+        spread = np.arange(min(count, 2 * MOST_EXAMPLES))
+        if len(spread) < count:
+            spread = union((spread * GOLDEN_RATIO % 1 * count).astype(int))
+        others = sources[spread // features.genes] * features.genes + spread % features.genes
+        others = others[~among(others, self.listed_pairs)]
         edges = self.listed_pairs[:: -(-len(self.listed_pairs) // MOST_EXAMPLES)]
-        pairs = np.union1d(edges, others)
-        listed, described = np.isin(pairs, edges), features.of_pairs(pairs)
+        pairs = union(edges, others)
+        listed, described = among(pairs, edges), features.of_pairs(pairs)
         counts = np.where(
             listed,
             len(self.listed_pairs) / len(edges),
@@ -138,7 +135,7 @@ class _Worth:
         self._trust = self._fit_trust(
             features.of_pairs(findings.pairs[called]),
             findings.t_values[called],
-            np.isin(findings.pairs[called], self.listed_pairs),
+            among(findings.pairs[called], self.listed_pairs),
             findings.unlisted_chances[called],
         )
         # Co-expression is judged on the pairs that the chain does not already account for.
