@@ -7,13 +7,13 @@ expectation. It sees edges that move or change sign, which leave a regulator's s
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from scipy.special import fdtrc
-from torch import Tensor
 
-from phoenix_cli.analysis.strength import outgoing_effects
-from phoenix_cli.core.device import block_length
-from phoenix_cli.core.field import Field
+from phoenix_cli.analysis.strength import (
+    outgoing_effects,
+    paired_effects,
+    source_blocks,
+    turned_like,
+)
 from phoenix_cli.model import Model
 
 # The pooled variance counts for this many degrees of freedom in each regulator's own.
@@ -22,19 +22,20 @@ POOLED_FREEDOM = 4
 
 @dataclass
 class _Ensemble:
-    """One model's fields, and running sums over all regulators that show how rough its fit is."""
+    """One model, and running sums over all regulators that show how rough its fit is."""
 
-    whole: Field
-    members: list[Field]
+    model: Model
     products: np.ndarray  # inner products of the whole fit's effects and the members' mean effects
 
-    def moments(self, sources: Tensor) -> tuple[Tensor, Tensor]:
+    def moments(self, sources: np.ndarray, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean effects, and deviations whose squares sum to the jackknife variance."""
-        effects = torch.stack([outgoing_effects(field, sources) for field in self.members], dim=1)
-        mean = effects.mean(dim=1)
-        pair = torch.stack([outgoing_effects(self.whole, sources), mean]).flatten(1).double()
-        self.products += (pair @ pair.T).cpu().numpy()
-        return mean, effects.sub_(mean[:, None]).mul_((1 - 1 / len(self.members)) ** 0.5)
+        model, loose = self.model, self.model.readout is not None
+        own = (outgoing_effects(model, member.dynamics.field, sources) for member in model.members)
+        effects = np.stack([turned_like(each, whole, loose) for each in own], axis=1)
+        mean = effects.mean(axis=1)
+        pair = np.stack([whole.ravel(), mean.ravel()], dtype=float)
+        self.products += pair @ pair.T
+        return mean, (effects - mean[:, None]) * (1 - 1 / len(model.members)) ** 0.5
 
     def correction(self, total_variance: float) -> float:
         """Return the share of the jackknife variance that is real.
@@ -43,7 +44,7 @@ class _Ensemble:
         Edge selection and random steps make a fit jump. The deviations are then independent, and
         grow with the root of the share left out, so the jackknife is too large by the root of N.
         """
-        count = len(self.members)
+        count = len(self.model.members)
         (whole, cross), (_, mean) = self.products
         if not total_variance or not mean:
             return 1.0
@@ -52,25 +53,20 @@ class _Ensemble:
         return count ** (-np.clip(roughness, 0, 1) / 2)
 
 
-def compare_members(target: Model, reference: Model, sources: Tensor) -> np.ndarray:
+def compare_members(target: Model, reference: Model) -> np.ndarray:
     """Return each source's p-value, or NaN if its effects never vary, as when it has none."""
-    ensembles = [
-        _Ensemble(
-            model.field.to(sources.device),
-            [member.field.to(sources.device) for member in model.members],
-            np.zeros((2, 2)),
-        )
-        for model in (target, reference)
-    ]
+    from scipy.special import fdtrc
+
+    ensembles = [_Ensemble(model, np.zeros((2, 2))) for model in (target, reference)]
     members = len(target.members) + len(reference.members)
-    blocks = sources.split(block_length(members * len(target.genes), sources.device))
+    blocks = source_blocks(target, members)
     distances, dimensions, *sides = np.hstack([_summarise(ensembles, block) for block in blocks])
     variances = sum(
         side * ensemble.correction(side.sum())
         for side, ensemble in zip(sides, ensembles, strict=True)
     )
     varies = np.asarray(variances) > 0
-    p_values = np.full(len(sources), np.nan)
+    p_values = np.full(len(varies), np.nan)
     if varies.any():
         own, own_freedom = np.asarray(variances)[varies], members - 2
         freedom = own_freedom + POOLED_FREEDOM
@@ -81,13 +77,14 @@ def compare_members(target: Model, reference: Model, sources: Tensor) -> np.ndar
     return p_values.clip(min=np.finfo(float).tiny)
 
 
-def _summarise(ensembles: list[_Ensemble], sources: Tensor) -> np.ndarray:
+def _summarise(ensembles: list[_Ensemble], sources: np.ndarray) -> np.ndarray:
     """Return rows of squared distance, effective dimensions and each ensemble's variance."""
-    means, deviations = zip(*(ensemble.moments(sources) for ensemble in ensembles), strict=True)
-    joined = torch.cat(deviations, dim=1)
-    grams = (joined @ joined.mT).double()
-    squares = grams.diagonal(dim1=1, dim2=2)
-    dimensions = squares.sum(dim=1).square() / grams.square().sum(dim=(1, 2))
-    variances = [side.sum(dim=1) for side in squares.tensor_split([deviations[0].shape[1]], dim=1)]
-    distances = (means[0] - means[1]).square().sum(dim=1).double()
-    return torch.stack([distances, dimensions, *variances]).cpu().numpy()
+    wholes = paired_effects(ensembles[0].model, ensembles[1].model, sources)
+    moments = (each.moments(sources, whole) for each, whole in zip(ensembles, wholes, strict=True))
+    means, deviations = zip(*moments, strict=True)
+    joined = np.concatenate(deviations, axis=1)
+    grams = (joined @ joined.transpose(0, 2, 1)).astype(float)
+    squares = grams.diagonal(axis1=1, axis2=2)
+    dimensions = squares.sum(1) ** 2 / np.square(grams).sum((1, 2)).clip(min=1e-300)
+    variances = [side.sum(1) for side in np.split(squares, [deviations[0].shape[1]], axis=1)]
+    return np.stack([np.square(means[0] - means[1]).sum(1), dimensions, *variances])

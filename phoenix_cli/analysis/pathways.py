@@ -1,6 +1,7 @@
 """Test whether a gene set's scores sum to more than those of random sets of its size."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -52,16 +53,13 @@ def permutation_p_values(
     One random order of genes serves every size, through its running sum. The orders are drawn
     once, and each round shuffles the scores under them, which is many times cheaper.
     """
-    generator = np.random.default_rng(seed)
+    generator, orders = np.random.default_rng([seed, 1]), _orders(len(scores), sizes.max(), seed)
     shuffled = np.sort(scores)  # so that the order of the input's rows cannot matter
-    orders = np.stack(
-        [generator.choice(len(scores), sizes.max(), replace=False) for _ in range(ROUND)], axis=1
-    )
     thresholds = sums - 1e-10 * np.abs(sums)  # a tie counts, in whichever order it was summed
     exceedances = np.zeros(len(sums), dtype=np.int64)
-    draws = np.zeros_like(exceedances)
+    draws, least = np.zeros_like(exceedances), scores.min()  # any draw reaches a set of the least
     for _ in range(0, max(FEWEST_DRAWS, DRAWS_PER_SET * len(sums)), ROUND):
-        open_sets = np.flatnonzero(exceedances < ENOUGH_EXCEEDANCES)
+        open_sets = np.flatnonzero((exceedances < ENOUGH_EXCEEDANCES) & (sums > sizes * least))
         if not len(open_sets):
             break
         generator.shuffle(shuffled)
@@ -70,6 +68,13 @@ def permutation_p_values(
         )
         draws[open_sets] += ROUND
     return (exceedances + 1) / (draws + 1)
+
+
+@lru_cache(maxsize=1)  # each regulator of a screen needs the same
+def _orders(genes: int, length: int, seed: int) -> np.ndarray:
+    generator = np.random.default_rng(seed)
+    draws = [generator.choice(genes, length, replace=False) for _ in range(ROUND)]
+    return np.stack(draws, axis=1)
 
 
 def _count_exceedances(
@@ -89,5 +94,6 @@ def _count_exceedances(
 
 
 def _leading_genes(genes: Sequence[str], scores: np.ndarray, members: np.ndarray) -> str:
+    members = members[scores[members] > 0]
     best = members[np.argsort(-scores[members], kind="stable")[:LEADING_GENES]]
-    return ";".join(genes[position] for position in best if scores[position] > 0)
+    return ";".join(genes[position] for position in best)

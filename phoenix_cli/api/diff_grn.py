@@ -1,42 +1,184 @@
-"""`phoenix diff-grn`: compare the networks of two conditions."""
+"""`phoenix diff-grn`: compare two conditions of one model, or two models."""
 
+import logging
 from pathlib import Path
 
 import pandas as pd
 
+from phoenix_cli.analysis.activity_changes import START
+from phoenix_cli.analysis.arm_comparison import ArmComparison
 from phoenix_cli.analysis.differential import changed_edges, check_comparable, compare_regulators
+from phoenix_cli.analysis.rewiring import FEWEST_TIMES
+from phoenix_cli.analysis.statistics import FDR_LEVEL
+from phoenix_cli.api.arms import arm_labels, find_arm
 from phoenix_cli.api.gene_names import with_gene_names
-from phoenix_cli.api.metrics import warn_if_unproven
-from phoenix_cli.core.device import choose_device
+from phoenix_cli.api.metrics import caveat, warn_if_unsupported
+from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import load_model
 from phoenix_cli.model import Model
 
+logger = logging.getLogger(__name__)
+
+ModelSource = Model | Path | str
+TOP_EDGES = 10_000
+
 
 def diff_grn(
-    target: Model | Path | str, reference: Model | Path | str, *, device: str = "auto"
+    model: ModelSource | None = None,
+    other: ModelSource | None = None,
+    *,
+    target: ModelSource | None = None,
+    reference: ModelSource | None = None,
+    device: str = "auto",
 ) -> pd.DataFrame:
-    """Return each regulator's two strengths, their fold change and, with members, a test."""
-    target, reference = _load_pair(target, reference)
-    for role, model in (("target", target), ("reference", reference)):
-        warn_if_unproven(model, f"the {role}'s strengths may be noise")
-    return with_gene_names(compare_regulators(target, reference, choose_device(device)), target)
+    """Return how each regulator differs between the target and the reference.
+
+    `diff_grn(model, target="treated", reference="control")` compares two conditions of one model,
+    in activities and edges. `diff_grn(target, reference)` compares two models' edges. Neither
+    needs a GPU, whatever `device` says.
+    """
+    return comparison_of(model, other, target, reference).regulators()
 
 
 def diff_edges(
-    target: Model | Path | str,
-    reference: Model | Path | str,
+    model: ModelSource | None = None,
+    other: ModelSource | None = None,
     *,
-    top: int = 10_000,
+    target: ModelSource | None = None,
+    reference: ModelSource | None = None,
+    top: int = TOP_EDGES,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """Return the `top` edges whose effect differs most between the models."""
+    """Return the `top` edges whose effect differs most. The other arguments are `diff_grn`'s."""
     if top < 1:
         raise InputError(f"--top-edges is {top}. Give 1 or more.")
-    return changed_edges(*_load_pair(target, reference), top, choose_device(device))
+    return comparison_of(model, other, target, reference).edges(top)
 
 
-def _load_pair(target: Model | Path | str, reference: Model | Path | str) -> tuple[Model, Model]:
-    pair = load_model(target), load_model(reference)
-    check_comparable(*pair)
-    return pair
+def diff_genes(model: ModelSource, target: str, reference: str) -> pd.DataFrame:
+    """Return how each gene differs between two conditions, and the regulators that drive that."""
+    return TwoArms(load_model(model), target, reference).genes()
+
+
+def comparison_of(
+    model: ModelSource | None,
+    other: ModelSource | None,
+    target: ModelSource | None,
+    reference: ModelSource | None,
+) -> "TwoArms | TwoModels":
+    """Two arguments in all are two models. Three are a model and two of its conditions."""
+    given = [each for each in (model, other, target, reference) if each is not None]
+    if len(given) == 3 and model is not None and other is None:
+        return TwoArms(load_model(model), str(target), str(reference))
+    if len(given) == 2 and (target is None or model is None):
+        return TwoModels(load_model(given[0]), load_model(given[1]))
+    raise usage(model if other is None else None)
+
+
+def usage(model: ModelSource | None) -> InputError:
+    names = [] if model is None else sorted(arm_labels(load_model(model)))
+    return InputError(
+        "Give one model with --target NAME and --reference NAME, or two models and neither."
+        + f" This model's conditions are {examples(names, 12)}." * (len(names) > 1)
+    )
+
+
+class TwoArms:
+    """The reference `start` is the target's own first time, unless a condition has that name."""
+
+    def __init__(self, model: Model, target: str, reference: str) -> None:
+        labels = arm_labels(model)
+        if model.profiles is None:
+            raise InputError(
+                "This model keeps no activities by condition: it is the paper's model, or of "
+                "release 0.1.0. Give two such models, or fit all conditions together."
+            )
+        names = {name.casefold() for name in (*labels, *model.conditions)}
+        from_start = reference.strip().casefold() == START and START not in names
+        ours = find_arm(model, target, "--target")
+        theirs = None if from_start else find_arm(model, reference, "--reference")
+        if ours == theirs:
+            raise InputError(
+                f"--target and --reference are both {labels[ours]}. To compare it with its own "
+                f"first time, give --reference {START}."
+            )
+        self.model, self.arms = model, ArmComparison(model, ours, theirs)
+        self.about = f"{labels[ours]} against {'its start' if theirs is None else labels[theirs]}"
+        self.caveat = caveat(model, "network")
+        self._check_design()
+        warn_if_unsupported(model, "network")
+
+    def regulators(self) -> pd.DataFrame:
+        table = self.arms.regulators()
+        _tell_calls(table["activity_fdr"], "regulator", "differ in activity")
+        _tell_calls(table["fdr"], "regulator", "are rewired")
+        if self.arms.rewiring is None:
+            logger.info(
+                "Edges are not compared: that takes two conditions with %d times in common, and "
+                "probable edges.",
+                FEWEST_TIMES,
+            )
+        return with_gene_names(table, self.model)
+
+    def genes(self) -> pd.DataFrame:
+        table = self.arms.genes()
+        _tell_calls(table["fdr"], "gene", "differ")
+        return with_gene_names(table, self.model)
+
+    def edges(self, top: int) -> pd.DataFrame:
+        return self.arms.edges(top)
+
+    def _check_design(self) -> None:
+        contrast, genes = self.arms.contrast, self.arms.profiles.genes
+        times, tested = len(contrast.target), len(contrast.replicated().target)
+        if not times:
+            raise InputError(f"Cannot compare {self.about}: they have no samples at like times.")
+        if not contrast.matched:
+            logger.warning(
+                "The p-values are empty, because the conditions share no time. Each of the "
+                "target's times is compared with the reference's nearest."
+            )
+        elif genes is None or not tested:
+            logger.warning(
+                "The p-values are empty, because at no time do both sides have biological "
+                "replicates. The changes are those of the fitted courses, and may be noise."
+            )
+        elif contrast.in_other_batches(genes):
+            logger.warning(
+                "Comparing %s also compares their batches, and nothing in the design tells the "
+                "two apart: any difference may be technical.",
+                self.about,
+            )
+        else:
+            logger.info("Comparing %s at %s with replicates.", self.about, count(tested, "time"))
+
+
+class TwoModels:
+    def __init__(self, target: Model, reference: Model) -> None:
+        check_comparable(target, reference)
+        self.model, self.reference = target, reference
+        names = [model.preparation.condition for model in (target, reference)]
+        self.about = "{} against {}".format(*names) if all(names) else ""
+        self.caveat = caveat(target, "network") or caveat(reference, "network")
+
+    def regulators(self) -> pd.DataFrame:
+        for role, model in (("Target", self.model), ("Reference", self.reference)):
+            if sentence := caveat(model, "network"):
+                logger.warning("%s: %s", role, sentence)
+        return with_gene_names(compare_regulators(self.model, self.reference), self.model)
+
+    def genes(self) -> pd.DataFrame:
+        raise InputError(
+            "--genes compares two conditions of one model. Fit all conditions together, without "
+            "--condition, and give --target and --reference."
+        )
+
+    def edges(self, top: int) -> pd.DataFrame:
+        return changed_edges(self.model, self.reference, top)
+
+
+def _tell_calls(rates: pd.Series, noun: str, verb: str) -> None:
+    if tested := rates.count():
+        calls = f"{(rates < FDR_LEVEL).sum():,}"
+        logger.info("%s of %s %s (FDR < %g).", calls, count(tested, noun), verb, FDR_LEVEL)

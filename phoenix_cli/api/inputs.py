@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -96,14 +97,31 @@ def load_known_edges(
 
 
 def load_scored_sets(
-    scores: Source, gene_sets: Source, column: str | None = None, gene_map: Source | None = None
+    scores: Source,
+    gene_sets: Source,
+    column: str | None = None,
+    gene_map: Source | None = None,
+    background: tuple[Sequence[str], Aliases] | None = None,
 ) -> tuple[Scores, dict[str, np.ndarray]]:
-    """Read a score for each gene, and each set as its members' ascending positions among those."""
+    """Read a score for each gene, and each set as its members' ascending positions among those.
+
+    The positions count on through the unscored genes of the `background`, which has their aliases.
+    """
     sets = read_gene_sets(gene_sets)
     members = sorted({name for listed in sets.values() for name in listed})
-    scored = read_scores(scores, column, NameIndex(members))
+    scored = read_scores(scores, column, NameIndex(members), by_regulator=True)
     tell(scored.notes)
-    genes, index = scored.genes, name_index(scored.genes, scored.aliases, gene_map)
+    index = name_index(scored.genes, scored.aliases, gene_map)
+    if background is not None or scored.movers_only:
+        names, aliases = background or (members, {})
+        matches = index.match_all(names)
+        covered = len({gene for positions in matches for gene in positions})
+        label = "The background" if background else label_of(gene_sets, "gene set file")
+        lookup.check_overlap(label, names, covered, scored.genes)
+        others = sorted(name for name, found in zip(names, matches, strict=True) if not len(found))
+        scored = replace(scored, unscored=tuple(others))
+        index = name_index([*scored.genes, *others], {**aliases, **scored.aliases}, gene_map)
+    genes = scored.genes + scored.unscored
     found = dict(zip(members, index.match_all(members), strict=True))
     covered = len({gene for positions in found.values() for gene in positions})
     lookup.check_overlap(label_of(gene_sets, "gene set file"), members, covered, genes)

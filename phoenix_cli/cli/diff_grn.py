@@ -5,23 +5,47 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from phoenix_cli.cli.options import OUTPUT_PANEL, Debug, Device, Output, Plot, Quiet, Threads
+from phoenix_cli.cli.options import OUTPUT_PANEL, Debug, Output, Plot, Quiet, Threads
 from phoenix_cli.cli.outputs import check_table_outputs, write_plot
 from phoenix_cli.cli.running import running
 
+_PANEL = "Conditions"
+
 
 def diff_grn(
-    target: Annotated[
+    model: Annotated[
         Path,
         Argument(
-            metavar="TARGET_MODEL", help="The model of the treated condition.", show_default=False
+            metavar="MODEL",
+            help="A model of the whole experiment or, of two models, the target.",
+            show_default=False,
         ),
     ],
+    other: Annotated[
+        Path | None,
+        Argument(metavar="[REFERENCE_MODEL]", help="The control's model.", show_default=False),
+    ] = None,
+    target: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The treated or mutant condition.", rich_help_panel=_PANEL),
+    ] = None,
     reference: Annotated[
-        Path,
-        Argument(metavar="REFERENCE_MODEL", help="The model of the control.", show_default=False),
-    ],
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The control, or `start` for the target's own first time.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
     output: Output = None,
+    genes: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Also write each gene's change and drivers, a table for `pathways`.",
+            rich_help_panel=OUTPUT_PANEL,
+        ),
+    ] = None,
     edges: Annotated[
         Path | None,
         Option(
@@ -36,26 +60,31 @@ def diff_grn(
     ] = 10_000,
     plot: Plot = None,
     threads: Threads = None,
-    device: Device = "auto",
+    device: Annotated[str, Option(hidden=True)] = "auto",  # pipelines pass it to every command
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Compare each regulator's effects between two conditions.
+    """Find the regulators, genes and edges that differ between two conditions.
 
-    Fit both models from one table, with --condition. P-values need replicates and fit --members;
-    without them a fold change may be noise.
+    P-values reflect the variation between replicates, and are empty without any. Two models, each
+    fitted with --condition, are compared in their edges only.
 
-    Example: phoenix diff-grn treated.safetensors control.safetensors -o changes.tsv
+    Example: phoenix diff-grn model.safetensors --target drug --reference control -o changes.tsv
     """
-    with running(threads=threads, quiet=quiet, debug=debug, device=device):
-        from phoenix_cli.api.diff_grn import diff_edges, diff_grn
-        from phoenix_cli.io.model_file import load_model
+    with running(threads=threads, quiet=quiet, debug=debug):
+        from phoenix_cli.api.diff_grn import comparison_of, usage
         from phoenix_cli.io.table_writer import write_table
+        from phoenix_cli.report.labels import Labels
 
-        check_table_outputs([output, edges], plot, inputs=[target, reference])
-        models = load_model(target), load_model(reference)
-        table = diff_grn(*models, device=device)
-        if edges is not None:
-            write_table(diff_edges(*models, top=top_edges, device=device), edges)
-        write_table(table, output)
-        write_plot("differential", table, plot)
+        check_table_outputs([output, genes, edges], plot, inputs=[model, other])
+        if other is None and None in (target, reference):
+            raise usage(model)
+        comparison = comparison_of(model, other, target, reference)
+        # Nothing is written until every table is made.
+        further = [(comparison.genes(), genes)] if genes else []
+        further += [(comparison.edges(top_edges), edges)] if edges else []
+        table = comparison.regulators()
+        for each, path in [*further, (table, output)]:
+            write_table(each, path)
+        labels = Labels.of(comparison.model, comparison.caveat, comparison.about)
+        write_plot("differential", table, plot, labels)

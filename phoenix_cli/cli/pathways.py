@@ -18,7 +18,7 @@ def pathways(
         Path,
         Argument(
             metavar="SCORES",
-            help="A result of `influence` or `diff-grn`, or any table of genes and scores.",
+            help="Any table of genes and scores, as from `influence`, `diff-grn` or `perturb`.",
             show_default=False,
         ),
     ],
@@ -30,7 +30,8 @@ def pathways(
         str | None,
         Option(
             metavar="NAME",
-            help="Column to test. Default: influence, log2_fold_change or the only numeric one.",
+            help="Column to test. Default: influence, activity_change, log2_fold_change, change "
+            "or the only numeric one.",
             rich_help_panel=_PANEL,
         ),
     ] = None,
@@ -40,6 +41,14 @@ def pathways(
     max_size: Annotated[
         int, Option(metavar="N", help="Skip sets with more scored genes.", rich_help_panel=_PANEL)
     ] = 500,
+    background: Annotated[
+        str | None,
+        Option(
+            metavar="MODEL|LIST",
+            help="The measured genes, if the table lists only some. The others score 0.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
     gene_map: input_options.GeneMap = None,
     output: Output = None,
     plot: Plot = None,
@@ -50,15 +59,16 @@ def pathways(
 ) -> None:
     """Find gene sets whose scores sum to more than those of random sets.
 
-    The scored genes are the background. Signed scores count by their absolute value.
+    The scored genes are the background. Signed scores count by their absolute value. In a
+    result of `perturb`, each regulator is tested on its own.
 
     Example: phoenix pathways influence.tsv --gene-sets reactome.gmt -o pathways.tsv
     """
-    with running(threads=threads, quiet=quiet, debug=debug):
+    with running(threads=threads, quiet=quiet, debug=debug) as progress:
         from phoenix_cli.api.pathways import pathways
         from phoenix_cli.io.table_writer import write_table
 
-        check_table_outputs([output], plot, inputs=[scores, gene_sets, gene_map])
+        check_table_outputs([output], plot, inputs=[scores, gene_sets, gene_map, background])
         table = pathways(
             scores,
             gene_sets,
@@ -66,7 +76,9 @@ def pathways(
             gene_map=gene_map,
             min_size=min_size,
             max_size=max_size,
+            background=background,
             seed=seed,
+            progress=progress,
         )
         write_table(table, output)
         write_plot("pathways", table, plot)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phoenix_cli.core.arrays import Array
+
 SIGN_SOURCES = ("mrna", "prior", "perturbation", "none")
 
 
@@ -30,18 +32,8 @@ class Replicated:
 
 
 @dataclass(frozen=True)
-class Rewiring:
-    """For the field's edges, how far each arm's data would move the weight."""
-
-    pairs: np.ndarray  # as in `Evidence`
-    arms: tuple[int, ...]
-    changes: np.ndarray  # arms x pairs
-    variances: np.ndarray
-
-
-@dataclass(frozen=True)
 class Profiles:
-    """A group is the samples of one arm at one time. Values are in the field's units."""
+    """A group is the samples of one arm at one time. Activities and times are the field's."""
 
     arm: np.ndarray  # per group; negative for libraries that several arms share
     times: np.ndarray
@@ -50,8 +42,7 @@ class Profiles:
     errors: np.ndarray
     sign_sources: np.ndarray  # per regulator, a place in SIGN_SOURCES
     genes: Replicated | None = None  # None without replicates
-    regulators: Replicated | None = None  # read from each sample without regard to its arm
-    rewiring: Rewiring | None = None
+    regulators: Replicated | None = None  # read from each culture without regard to its arm
     serves: np.ndarray | None = None  # arms x groups, where arms share libraries
 
     def groups_of(self, arm: int) -> np.ndarray:
@@ -66,7 +57,7 @@ class Profiles:
 class Readout:
     """What it takes to read activities from the targets of new samples."""
 
-    gene_levels: np.ndarray  # x where all activities are 0
-    gene_variances: np.ndarray  # of what the edges do not explain
-    hidden_means: np.ndarray  # per regulator, of what its mRNA does not show
-    hidden_variances: np.ndarray
+    gene_levels: Array  # x where all activities are 0
+    gene_variances: Array  # of what the edges do not explain
+    hidden_means: Array  # per regulator, of what its mRNA does not show
+    hidden_variances: Array

@@ -44,7 +44,10 @@ class ActivityReader:
         self.readout = on_device(readout, device)
 
     def __call__(self, states: Tensor, grouping: Grouping | None = None) -> Tensor:
-        """Return regulators x samples. Without a grouping, each sample is taken to be at rest."""
+        """Return regulators x samples. Without a grouping, each sample is taken to be at rest.
+
+        A missing value says nothing.
+        """
         if grouping is None:
             return self._solve(states, None, None, None)
         result = states.new_empty(len(self.activity.genes), states.shape[1])
@@ -68,14 +71,16 @@ class ActivityReader:
         self, states: Tensor, filters: Tensor | None, lag: Tensor | None, root: Tensor | None
     ) -> Tensor:
         activity, readout = self.activity, self.readout
-        own = saturated(states[activity.genes])
+        own = saturated(states[activity.genes]).nan_to_num_(0.0)
         mean = activity.mrna[:, None] * own + activity.lagged[:, None] * (
             own if lag is None else own @ lag.T
         )
         mean += readout.hidden_means[:, None]
         if not len(self.targets):
             return mean
-        deviations = readout.hidden_variances.sqrt()[:, None]
+        deviations = readout.hidden_variances[:, None] ** 0.5
+        observed: Tensor = (states - readout.gene_levels[:, None])[self.targets]
+        missing = observed.isnan()
 
         def coloured(white: Tensor) -> Tensor:
             return deviations * (white if root is None else white @ root.T)
@@ -89,13 +94,15 @@ class ActivityReader:
             return self.forward @ stacked.flatten(0, 1)
 
         def pulled(residuals: Tensor) -> Tensor:
-            stacked = (self.backward @ residuals).unflatten(0, (len(self.rates), -1))
+            stacked = (self.backward @ residuals.masked_fill_(missing, 0)).unflatten(
+                0, (len(self.rates), -1)
+            )
             total = deviations * (stacked if filters is None else stacked @ filters).sum(0)
             return total if root is None else total @ root
 
         # Samples at rest are separate problems, and each takes its own steps.
         axes = (0,) if root is None else (0, 1)
-        residual = pulled((states - readout.gene_levels[:, None])[self.targets] - seen(mean))
+        residual = pulled(observed - seen(mean))
         white, direction = torch.zeros_like(residual), self.damping * residual
         size = (residual * direction).sum(axes)
         for _ in range(STEPS):

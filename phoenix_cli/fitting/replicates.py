@@ -12,12 +12,12 @@ from torch import Tensor
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.profiles import Replicated, culture_shape
 from phoenix_cli.fitting.contrasts import group_means
+from phoenix_cli.fitting.moderation import excess_ratios, moderated
 
 CULTURE_SHAPES = 3
-ROWS_PER_KIND = 500  # variances are moderated among rows of a similar level
-MOST_PRIOR_FREEDOM = 50.0
 MOST_TREND_KNOTS, MEANS_PER_KNOT = 40, 1000
 NEGLIGIBLE = 1e-3  # a singular value of a design
+NOTABLE_SHARE = 0.6  # of the batches' and the cultures' mean squares; a half if batches add nothing
 
 
 def summarise_replicates(
@@ -33,33 +33,33 @@ def summarise_replicates(
         return rows - group_means(rows, groups)[0][:, groups]
 
     batches = values.new_tensor(_batches(grouping, labels))
-    designs = [batches, *map(values.new_tensor, _cultures(grouping))]
-    batch_axes, *culture_axes = _new_axes([centred(design) for design in designs])
+    cultures = [centred(values.new_tensor(design)) for design in _cultures(grouping)]
+    batch_axes, *culture_axes = _new_axes([centred(batches), *cultures])
+    batch_squares = (centred(values) @ batch_axes.T).square().sum(1)
+    if _like_cultures(centred(values), batch_axes, culture_axes[0]):
+        batches, batch_axes, culture_axes = batches[:0], batch_axes[:0], _new_axes(cultures)
     freedom = len(groups) - len(set(groups)) - len(batch_axes) - sum(map(len, culture_axes))
     if freedom < 1:
         return None
-    batch_squares = (centred(values) @ batch_axes.T).square().sum(1)
     removal = torch.linalg.pinv(centred(batches), atol=NEGLIGIBLE, rtol=0) @ batches
     values = values - centred(values) @ removal
     means, sizes = group_means(values, groups)
-    residuals, levels = centred(values), means.mean(1) * by_level
+    residuals = centred(values)
     trend = _trend(means * by_level, residuals, groups)
     usual = values.new_tensor(np.interp(means.cpu().numpy(), *trend))
     residuals /= usual.sqrt()[:, groups]
 
     squares = [(residuals @ axes.T).square().sum(1) for axes in culture_axes]
-    own, own_freedom = _moderated(residuals.square().sum(1) - sum(squares), freedom, levels)
-    sources, lengths = [(own, own_freedom)], _lengths(grouping)
+    own, own_freedom = moderated(residuals.square().sum(1) - sum(squares), freedom)
+    sources, lengths, noise = [(own, own_freedom)], _lengths(grouping), own * usual.mean(1)
     for number, (axes, found) in enumerate(zip(culture_axes, squares, strict=True)):
-        # Moderated as a ratio, since a noisy row is noisy in both.
-        ratios, ratio_freedom = _moderated(found / own, len(axes), levels)
-        length = lengths[lengths > number + 1].mean() if len(axes) else 1
-        sources.append((own * (ratios - 1).clamp(min=0) / length, ratio_freedom))
-    noise = own * usual.mean(1)
-    ratios, batch_freedom = _moderated(batch_squares / noise, len(batch_axes), levels)
+        excess, known = excess_ratios(found / own, len(axes), noise)
+        sources.append(
+            (own * excess / (lengths[lengths > number + 1].mean() if known else 1), known)
+        )
+    excess, known = excess_ratios(batch_squares / noise, len(batch_axes), noise)
     per_batch = len(batch_axes) / centred(batches).square().sum().clamp(min=NEGLIGIBLE)
-    sources.append((noise * (ratios - 1).clamp(min=0) * per_batch, batch_freedom))
-    variances, freedoms = zip(*sources, strict=True)
+    variances, freedoms = zip(*sources, (noise * excess * per_batch, known), strict=True)
     return Replicated(
         means=means.masked_fill(sizes < 2, torch.nan).cpu().numpy(),
         trend=trend,
@@ -67,6 +67,15 @@ def summarise_replicates(
         freedoms=np.array(freedoms, float),
         batches=group_means(batches - centred(batches) @ removal, groups)[0].cpu().numpy(),
     )
+
+
+def _like_cultures(residuals: Tensor, batch_axes: Tensor, culture_axes: Tensor) -> bool:
+    """Whether batches differ no more than their cultures do. They then only cost freedom."""
+    if not (len(batch_axes) and len(culture_axes)):
+        return False
+    across, within = ((residuals @ axes.T).square().mean(1) for axes in (batch_axes, culture_axes))
+    shares = across / (across + within + 1e-30)
+    return bool(shares.mean() < NOTABLE_SHARE)
 
 
 def _batches(grouping: Grouping, labels: np.ndarray) -> np.ndarray:
@@ -109,27 +118,13 @@ def _trend(means: Tensor, residuals: Tensor, groups: np.ndarray) -> np.ndarray:
     """Return the mean variance of replicates in equally filled ranges of their mean, as in voom."""
     squares, sizes = group_means(residuals.square(), groups)
     used = sizes > 1
-    points = torch.stack([means, squares * sizes / (sizes - 1)])[:, :, used].flatten(1).cpu().numpy()
+    points = (
+        torch.stack([means, squares * sizes / (sizes - 1)])[:, :, used].flatten(1).cpu().numpy()
+    )
     knots = int(np.clip(points.shape[1] // MEANS_PER_KNOT, 1, MOST_TREND_KNOTS))
     edges = np.unique(np.quantile(points[0], np.arange(1, knots) / knots))
-    levels, variances = pd.DataFrame(points.T).groupby(edges.searchsorted(points[0])).mean().T.values
+    levels, variances = (
+        pd.DataFrame(points.T).groupby(edges.searchsorted(points[0])).mean().T.values
+    )
     # Replicates that are all zero agree perfectly, and are not that precise.
     return np.stack([levels, variances.clip(min=0.25 * np.median(variances) + 1e-12)])
-
-
-def _moderated(squares: Tensor, freedom: float, levels: Tensor) -> tuple[Tensor, float]:
-    """Smyth's empirical Bayes variances, with their prior matched to the moments of the logs."""
-    if not freedom:
-        return torch.zeros_like(squares), 0.0
-    squares = squares.clamp(min=0)
-    half = squares.new_tensor(freedom / 2)
-    floor = 1e-4 * squares.median() + 1e-12
-    logs = (squares.clamp(min=floor) / freedom).log() - half.digamma() + half.log()
-    kinds = -(-len(squares) // ROWS_PER_KIND)
-    kind = (levels.argsort(stable=True).argsort() * kinds // len(squares)).cpu().numpy()
-    centres = group_means(logs[None], kind)[0][0, kind]
-    excess = float((logs - centres).square().sum() / max(len(logs) - kinds, 1) - half.polygamma(1))
-    grid = torch.logspace(-1, np.log10(MOST_PRIOR_FREEDOM / 2), 200).to(half)
-    prior = grid[(grid.polygamma(1) - excess).abs().argmin()].clamp(max=len(squares) / 2)
-    usual = (centres + prior.digamma() - prior.log()).exp()
-    return (squares + 2 * prior * usual) / (freedom + 2 * prior), freedom + 2 * float(prior)

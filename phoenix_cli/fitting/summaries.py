@@ -1,5 +1,7 @@
 """What the model keeps of each arm: activities over time, and what later comparisons need."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,19 +13,15 @@ from phoenix_cli.core.terms.activity import saturated
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.forecaster import Forecaster
-from phoenix_cli.dynamics.profiles import SIGN_SOURCES, Profiles, Readout, Replicated, Rewiring
+from phoenix_cli.dynamics.profiles import SIGN_SOURCES, Profiles, Readout, Replicated
 from phoenix_cli.dynamics.reading import ActivityReader
 from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.fitting.once import Outcome
 from phoenix_cli.fitting.problem import UNIT
 from phoenix_cli.fitting.replicates import summarise_replicates
 from phoenix_cli.inference.blocks import Blocks
-from phoenix_cli.inference.noise import by_rate
-from phoenix_cli.inference.regression import regress
-from phoenix_cli.inference.targets import rows_of
 
 FIRM_SIGN = 1.5  # log odds
-MOST_REWIRED_ARMS, FEWEST_SAMPLES = 12, 4
 
 
 def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
@@ -51,7 +49,6 @@ def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
         sign_sources=sign_sources(posterior.sign_evidence[order]),
         genes=genes,
         regulators=regulators,
-        rewiring=_rewiring(outcome, grouping),
         serves=_served_arms(dataset.experiment.serves[posed.samples[first]], grouping.take(first)),
     )
     return profiles, readout
@@ -80,7 +77,7 @@ def _served_arms(serves: np.ndarray, samples: Grouping) -> np.ndarray | None:
 def _replicated(
     dataset: Dataset, outcome: Outcome, readout: Readout
 ) -> tuple[Replicated | None, Replicated | None]:
-    """Summarise the genes as they were measured, and the activities as each sample alone shows them.
+    """Summarise the genes as measured, and the activities as each culture alone shows them.
 
     The fit's own values are drawn towards their arm's course, which hides how replicates differ.
     """
@@ -92,7 +89,9 @@ def _replicated(
     values = outcome.states.new_tensor(scaling.to_state(dataset.values[:, posed.samples]))
     states = torch.where(values.isnan() | outcome.posterior.last.bad, outcome.states, values)
     labels = np.column_stack([experiment.batch, experiment.replicate])[posed.samples]
-    read = ActivityReader(outcome.dynamics.field, readout, states.device)(states)
+    # An unpaired sample is read as if at rest: a past borrowed from others would tie it to them.
+    apart = replace(grouping, times=np.where(grouping.followed, grouping.times, np.inf))
+    read = ActivityReader(outcome.dynamics.field, readout, states.device)(states, apart)
     expression = states.new_tensor(scaling.from_state(states.cpu().numpy()))
     return (
         summarise_replicates(expression, grouping, labels),
@@ -119,43 +118,3 @@ def readout_of(
     variances = unexplained + 0.1 * unexplained.median() + 1e-8
     parts = levels, variances, hidden.mean(1), hidden.var(1, correction=0) + 1e-8
     return Readout(*(part.cpu().numpy() for part in parts))
-
-
-def _rewiring(outcome: Outcome, grouping: Grouping) -> Rewiring | None:
-    """Take one Newton step on each edge's weight, for each arm's samples alone."""
-    sizes = np.bincount(grouping.arm[~grouping.shared], minlength=len(grouping.arms))
-    arms = [
-        int(arm)
-        for arm in np.argsort(-sizes, kind="stable")[:MOST_REWIRED_ARMS]
-        if sizes[arm] >= FEWEST_SAMPLES
-    ]
-    if len(arms) < 2:
-        return None
-    chain, edges, posed = outcome.posterior.last, outcome.edges, outcome.posed
-    targets, basis, activities = chain.targets, chain.basis, outcome.posterior.activities
-    genes = (edges.chances > 0.5).any(1).nonzero()[:, 0]
-    rows, likely = targets.stacked_rows(edges.sources)[genes], edges.chances[genes] > 0.5
-    precisions = targets.precisions[genes]
-    responses = by_rate(targets.values[genes], targets.rates[genes], basis.axes)
-    features = rows_of((activities @ basis.responses).flatten(0, 1), rows)
-    residuals = regress(
-        features, responses, precisions, edges.chances[genes] * targets.scales[genes]
-    ).residuals
-    owners, centred = likely.nonzero()[:, 0], activities - activities.mean(1, keepdim=True)
-    changes, variances = [], []
-    for arm in arms:
-        only = centred * centred.new_tensor((grouping.arm == arm) & ~grouping.shared)
-        seen = (only @ basis.responses).flatten(0, 1)[rows[likely]]
-        information = (seen.square() * precisions[owners]).sum(1) + 1e-8
-        changes.append((seen * (residuals * precisions)[owners]).sum(1) / information)
-        variances.append(targets.variances[genes][owners] / information)
-    pairs = (
-        posed.regulators[edges.sources[genes][likely].cpu().numpy()] * len(posed.genes)
-        + posed.genes[genes[owners].cpu().numpy()]
-    )
-    order = np.argsort(pairs)
-    return Rewiring(
-        pairs[order],
-        tuple(arms),
-        *(torch.stack(part).cpu().numpy()[:, order] for part in (changes, variances)),
-    )

@@ -23,7 +23,7 @@ LIST_HEADERS = {
     column_key(name)
     for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS, "regulator", "source", "tf", "tfs")
 }
-SCORE_COLUMNS = ("influence", "log2_fold_change", "score", "logFC", "change")
+SCORE_COLUMNS = ("influence", "activity_change", "log2_fold_change", "score", "logFC", "change")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class Scores:
     column: str
     aliases: dict[str, list[str]]
     notes: list[str]
+    rows: pd.DataFrame | None = None  # of a result of `perturb`: regulator, gene, value
+    movers_only: bool = False  # it leaves out the genes that do not move
+    unscored: tuple[str, ...] = ()  # the rest of the background
 
 
 def read_gene_list(genes: GeneList, role: str) -> list[str]:
@@ -143,8 +146,13 @@ def _gtf_pairs(data: bytes) -> list[tuple[str, str]]:
     return sorted((gene.decode("latin-1"), name.decode("latin-1")) for gene, name in found)
 
 
-def read_scores(source: Source, column: str | None, known: NameIndex | None = None) -> Scores:
-    """The genes are in the column with the usual name, unless only another matches the `known`."""
+def read_scores(
+    source: Source, column: str | None, known: NameIndex | None = None, by_regulator: bool = False
+) -> Scores:
+    """The genes are in the column with the usual name, unless only another matches the `known`.
+
+    `by_regulator` keeps the rows of a table that has a score for each regulator and gene.
+    """
     table = read_table(source, "score table")
     if len(table.header) == 2 and NUMBER.fullmatch(table.header[1]) and table.separator:
         table = table.headerless()
@@ -169,14 +177,22 @@ def read_scores(source: Source, column: str | None, known: NameIndex | None = No
     grouped = pd.Series(values[scored]).groupby(genes[scored])
     means, rows = grouped.mean(), grouped.size()
     pairs = [] if symbols is None else zip(genes, table.text(symbols), strict=True)
-    notes = [
-        *table.notes,
-        *tally("Rows without a gene or a score, left out", genes[~scored]),
-        *tally("Genes on several rows, whose scores were averaged", rows.index[rows > 1]),
-    ]
-    distinct = tuple(means.index)
-    aliases = add_aliases(distinct, None, pairs)
-    return Scores(distinct, means.to_numpy(), table.header[chosen] or "score", aliases, notes)
+    notes = [*table.notes, *tally("Rows without a gene or a score, left out", genes[~scored])]
+    distinct, title = tuple(means.index), table.header[chosen] or "score"
+    found = distinct, means.to_numpy(), title, add_aliases(distinct, None, dict.fromkeys(pairs))
+    if by_regulator and (regulators := table.find(["regulator"])) not in (None, names):
+        each = pd.DataFrame({"regulator": table.text(regulators), "gene": genes, "value": values})
+        return Scores(*found, notes, each[scored], _lists_movers(table))
+    notes += tally("Genes on several rows, whose scores were averaged", rows.index[rows > 1])
+    return Scores(*found, notes)
+
+
+def _lists_movers(table: Table) -> bool:
+    """Whether hardly any interval holds 0, which among all genes most would."""
+    lower, upper = table.find(["lower"]), table.find(["upper"])
+    if lower is None or upper is None:
+        return False
+    return bool(np.mean(table.numbers(lower) * table.numbers(upper) > 0) > 0.99)
 
 
 def holds_p_values(values: np.ndarray, column: str) -> bool:

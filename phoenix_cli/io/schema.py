@@ -25,7 +25,7 @@ from phoenix_cli.data.values.transform import Transform
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.course import Course, DoseCurve
 from phoenix_cli.dynamics.dynamics import Carryover, Dynamics, Shift, Spillover, StartReading
-from phoenix_cli.dynamics.profiles import Profiles, Readout, Replicated, Rewiring
+from phoenix_cli.dynamics.profiles import Profiles, Readout, Replicated
 from phoenix_cli.margins import Margins
 from phoenix_cli.model import CurvePoint, Member, Model, Settings
 from phoenix_cli.scoring.evidence import Evidence, Regulons
@@ -246,10 +246,9 @@ RECORDS: dict[type, dict[str, Any]] = {
         "sign_sources": ndarray,
         "genes": Replicated | None,
         "regulators": Replicated | None,
-        "rewiring": Rewiring | None, "serves": ndarray | None,
+        "serves": ndarray | None,
     },
     Replicated: {"means": ndarray, "trend": ndarray, "variances": ndarray, "freedoms": ndarray, "batches": ndarray},
-    Rewiring: {"pairs": ndarray, "arms": tuple[int, ...], "changes": ndarray, "variances": ndarray},
     Readout: {
         "gene_levels": ndarray,
         "gene_variances": ndarray,

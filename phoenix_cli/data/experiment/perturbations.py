@@ -12,7 +12,7 @@ from phoenix_cli.errors import InputError
 Named = tuple[tuple[str, Mode], ...]
 """Regulators by name, each with its mode, in the order of the names."""
 
-_NOT_PERTURBED = re.compile(
+NOT_PERTURBED = re.compile(
     r"(?i)(s[gih][ _-]?)?(wt|wild[ _-]?type|ntc?|non[ _-]?target(ing)?|scr(ambled?)?|neg(ative)?|"
     r"unperturbed|empty([ _-]?vector)?|ev|safe[ _-]?harbou?r|e?gfp|lacz|luc|control|ctrl)"
     r"([ _-]?(control|ctrl))?([ _-]?(?<!wt)\d+)?"
@@ -51,7 +51,7 @@ def _one(text: str, known: NameIndex, mode: Mode) -> list[tuple[str, Mode]]:
     suffix = _SUFFIX.fullmatch(text)
     if suffix and (not text[suffix.end(1)].isalpha() or _genes(suffix[1], known)):
         return _one(suffix[1].strip(), known, cast(Mode, suffix.lastgroup))
-    if CONTROL.fullmatch(text) or _NOT_PERTURBED.fullmatch(text):
+    if CONTROL.fullmatch(text) or NOT_PERTURBED.fullmatch(text):
         return []
     guide = _GUIDE.fullmatch(text)
     if guide and (genes := _genes(guide[2], known)):

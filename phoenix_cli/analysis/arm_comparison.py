@@ -1,0 +1,161 @@
+"""What differs between two arms of one model: activities, genes and edges."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.analysis.activities import sheet_times, sign_names
+from phoenix_cli.analysis.contrast import Contrast, at_peak
+from phoenix_cli.analysis.contributions import Contributions
+from phoenix_cli.analysis.rewiring import FEWEST_TIMES, Rewiring, compare_slopes
+from phoenix_cli.analysis.statistics import false_discovery_rates
+from phoenix_cli.analysis.strength import edge_table, strength_table
+from phoenix_cli.model import Model
+
+MOST_DRIVERS = 3
+LEAST_SHARE = 0.2  # of a gene's change, that a driver accounts for
+
+
+class ArmComparison:
+    """Arms are places in `model.arms`. A reference of None is the target's own start."""
+
+    def __init__(self, model: Model, target: int, reference: int | None) -> None:
+        assert model.profiles is not None
+        self.model, self.profiles = model, model.profiles
+        self.contrast = Contrast.of_arms(model.profiles, target, reference)
+        self.arms = target, target if reference is None else reference
+
+    def activities(self) -> pd.DataFrame:
+        """Return a row per regulator, the most significant first, or else the clearest change."""
+        contrast, spread = self.contrast, self.model.scaling.spread
+        differences = contrast.of(self.profiles.activities)
+        peak = at_peak(differences)
+        changes, errors = spread * differences[peak], spread * contrast.activity_errors[peak]
+        p_values = _or_missing(contrast.p_values(self.profiles.regulators), len(changes))
+        table = pd.DataFrame(
+            {
+                "gene": self.model.regulator_names,
+                "activity_change": changes,
+                "peak_time": sheet_times(self.model, contrast.times)[peak[1]],
+                "activity_p_value": p_values,
+                "activity_fdr": false_discovery_rates(p_values),
+                "activity_se": errors,
+                "sign_from": sign_names(self.model),
+            }
+        )
+        order = np.lexsort((-np.abs(changes) / (errors + 1e-12), p_values))
+        return table.iloc[order].reset_index(drop=True)
+
+    def regulators(self) -> pd.DataFrame:
+        """Return `activities`, after the columns on each regulator's edges."""
+        edges, count = self._edges, len(self.model.regulators)
+        other = self.model.regulators[edges.sources] != edges.targets
+        ours, theirs = self._weights * other
+        sums = [
+            np.bincount(edges.sources, abs(each), count) for each in (ours, theirs, ours - theirs)
+        ]
+        p_values = self.rewiring.of_regulators(edges.sources, count) if self.rewiring else None
+        table = strength_table(self.model, np.array(sums), _or_missing(p_values, count))
+        if self.rewiring is None:
+            table[["log2_fold_change", "rewiring"]] = np.nan
+        activities = self.activities()
+        return activities[["gene"]].merge(table).merge(activities)
+
+    def genes(self) -> pd.DataFrame:
+        """Return a row per gene, the most significant first, or else the most changed."""
+        contrast, tested = self.contrast, self.contrast.replicated()
+        p_values = contrast.p_values(self.profiles.genes)
+        # A change is given at the times that its test saw.
+        contrast = contrast if p_values is None else tested
+        differences = contrast.of(self._means(contrast))
+        peak = at_peak(differences)
+        changes, p_values = differences[peak], _or_missing(p_values, len(differences))
+        table = pd.DataFrame(
+            {
+                "gene": self.model.genes,
+                "change": changes,
+                "peak_time": sheet_times(self.model, contrast.times)[peak[1]],
+                "p_value": p_values,
+                "fdr": false_discovery_rates(p_values),
+                "drivers": self._drivers(contrast, changes, peak[1]),
+            }
+        )
+        return table.iloc[np.lexsort((-np.abs(changes), p_values))].reset_index(drop=True)
+
+    def edges(self, top: int) -> pd.DataFrame:
+        """Return the probable edges whose weight differs most."""
+        edges, weights = self._edges, self._weights
+        p_values = (
+            self.rewiring.p_values if self.rewiring else _or_missing(None, len(edges.sources))
+        )
+        rates = false_discovery_rates(p_values)
+        order = np.lexsort((p_values, -np.abs(weights[0] - weights[1])))
+        order = order[edges.probable[order]][: top * (self.rewiring is not None)]
+        table = edge_table(
+            self.model, edges.sources[order], edges.targets[order], weights[:, order]
+        )
+        return table.assign(p_value=p_values[order], fdr=rates[order])
+
+    @cached_property
+    def rewiring(self) -> Rewiring | None:
+        if self.contrast.from_start:
+            return None
+        tested = self.contrast.replicated()
+        means = self._means(tested if len(tested.target) >= FEWEST_TIMES else self.contrast)
+        return compare_slopes(self._edges, self.contrast, self.arms, means)
+
+    @cached_property
+    def _edges(self) -> Contributions:
+        return Contributions(self.model)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """The target's and the reference's effects, in the model's time."""
+        edges, model = self._edges, self.model
+        changes = np.zeros((2, 1)) if self.rewiring is None else self.rewiring.changes
+        rates = model.dynamics.field.rate[edges.targets]
+        return (edges.slopes + changes) * rates / model.scaling.spread
+
+    def _means(self, contrast: Contrast) -> np.ndarray:
+        """Return genes x groups: the replicates' means, if the contrast has them throughout."""
+        summary, groups = self.profiles.genes, np.append(contrast.target, contrast.reference)
+        if summary is not None and (self.profiles.sizes[groups] > 1).all():
+            return summary.means
+        return self._fitted
+
+    @cached_property
+    def _fitted(self) -> np.ndarray:
+        """The arms' fitted courses, which stand in for single samples."""
+        import torch
+
+        from phoenix_cli.dynamics.forecaster import Forecaster
+
+        model, contrast, times = self.model, self.contrast, self.profiles.times
+        forecaster = Forecaster(model.dynamics, model.arms, model.regulators, torch.device("cpu"))
+        grid = np.unique(times[np.append(contrast.target, contrast.reference)])
+        start = forecaster.fitted([model.arms[arm] for arm in self.arms])
+        path = forecaster.follow(start, grid).expression.numpy()
+        states = np.full((len(model.genes), len(times)), np.nan, np.float32)
+        for column, groups in enumerate((contrast.target, contrast.reference)):
+            states[:, groups] = path[grid.searchsorted(times[groups]), :, column].T
+        return model.scaling.from_state(states)
+
+    def _drivers(self, contrast: Contrast, changes: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+        """Name the regulators whose change explains most of each gene's, at its peak."""
+        edges, names = self._edges, self.model.regulator_names
+        seen = edges.seen(self.arms[0], contrast.target) - edges.seen(
+            self.arms[1], contrast.reference
+        )
+        own = changes[edges.targets]
+        parts = edges.slopes * seen[np.arange(len(seen)), peaks[edges.targets]] * np.sign(own)
+        order = np.argsort(-parts, kind="stable")
+        order = order[(edges.probable & (parts > LEAST_SHARE * np.abs(own)))[order]]
+        drivers: list[list[str]] = [[] for _ in changes]
+        for source, target in zip(edges.sources[order], edges.targets[order], strict=True):
+            drivers[target].append(names[source])
+        return np.array([";".join(each[:MOST_DRIVERS]) for each in drivers], object)
+
+
+def _or_missing(p_values: np.ndarray | None, count: int) -> np.ndarray:
+    return np.full(count, np.nan) if p_values is None else p_values

@@ -1,0 +1,133 @@
+"""Compare two courses, time by time, against the variation between replicates."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from phoenix_cli.analysis.statistics import joined_p_values
+from phoenix_cli.dynamics.profiles import Profiles, Replicated, culture_shape
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The groups of a target and of a reference at each compared time."""
+
+    profiles: Profiles
+    target: np.ndarray
+    reference: np.ndarray
+    from_start: bool = False  # the reference is the target's own first time
+
+    @classmethod
+    def of_arms(cls, profiles: Profiles, target: int, reference: int | None) -> "Contrast":
+        """Pair two arms at their common times, or else the nearest. None is the target's start."""
+        ours, times = profiles.groups_of(target), profiles.times
+        if reference is None:
+            return cls(profiles, ours[1:], ours[:1].repeat(len(ours[1:])), from_start=True)
+        theirs = profiles.groups_of(reference)
+        first, last = times[theirs].min(initial=np.inf), times[theirs].max(initial=-np.inf)
+        ours = ours[~np.isin(ours, theirs) & (first <= times[ours]) & (times[ours] <= last)]
+        common = np.isin(times[ours], times[theirs])
+        ours = ours[common] if common.any() else ours[np.isfinite(times[ours])]
+        finite = np.nan_to_num(times)
+        return cls(profiles, ours, theirs[[abs(finite[theirs] - finite[n]).argmin() for n in ours]])
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.profiles.times[self.target]
+
+    @property
+    def matched(self) -> bool:
+        """Whether each pair differs in nothing but what is to be tested."""
+        return self.from_start or bool((self.times == self.profiles.times[self.reference]).all())
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """Return the differences in rows x groups."""
+        return values[:, self.target] - values[:, self.reference]
+
+    @property
+    def activity_errors(self) -> np.ndarray:
+        errors = self.profiles.errors
+        return np.hypot(errors[:, self.target], errors[:, self.reference])
+
+    def replicated(self) -> "Contrast":
+        """Keep the times that can be tested: those with replicates on both sides."""
+        sizes = self.profiles.sizes
+        kept = (sizes[self.target] > 1) & (sizes[self.reference] > 1) & self.matched
+        return replace(self, target=self.target[kept], reference=self.reference[kept])
+
+    def p_values(self, summary: Replicated | None) -> np.ndarray | None:
+        """Test each row for any difference. Return None without replicates.
+
+        The differences are split into the shapes in which whole cultures vary, and a rest. Each
+        part has its own variance, and its own test.
+        """
+        tested = self.replicated()
+        if summary is None or not len(tested.target):
+            return None
+        from scipy.special import fdtrc
+
+        differences, errors, batches = tested._differences(summary)
+        standard, strata = differences / errors, Strata.of(summary, differences.shape[1])
+        tests = []
+        parts = zip(strata.shapes, strata.variances, strata.freedoms, strict=True)
+        for shape, variance, freedom in list(parts)[self.from_start :]:
+            offsets = summary.variances[-1] * np.square((shape / errors) @ batches.T).sum(1)
+            # Satterthwaite's degrees of freedom for a sum of two estimates.
+            total = variance + offsets
+            joint = total**2 / (variance**2 / freedom + offsets**2 / max(summary.freedoms[-1], 1))
+            tests.append(fdtrc(1, joint, (standard @ shape) ** 2 / total))
+        if rest := standard.shape[1] - len(strata.shapes):
+            squares = np.square(standard - standard @ strata.shapes.T @ strata.shapes).sum(1)
+            tests.append(fdtrc(rest, summary.freedoms[0], squares / rest / strata.noise))
+        return joined_p_values(np.array(tests))
+
+    def in_other_batches(self, summary: Replicated | None) -> bool:
+        """Whether the sides lie in different batches, and nothing shows how much batches differ."""
+        if summary is None or summary.freedoms[-1]:
+            return False
+        return bool(np.abs(self.of(summary.batches)).max(initial=0) > 0.5)
+
+    def _differences(self, summary: Replicated) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the differences, their errors before a row's own factor, and the batches'."""
+        means, sizes = summary.means, self.profiles.sizes
+        if self.from_start:  # all share the start's noise, so take each time against their mean
+            groups = np.append(self.reference[0], self.target)
+            variances = np.interp(means[:, groups], *summary.trend) / sizes[groups]
+            centre = np.average(means[:, groups], 1, 1 / variances, keepdims=True)
+            batches = summary.batches[:, groups]
+            return (
+                means[:, groups] - centre,
+                variances**0.5,
+                batches - batches.mean(1, keepdims=True),
+            )
+        middle = np.interp(means[:, self.target] - self.of(means) / 2, *summary.trend)
+        ours, theirs = (
+            np.maximum(np.interp(means[:, side], *summary.trend), middle) / sizes[side]
+            for side in (self.target, self.reference)
+        )
+        return self.of(means), (ours + theirs) ** 0.5, self.of(summary.batches)
+
+
+@dataclass(frozen=True)
+class Strata:
+    """How a course of means varies: along a few orthonormal shapes, and in any other direction."""
+
+    shapes: np.ndarray  # shapes x times
+    variances: np.ndarray  # shapes x rows
+    freedoms: np.ndarray
+    noise: np.ndarray
+
+    @classmethod
+    def of(cls, summary: Replicated, times: int) -> "Strata":
+        cultures, freedoms = summary.variances[1:-1].astype(float), summary.freedoms[1:-1]
+        count = int(np.clip(np.count_nonzero(freedoms), 1, times))
+        shapes = np.array([culture_shape(n, np.arange(times), times) for n in range(count)])
+        # With fewer times than shapes, the other shapes are so much noise.
+        noise = summary.variances[0] + cultures[count:].sum(0)
+        freedoms = np.where(freedoms > 0, freedoms, summary.freedoms[0])[:count]
+        return cls(shapes / times**0.5, noise + times * cultures[:count], freedoms, noise)
+
+
+def at_peak(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the index of each row's largest difference, whatever its sign."""
+    return np.arange(len(differences)), np.abs(differences).argmax(1)

@@ -1,0 +1,37 @@
+"""What each edge adds to its target along an arm's course, with the field taken as linear."""
+
+import numpy as np
+
+from phoenix_cli.analysis.network import probable_pairs
+from phoenix_cli.design.arms import Arm, Grouping
+from phoenix_cli.design.history import memory
+from phoenix_cli.model import Model
+
+RATE_STEP = 1.3  # genes' rates are rounded to powers of this
+
+
+class Contributions:
+    """Arrays have a row for each of the field's edges, sorted by regulator and then by target."""
+
+    def __init__(self, model: Model) -> None:
+        assert model.profiles is not None
+        self.profiles, field = model.profiles, model.dynamics.field
+        edges = field.edge_slopes
+        self.sources, self.targets = edges.rows, edges.columns
+        self.slopes = edges.values * model.scaling.spread  # on the fitted scale, per activity
+        self.probable = np.isin(
+            self.sources * len(model.genes) + self.targets, probable_pairs(model)
+        )
+        powers = np.log(field.rate[self.targets].clip(1e-2, 1e2)) / np.log(RATE_STEP)
+        powers, self._kinds = np.unique(powers.round(), return_inverse=True)
+        self._rates = RATE_STEP**powers
+
+    def seen(self, arm: int, groups: np.ndarray) -> np.ndarray:
+        """Return each source's activity at these groups of an arm, delayed at its target's rate."""
+        course = self.profiles.groups_of(arm)
+        times, zeros = self.profiles.times[course], np.zeros(len(course), int)
+        previous = np.where(np.isinf(times), -1, np.arange(len(times)) - 1)
+        series = Grouping((Arm(0),), zeros, zeros > 0, times, zeros, previous)
+        filters = memory(series, self._rates)[0][:, times.searchsorted(self.profiles.times[groups])]
+        delayed = self.profiles.activities[:, course] @ filters.transpose(0, 2, 1)
+        return delayed[self._kinds, self.sources]

@@ -1,0 +1,90 @@
+"""Whether a target follows its regulator's activity with another slope in one arm than in another.
+
+A slope shows only where the activity moves over time. An edge whose source is still in either arm
+therefore gets a wide error, and counts as unchanged.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phoenix_cli.analysis.contrast import Contrast, Strata
+from phoenix_cli.analysis.contributions import Contributions
+from phoenix_cli.analysis.statistics import joined_p_values
+from phoenix_cli.dynamics.profiles import Replicated
+
+FEWEST_TIMES = 4
+MEDIAN_CHI_SQUARE = 0.455
+CHANCE_SQUARE = 4.0  # a difference within two standard errors is shrunk to nothing
+
+
+@dataclass(frozen=True)
+class Rewiring:
+    """For the edges of `Contributions`."""
+
+    changes: np.ndarray  # the target's and the reference's, from the fitted slope
+    p_values: np.ndarray  # NaN where there is no test
+
+    def of_regulators(self, sources: np.ndarray, regulators: int) -> np.ndarray:
+        """Return each regulator's p-value for a change in any of its edges."""
+        p_values, tested = np.full(regulators, np.nan), ~np.isnan(self.p_values)
+        owners, firsts = np.unique(sources[tested], return_index=True)
+        for owner, own in zip(owners, np.split(self.p_values[tested], firsts[1:]), strict=False):
+            p_values[owner] = joined_p_values(own[:, None])[0]
+        return p_values
+
+
+def compare_slopes(
+    edges: Contributions, contrast: Contrast, arms: tuple[int, int], means: np.ndarray
+) -> Rewiring | None:
+    """`means` is genes x groups. Return None where too few times are left to show a slope."""
+    from scipy.special import stdtr
+
+    summary, tested = contrast.profiles.genes, contrast.replicated()
+    if summary is None or len(tested.target) < FEWEST_TIMES:
+        summary, tested = None, contrast
+    if (times := len(tested.target)) < FEWEST_TIMES or not edges.probable.any():
+        return None
+    sides = [
+        _slopes(edges, edges.seen(arm, groups), means[:, groups], contrast, groups, summary)
+        for arm, groups in zip(arms, (tested.target, tested.reference), strict=True)
+    ]
+    shifts, variances = np.array(sides).transpose(1, 0, 2)
+    difference, variance = shifts[0] - shifts[1], variances.sum(0)
+    squares = difference**2 / variance
+    # What shows in the typical edge is a flaw of the linear view, and no rewiring.
+    squares /= max(1, np.median(squares[edges.probable]) / MEDIAN_CHI_SQUARE)
+    kept = difference * (1 - CHANCE_SQUARE / squares.clip(min=CHANCE_SQUARE)) * edges.probable
+    # The arm that says less about a slope is the one that differs from the fitted slope.
+    changes = kept * variances / variance * np.array([[1], [-1]])
+    if summary is None:
+        return Rewiring(changes, np.full(len(kept), np.nan))
+    freedom = 2 * (times - 2) + Strata.of(summary, times).freedoms[-1]
+    p_values = (2 * stdtr(freedom, -(squares**0.5))).clip(min=np.finfo(float).tiny)
+    return Rewiring(changes, np.where(edges.probable, p_values, np.nan))
+
+
+def _slopes(
+    edges: Contributions,
+    seen: np.ndarray,
+    means: np.ndarray,
+    contrast: Contrast,
+    groups: np.ndarray,
+    summary: Replicated | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far one arm's data would move each slope, and that estimate's variance."""
+    residuals = means.astype(float)
+    np.subtract.at(residuals, edges.targets, edges.slopes[:, None] * seen)
+    seen, left = (part - part.mean(1, keepdims=True) for part in (seen, residuals[edges.targets]))
+    sizes = np.square(seen).sum(1) + 1e-12
+    shifts = (seen * left).sum(1) / sizes
+    # Where the edges describe a gene badly, its misfit and not its noise is the error.
+    noise = np.square(left - shifts[:, None] * seen).sum(1) / (len(groups) - 2) + 1e-12
+    if summary is not None:
+        strata = Strata.of(summary, len(groups))
+        shares = np.square(strata.shapes @ seen.T) / sizes
+        factors = (shares * strata.variances[:, edges.targets]).sum(0)
+        factors += (1 - shares.sum(0)) * strata.noise[edges.targets]
+        usual = np.interp(means[edges.targets], *summary.trend) / contrast.profiles.sizes[groups]
+        noise = np.maximum(noise, factors * usual.mean(1))
+    return shifts, noise / sizes
