@@ -2,7 +2,9 @@
 
 import logging
 
+from phoenix_cli.analysis.activity_changes import activity_changes, describe_changes
 from phoenix_cli.analysis.network import has_probabilities
+from phoenix_cli.api.arms import arm_labels
 from phoenix_cli.api.extract_grn import describe_network
 from phoenix_cli.api.metrics import reference_of, scores_cells, verdict_answers
 from phoenix_cli.model import Model
@@ -15,6 +17,11 @@ def log_summary(model: Model) -> None:
     _log_verdict(model)
     if model.complete and has_probabilities(model):
         logger.info("%s", describe_network(model))
+    # Activities are read along the edges, so they are findings only where the wiring matters.
+    if model.complete and model.regulation_supported:
+        changes = activity_changes(model, arm_labels(model))
+        for sentence in describe_changes(changes, model.preparation.time_unit):
+            logger.info("%s", sentence)
 
 
 def _log_errors(model: Model) -> None:

@@ -65,9 +65,12 @@ def check_is_expression(table: Table, clues: Clues) -> None:
 
 def genes_in_columns(table: Table, clues: Clues) -> bool:
     rows, columns = table.cells(0)[:NAMES_SEEN].to_pylist(), table.header[1:]
-    listed = [np.sum(match_samples(clues.samples, names) >= 0) for names in (rows, columns)]
-    if listed[0] != listed[1]:
-        return bool(listed[0] > listed[1])
+    in_columns = np.sum(match_samples(clues.samples, columns) >= 0)
+    # Once most columns are known samples, a genome's worth of rows need not be searched for more.
+    searched = rows[: 1000 + len(columns)] if 2 * in_columns > len(columns) else rows
+    in_rows = np.sum(match_samples(clues.samples, searched) >= 0)
+    if in_rows != in_columns:
+        return bool(in_rows > in_columns)
     corner = column_key(table.header[0])
     if corner in GENE_CORNERS - {"id", "name"} and not all(map(name_holds_time, rows[:50])):
         return False

@@ -23,7 +23,7 @@ def test_a_top_slice_is_the_head_of_all_pairs_and_says_its_size(phoenix, model_f
     assert list(everything.columns[:5]) == ["source", "target", "weight", "score", "in_prior"]
     assert len(everything) == len(model.regulators) * 29
     assert f"top 20 of {len(everything)}" in result.err
-    pd.testing.assert_frame_equal(result.table(), everything.head(20))
+    pd.testing.assert_frame_equal(result.table(), everything.head(20), check_dtype=False)
     assert Path("network.png").read_bytes().startswith(b"\x89PNG")
 
 

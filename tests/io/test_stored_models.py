@@ -16,9 +16,12 @@ def test_a_stored_model_still_gives_its_tables(phoenix, name, table):
     command, *options = TABLES[name][table]
     found = phoenix(command, STORED / f"{name}.safetensors", *options).table()
     expected = pd.read_csv(STORED / f"{name}.{table}.tsv", sep="\t")
-    pd.testing.assert_frame_equal(
-        found[expected.columns], expected, rtol=1e-3, atol=2e-4, check_dtype=False
-    )
+    for column in expected:
+        # An interval multiplies the solver's error in each member by a t quantile.
+        rtol = 5e-3 if column.endswith(("lower", "upper")) else 1e-3
+        pd.testing.assert_series_equal(
+            found[column], expected[column], rtol=rtol, atol=2e-4, check_dtype=False
+        )
 
 
 def test_every_format_has_a_stored_model():

@@ -146,6 +146,8 @@ class NameIndex:
 
     @cached_property
     def _by_alias(self) -> dict[str, list[int]]:
+        if not self.aliases:
+            return {}
         return self._lookup(lambda gene: map(without_version, self.aliases.get(gene, ())))
 
     @cached_property
