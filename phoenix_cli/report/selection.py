@@ -23,6 +23,18 @@ def leading_rows(values: np.ndarray, errors: np.ndarray | None, count: int) -> n
     return rows[leaves_list(linkage(shapes, "average", optimal_ordering=True))]
 
 
+def clear(changes: pd.DataFrame) -> pd.DataFrame:
+    """The significant rows or, where nothing could be tested, all of them."""
+    return changes if changes["fdr"].isna().all() else changes[changes["fdr"] < FDR_LEVEL]
+
+
+def strongest_changes(fates: pd.DataFrame, count: int) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the changes in share as regulators x groups, and the groups' unperturbed shares."""
+    wide = fates.pivot_table("change", "regulator", "group", sort=False, observed=True)
+    shares = (fates["share"] - fates["change"]).groupby(fates["group"], observed=True).mean()
+    return wide.loc[wide.abs().max(axis=1).nlargest(count).index], shares[wide.columns]
+
+
 def probable(edges: pd.DataFrame) -> pd.DataFrame:
     """The edges that are more likely than not; all of them where the model has no probabilities."""
     if "probability" not in edges or edges["probability"].isna().all():

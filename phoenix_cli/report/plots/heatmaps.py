@@ -19,7 +19,7 @@ from phoenix_cli.report.plots.style import (
     times_of,
     titled,
 )
-from phoenix_cli.report.selection import leading_rows
+from phoenix_cli.report.selection import leading_rows, strongest_changes
 
 ROWS = 30
 COLOURS = "RdBu_r"
@@ -77,13 +77,12 @@ def _column_name(column: object, labels: Labels) -> str:
 def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     """Draw how each perturbation changes the share of cells that end in each group."""
     named = table.assign(regulator=readable(table, "regulator"))
-    wide = 100 * named.pivot_table("change", "regulator", "group", sort=False, observed=True)
-    top = wide.loc[wide.abs().max(axis=1).nlargest(ROWS).index]
+    changes, before = strongest_changes(named, ROWS)
+    top = 100 * changes
     figure, axes = ranking(top.index, NARROW if top.shape[1] < 7 else PAGE_WIDTH)
     figure.set_figheight(figure.get_figheight() + 0.3)
     scale = _scale(top.to_numpy(), least=5.0)
     _cells(axes, top.to_numpy(), scale)
-    before = (table["share"] - table["change"]).groupby(table["group"], observed=True).mean()
     ticks = [f"{label(group, 18)} ({before[group]:.0%})" for group in top.columns]
     axes.set_xticks(range(len(ticks)), ticks, rotation=30, ha="right", rotation_mode="anchor")
     axes.set_xlabel("Group (its share without a perturbation)")

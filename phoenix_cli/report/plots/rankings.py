@@ -43,11 +43,12 @@ def influence_figure(table: pd.DataFrame, labels: Labels) -> Figure:
 
 def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     """Draw a panel for each of the regulators that move most, at the last time."""
-    if table.empty:
+    own = table["gene"].astype(str) == table["regulator"].astype(str)  # its level is set by hand
+    if own.all():
         reason = "No gene's predicted change is clearly different from zero. --all lists them all."
         return nothing("Predicted effects of perturbations", reason, labels)
     times = times_of(table)
-    last = table[times == times.max()]
+    last = table[(times == times[~own].max()) & ~own]
     sizes = last["change"].abs()
     totals = (sizes**2).groupby(last["regulator"], observed=True).sum()
     shown = totals.nlargest(PANELS).index
@@ -63,7 +64,7 @@ def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
         axes.set_title(label(readable(rows, "regulator").iloc[0]))
     for axes in grid[-3:]:
         axes.set_xlabel(f"{labels.change}\n(95% interval)")
-    title = f"The largest predicted changes at {labels.at(times.max())}"
+    title = f"The largest predicted changes at {labels.at(times[~own].max())}"
     if len(totals) > len(shown):
         title += f", for {len(shown)} of {len(totals):,} regulators"
     return titled(figure, title, labels)

@@ -1,0 +1,174 @@
+"""Every gene's data and fitted course in every arm."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from phoenix_cli.analysis.activities import sheet_times
+from phoenix_cli.api.arms import arm_label, arm_labels
+from phoenix_cli.api.metrics import scores_cells
+from phoenix_cli.api.report.samples import Samples
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.dynamics.forecaster import Forecaster
+from phoenix_cli.dynamics.series import forecast_samples
+from phoenix_cli.model import Model
+from phoenix_cli.report.findings import EXPRESSION_VALUES, Courses, Dots
+
+POINTS_PER_LINE = 30
+MOST_CULTURES = 6
+
+
+@dataclass(frozen=True)
+class _Track:
+    name: str
+    arm: Arm
+    times: np.ndarray  # at which it was sampled, in the model's time
+    origin: int = -1  # the sample that its forecast starts from, or -1 for the fitted start
+
+
+def ordered_arms(model: Model, others: Iterable[Arm] = ()) -> dict[Arm, str]:
+    """Name the arms in the page's order: the unperturbed first, and any that are new last."""
+    named = dict(zip(model.arms, arm_labels(model), strict=True))
+    ordered = sorted(named, key=lambda arm: (bool(arm.perturbations), arm.schedule, named[arm]))
+    new = {arm: arm_label(model, arm) for arm in others if arm not in named}
+    return {arm: named[arm] for arm in ordered} | new
+
+
+def gather_courses(model: Model, fit: Forecaster, samples: Samples | None) -> Courses:
+    arms = ordered_arms(model, samples.grouping.arms if samples else ())
+    dots: Dots
+    cultures = 0
+    if samples is None:
+        points, measured = _stored_means(model, list(arms))
+        dots = "means" if len(points) else "none"
+    else:
+        grouping, dots = samples.grouping, "samples" if samples.course.cells is None else "cells"
+        track = np.array([list(arms).index(arm) for arm in grouping.arms])[grouping.arm]
+        points = pd.DataFrame({"track": track, "time": grouping.times, "name": samples.names})
+        measured = samples.values
+    tracks = [
+        _Track(name, arm, np.union1d(_sampled(model, arm), points["time"][points["track"] == n]))
+        for n, (arm, name) in enumerate(arms.items())
+    ]
+    if samples is not None and dots == "samples" and _start_apart(samples):
+        tracks, points["track"], cultures = _cultures(samples, arms)
+    elif dots == "cells" or measured.size > EXPRESSION_VALUES * 2 // 3:
+        points, measured = _group_means(points, measured)
+        dots = "cells" if dots == "cells" else "means"
+    grid = _grid(tracks, EXPRESSION_VALUES // len(model.genes) - len(points))
+    fitted = _forecasts(model, fit, samples, tracks, grid)
+    points, grid = (
+        each.assign(time=sheet_times(model, each["time"].to_numpy(float)))
+        for each in (points, grid[: fitted.shape[1]])
+    )
+    return Courses([each.name for each in tracks], dots, points, measured, grid, fitted, cultures)
+
+
+def _sampled(model: Model, arm: Arm) -> np.ndarray:
+    if arm not in model.arms:
+        return np.zeros(0)
+    if model.profiles is not None:
+        return model.profiles.times[model.profiles.groups_of(model.arms.index(arm))]
+    return np.array([0.0, model.time_span / model.scaling.time_unit])
+
+
+def _stored_means(model: Model, arms: list[Arm]) -> tuple[pd.DataFrame, np.ndarray]:
+    """The model holds no single sample, so a time without replicates gets no dot."""
+    profiles, rows = model.profiles, []
+    means = np.zeros((len(model.genes), 0), np.float32)
+    if profiles is not None and profiles.genes is not None:
+        means = profiles.genes.means
+        rows = [
+            (track, profiles.times[group], f"Mean of {profiles.sizes[group]}", group)
+            for track, arm in enumerate(arms)
+            for group in profiles.groups_of(model.arms.index(arm))
+            if profiles.sizes[group] > 1
+        ]
+    points = pd.DataFrame(rows, columns=["track", "time", "name", "group"])
+    return points.drop(columns="group"), means[:, points["group"].to_numpy(int)]
+
+
+def _group_means(points: pd.DataFrame, values: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    means = pd.DataFrame(values.T).groupby([points["track"], points["time"]]).mean()
+    return means.index.to_frame(index=False).assign(name="Mean"), means.to_numpy().T
+
+
+def _start_apart(samples: Samples) -> bool:
+    """Whether cultures start so far apart that no one course describes them.
+
+    Noise alone also parts them, but a gene's deviation then says little about its next one.
+    """
+    grouping = samples.grouping
+    seconds = np.flatnonzero((grouping.previous >= 0) & (grouping.previous == grouping.roots))
+    if len(set(grouping.roots[seconds])) <= MOST_CULTURES:
+        return False
+    values = pd.DataFrame(samples.values.T)
+    deviations = np.nan_to_num(values - values.groupby(grouping.groups).transform("mean"))
+    lasting = np.mean(deviations[seconds] * deviations[grouping.previous[seconds]])
+    return bool(lasting > values.var().mean() / 4)
+
+
+def _cultures(samples: Samples, arms: dict[Arm, str]) -> tuple[list[_Track], np.ndarray, int]:
+    """Return a few cultures as tracks, from each arm in turn; each sample's track; their total."""
+    grouping, names = samples.grouping, samples.names
+    series = pd.DataFrame({"series": grouping.series, "arm": grouping.arm, "root": grouping.roots})
+    series = series[grouping.previous >= 0].drop_duplicates("series")
+    turns = np.argsort(series.groupby("arm").cumcount().to_numpy(), kind="stable")
+    tracks, numbers = [], np.full(len(names), -1)
+    for number, arm, root in series.to_numpy()[turns[:MOST_CULTURES]]:
+        rows = np.union1d(np.flatnonzero(grouping.series == number), root)
+        numbers[rows] = len(tracks)
+        name = f"{arms[grouping.arms[arm]]}, " * (len(arms) > 1) + f"from {names[root]}"
+        tracks.append(_Track(name, grouping.arms[arm], np.unique(grouping.times[rows]), root))
+    return tracks, numbers, len(series)
+
+
+def _grid(tracks: list[_Track], room: int) -> pd.DataFrame:
+    """Return the sampled times and, as far as there is `room`, times between them."""
+    finest = max(1, room // max(1, sum(len(each.times) for each in tracks)))
+    parts = []
+    for number, track in enumerate(tracks):
+        finite = track.times[np.isfinite(track.times)]
+        steps = max(len(finite) - 1, 0)
+        pieces = min(finest, -(-POINTS_PER_LINE // max(steps, 1)))
+        places = np.linspace(0, steps, min(steps * pieces, 2 * POINTS_PER_LINE) + 1)
+        line = np.interp(places, np.arange(len(finite)), finite) if len(finite) else finite
+        times = np.append(line, track.times[len(finite) :])
+        sampled = np.isin(times, track.times)
+        parts.append(pd.DataFrame({"track": number, "time": times, "sampled": sampled}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _forecasts(
+    model: Model, fit: Forecaster, samples: Samples | None, tracks: list[_Track], grid: pd.DataFrame
+) -> np.ndarray:
+    """Return transformed values, genes x rows of `grid`; or none, if there is nothing to start from."""
+    origins = np.array([each.origin for each in tracks])[grid["track"]]
+    # One fitted start follows one branch only, so cells are forecast from many.
+    if origins.max() < 0 and (scores_cells(model) or model.dynamics.starts is None):
+        if samples is None:
+            return np.zeros((len(model.genes), 0), np.float32)
+        times = grid.groupby("track")["time"]
+        return np.hstack([_mean_path(model, fit, samples, tracks[n].arm, t) for n, t in times])  # type: ignore[call-overload]
+    states = np.zeros((len(model.genes), 0))
+    waits = grid["time"].to_numpy(float)
+    if samples is not None and origins.max() >= 0:
+        states, waits = samples.states(model), waits - samples.grouping.times[origins]
+    values = torch.tensor(states, dtype=torch.float32, device=fit.device)
+    arms = [tracks[number].arm for number in grid["track"]]
+    forecasts = forecast_samples(fit, values, arms, origins, waits)
+    return model.scaling.from_state(forecasts.cpu().numpy())
+
+
+def _mean_path(
+    model: Model, fit: Forecaster, samples: Samples, arm: Arm, times: pd.Series
+) -> np.ndarray:
+    """Average forecasts from the earliest samples on the user's scale, as bins of cells are."""
+    transform, waits = model.preparation.transform, times.to_numpy() - samples.grouping.times.min()
+    start = samples.earliest(model, arm).start(fit)
+    path = fit.follow(start, np.nan_to_num(waits.clip(min=0), nan=np.inf, posinf=np.inf)).expression
+    means = [transform.invert(model.scaling.from_state(x.cpu().numpy())).mean(axis=1) for x in path]
+    return transform.apply(np.column_stack(means))

@@ -1,0 +1,242 @@
+"""The data that the page's scripts draw, cut to a size that opens at once."""
+
+from collections.abc import Iterable
+from itertools import chain, zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.model import Model
+from phoenix_cli.report import palette
+from phoenix_cli.report.findings import EXPRESSION_VALUES, Activities, Comparison, Courses, Findings, Knockouts
+from phoenix_cli.report.labels import Labels
+from phoenix_cli.report.packing import quantised
+from phoenix_cli.report.rings import on_rings
+from phoenix_cli.report.selection import clear, leading_rows, mean_arrows, strongest_changes
+
+# With plotly's 5 MB, and a third more for base64, these and EXPRESSION_VALUES keep the page under 15 MB.
+ACTIVITY_VALUES = 300_000
+EDGES = 50_000
+LISTED_CHANGES = 6_000  # in all comparisons together
+DROPPED_NAMES = 30_000
+
+COMPONENT_GENES = 2_000
+HEATMAP_ROWS = 30
+TOLD = 4  # the comparisons that the summary tells of
+FEATURED = 12  # fills whole rows of 3 or 4 panels
+
+Part = dict[str, Any]
+
+
+def payload_of(model: Model, findings: Findings) -> Part:
+    labels, courses, preparation = Labels.of(model), findings.courses, model.preparation
+    tracks = _tracks(courses.tracks, courses.fit[courses.fit["sampled"]], courses.points)
+    featured = findings.requested or _responders(findings)
+    edges, aliases = findings.edges, preparation.aliases
+    places = {name: n for n, name in enumerate(model.names)}
+    listed_each = LISTED_CHANGES // max(12, 2 * len(findings.comparisons))
+    return {
+        "names": model.names,
+        "measured": len(model.genes),
+        "aliases": {n: aliases[name] for name, n in places.items() if aliases.get(name)},
+        "dropped": [
+            (reason, names[: DROPPED_NAMES // len(preparation.dropped)])
+            for reason, names in preparation.dropped.items()
+        ],
+        "regulators": model.regulators,
+        "units": {
+            "fitted": labels.fitted,
+            "change": labels.change,
+            "time": labels.time,
+            "unit": labels.time_unit,
+        },
+        "colours": {"up": palette.UP, "down": palette.DOWN, "grey": palette.GREY, "ink": palette.INK},
+        "caveats": findings.caveats,
+        "tracks": tracks,
+        "points": dict(courses.points),
+        "fit": dict(courses.fit),
+        "expression": _expression(model, courses, featured),
+        "featured": featured,
+        "components": _components(courses),
+        "activity": findings.activities and _activity(findings.activities, findings),
+        "comparisons": [_comparison(each, listed_each, places) for each in findings.comparisons],
+        "edges": _edges(model, edges),
+        "network": _network(edges) if len(edges) else None,
+        "hubs": hub_table(edges).to_dict("records"),
+        "knockouts": findings.knockouts and _knockouts(findings.knockouts, labels),
+        "flow": None if findings.flow is None else _flow(findings.flow),
+        "fates": None if findings.fates is None else _fates(findings.fates),
+    }
+
+
+def hub_table(edges: pd.DataFrame) -> pd.DataFrame:
+    """Count each regulator's targets, the most first."""
+    counted = {
+        "targets": 1,
+        "activated": edges["weight"] > 0,
+        "repressed": edges["weight"] < 0,
+        "new": ~edges["in_prior"],
+    }
+    totals = pd.DataFrame({"gene": edges["source"], **counted}).groupby("gene").sum()
+    return totals.sort_values("targets", ascending=False, kind="stable").reset_index()
+
+
+def _tracks(names: list[str], *columns: pd.DataFrame) -> list[Part]:
+    """Tracks with many times are drawn as courses, and the others as end points."""
+    table = pd.concat([each[["track", "time"]] for each in columns if len(each)] or columns[:1])
+    finite = table[np.isfinite(table["time"].astype(float))]
+    counts = finite.groupby("track")["time"].nunique().reindex(range(len(names)), fill_value=0)
+    colours = palette.MANY
+    enough = 2 if len(names) <= len(colours) or counts.max() < 3 else 3
+    drawn = sorted(counts[counts >= enough].nlargest(len(colours)).index)
+    coloured = range(len(names)) if len(names) <= len(colours) else drawn
+    colour = dict(zip(coloured, colours, strict=False))
+    return [
+        {"name": name, "colour": colour.get(n, palette.GREY), "course": n in drawn}
+        for n, name in enumerate(names)
+    ]
+
+
+def _variances(values: np.ndarray) -> np.ndarray:
+    return np.ma.masked_invalid(values).var(axis=1).filled(0.0)
+
+
+def _responders(findings: Findings) -> list[int]:
+    """The genes that differ most, taken from each comparison in turn; else those that vary most."""
+    courses = findings.courses
+    values = courses.fitted if courses.fitted.size else courses.measured
+    varied = np.argsort(-_variances(values), kind="stable")[:FEATURED] if values.size else []
+    return _in_turn([clear(each.genes) for each in findings.comparisons], varied)
+
+
+def _in_turn(tables: list[pd.DataFrame], others: Iterable[int]) -> list[int]:
+    """Take the leading genes of the first few tables in turn, and fill up with `others`."""
+    rounds = zip_longest(*(table["gene"][:FEATURED] for table in tables[:TOLD]))
+    genes = [*chain.from_iterable(rounds), *others]
+    return list(dict.fromkeys(int(gene) for gene in genes if gene is not None))[:FEATURED]
+
+
+def _expression(model: Model, courses: Courses, featured: list[int]) -> Part | None:
+    """Where all genes are too many, keep the featured, the regulators, and those that vary most."""
+    values = np.hstack([courses.measured, courses.fitted])
+    if not values.size:
+        return None
+    genes = np.arange(len(values))
+    if values.size > EXPRESSION_VALUES:
+        ranks = (-_variances(values), ~np.isin(genes, model.regulators), ~np.isin(genes, featured))
+        genes = np.lexsort(ranks)[: max(EXPRESSION_VALUES // values.shape[1], len(featured))]
+    return quantised(genes, values[genes])
+
+
+def _components(courses: Courses) -> Part | None:
+    """The first two principal components of the data, or without data of the fit."""
+    basis = courses.measured if courses.measured.shape[1] > 2 else courses.fitted
+    if min(basis.shape) < 2:
+        return None
+    genes = np.argsort(-_variances(basis), kind="stable")[:COMPONENT_GENES]
+    means = np.ma.masked_invalid(basis[genes]).mean(axis=1).filled(0.0)[:, None]
+    some = basis[genes][:, :: -(-basis.shape[1] // 500)]
+    axes, sizes, _ = np.linalg.svd(np.nan_to_num(some - means), full_matrices=False)
+    points, fit = (
+        axes[:, :2].T @ np.nan_to_num(values[genes] - means)
+        for values in (courses.measured, courses.fitted)
+    )
+    return {
+        "points": list(points),
+        "fit": list(fit),
+        "shares": list(sizes[:2] ** 2 / max(np.sum(sizes**2), 1e-30)),
+        "reach": list(np.ptp(np.hstack([points, fit]), axis=1)),
+    }
+
+
+def _activity(activities: Activities, findings: Findings) -> Part:
+    regulators, values, errors = activities.regulators, activities.values, activities.errors
+    leading = regulators[leading_rows(values, errors, HEATMAP_ROWS)]
+    featured = _in_turn([each.regulators for each in findings.comparisons], leading)
+    wanted = np.isin(regulators, [*leading, *featured, *findings.requested])
+    rows = np.lexsort((-_variances(values), ~wanted))
+    rows = rows[: max(ACTIVITY_VALUES // values.shape[1], wanted.sum())]
+    return {
+        "tracks": _tracks(activities.tracks, activities.groups),
+        **dict(activities.groups),
+        "values": quantised(regulators[rows], values[rows]),
+        "errors": quantised(regulators[rows], np.nan_to_num(errors[rows])),
+        "unsigned": regulators[activities.unsigned],
+        "leading": leading.tolist(),
+        "featured": featured,
+    }
+
+
+def _comparison(comparison: Comparison, most: int, places: dict[str, int]) -> Part:
+    genes, regulators = clear(comparison.genes), comparison.regulators
+    drivers = [
+        [places[name] for name in names.split(";") if name in places]
+        for names in genes["drivers"][:most]
+    ]
+    return {
+        "name": f"{comparison.target} against {comparison.reference or 'its start'}",
+        "tested": bool(comparison.genes["fdr"].notna().any()),
+        "regulators": {"rows": regulators[:most].to_dict("records"), "clear": len(regulators)},
+        "genes": {
+            "rows": genes[:most].assign(drivers=drivers).to_dict("records"),
+            "clear": len(genes),
+        },
+    }
+
+
+def _knockouts(knockouts: Knockouts, labels: Labels) -> Part:
+    about = f"in {knockouts.condition} " * bool(knockouts.condition)
+    return {"about": f"{about}at {labels.at(knockouts.time)}", "rows": knockouts.rows}
+
+
+def _edges(model: Model, edges: pd.DataFrame) -> Part:
+    kept, probabilities = edges.head(EDGES), bool(edges["probability"].notna().all())
+    return {
+        **dict(kept[["source", "target", "weight"]]),
+        "score": kept["probability" if probabilities else "score"].astype(float),
+        "listed": kept["in_prior"],
+        "probabilities": probabilities,
+        "prior": model.prior is not None,
+        "whole": probabilities and len(edges) <= EDGES,
+    }
+
+
+def _network(edges: pd.DataFrame) -> Part:
+    regulators, chosen, places = on_rings(edges)
+    order = {gene: place for place, gene in enumerate(places)}
+    x, y = np.array(list(places.values())).T
+    return {
+        "genes": list(places),
+        "hubs": len(regulators),
+        "x": x,
+        "y": y,
+        **{end: chosen[end].map(order) for end in ("source", "target")},
+        "weight": chosen["weight"],
+        "listed": chosen["in_prior"],
+    }
+
+
+def _flow(cells: pd.DataFrame) -> Part:
+    part = {
+        **dict(cells[["x", "y"]]),
+        "arrows": dict(mean_arrows(cells)),
+        "embedding": cells.attrs.get("embedding", "Embedding"),
+    }
+    if "group" in cells:
+        colours = palette.by_name(cells["group"].astype(str))
+        part["group"] = pd.Index(list(colours)).get_indexer(cells["group"].astype(str))
+        part["groups"] = [{"name": name, "colour": colour} for name, colour in colours.items()]
+    elif "time" in cells:
+        part["time"] = cells["time"]
+    return part
+
+
+def _fates(table: pd.DataFrame) -> Part:
+    changes, shares = strongest_changes(table, HEATMAP_ROWS // 2)
+    return {
+        "regulators": changes.index.tolist(),
+        "groups": changes.columns.astype(str).tolist(),
+        "shares": shares.tolist(),
+        "changes": changes.to_numpy().tolist(),
+    }
