@@ -27,7 +27,8 @@ def forecast_columns(
     done = [Manipulation()] * len(origins) + list(manipulations)
     origin = np.resize(np.arange(len(origins)), len(done))
     interventions = [
-        mechanism.intervention(each, origins.arms[n]) for n, each in zip(origin.tolist(), done, strict=True)
+        mechanism.intervention(each, origins.arms[n])
+        for n, each in zip(origin.tolist(), done, strict=True)
     ]
     paths = (fit.follow(origins.start(fit).take(origin), grid, interventions) for fit in fits)
     states = np.stack([path.expression.permute(1, 2, 0).cpu().numpy() for path in paths])

@@ -33,8 +33,7 @@ class Followed:
     from_fitted_start: np.ndarray  # an end point, which has no earlier sample to start from
 
 
-def followed(values: np.ndarray, grouping: Grouping, delay: float) -> Followed:
-    """`delay` is the model time at which these samples begin."""
+def followed(values: np.ndarray, grouping: Grouping) -> Followed:
     alone = ~grouping.followed
     units = number_rows(alone, np.where(alone, grouping.groups, np.arange(len(alone))))
     firsts = np.unique(units, return_index=True)[1]
@@ -44,13 +43,13 @@ def followed(values: np.ndarray, grouping: Grouping, delay: float) -> Followed:
     conditions = np.array([each.condition for each in grouping.arms])[arm]
     for unit in np.flatnonzero(previous < 0):
         earlier = alone[firsts] & (times < times[unit])
-        start = plain & (times == 0) & (shared | (conditions == conditions[unit]))
+        start = plain & (times == times.min()) & (shared | (conditions == conditions[unit]))
         for found in (earlier & (arm == arm[unit]), earlier & start):
             if found.any() and previous[unit] < 0:
                 previous[unit] = np.flatnonzero(found)[times[found].argmax()]
     means = pd.DataFrame(values.T).groupby(units).mean().to_numpy().T
-    ends = (previous < 0) & alone[firsts] & (times > 0)
-    return Followed(means, [grouping.arms[n] for n in arm], times + delay, previous, ends)
+    ends = (previous < 0) & alone[firsts] & ((times > times.min()) | np.isinf(times))
+    return Followed(means, [grouping.arms[n] for n in arm], times, previous, ends)
 
 
 def score_forecasts(model: Model, course: Followed, device: torch.device) -> ForecastAccuracy:

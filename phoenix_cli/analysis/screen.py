@@ -12,6 +12,8 @@ from phoenix_cli.margins import Margins
 from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
 
+CLEAR_WITHOUT_INTERVALS = 0.025  # in x: a tenth of the pooled standard deviation
+
 
 @dataclass(frozen=True)
 class Changes:
@@ -57,6 +59,15 @@ def intervals(changes: Changes, margins: Margins | None) -> tuple[np.ndarray, ..
         return change, np.full_like(change, np.nan), np.full_like(change, np.nan)
     ends = [change + reach for reach in margins.of_changes(changes.estimates)]
     return change, *(end.astype(np.float32, copy=False) for end in ends)
+
+
+def clearly_moving(
+    changes: Changes, change: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """Mark the intervals that leave out 0, except those of the perturbed genes themselves."""
+    clear = (lower > 0) | (upper < 0) | np.isnan(lower) & (np.abs(change) > CLEAR_WITHOUT_INTERVALS)
+    clear[:, *changes.own] = False
+    return clear
 
 
 def _paths(

@@ -18,7 +18,7 @@ from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.experiment.binning import bin_cells
 from phoenix_cli.data.options import SheetOptions, Source
 from phoenix_cli.data.wording import count, examples
-from phoenix_cli.design.arms import Arm, group_samples
+from phoenix_cli.design.arms import Arm, Grouping, group_samples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import load_model
 from phoenix_cli.model import Model
@@ -40,6 +40,18 @@ def evaluate_forecast(
     """
     model = load_model(model)
     course = load_course(expression, samples, model, SheetOptions.of(options), model.unmeasured)
+    grouping, values = course_in_model(model, course)
+    logger.info(
+        "Scoring %s in %s. Errors are of %s.",
+        count(values.shape[1], "sample"),
+        count(len(grouping.arms), "arm"),
+        model.preparation.transform.describe(),
+    )
+    return score_forecasts(model, followed(values, grouping), choose_device(device))
+
+
+def course_in_model(model: Model, course: Course) -> tuple[Grouping, np.ndarray]:
+    """Return the samples that can be forecast, in the model's arms and on its clock."""
     experiment, values = _samples(course)
     if len(experiment.input_names) != len(model.preparation.inputs):
         raise InputError(
@@ -48,18 +60,10 @@ def evaluate_forecast(
         )
     rows = _forecastable(model, experiment, course.unmeasured)
     experiment, unit = experiment.take(rows), model.scaling.time_unit
-    grouping = group_samples(experiment, unit)
-    arms = tuple(_in_model(model, experiment, arm) for arm in grouping.arms)
-    began = experiment.times.min()
+    grouping, began = group_samples(experiment, unit), experiment.times.min()
     delay = max(began - first_time(model), 0) / unit if np.isfinite(began) else 0
-    logger.info(
-        "Scoring %s in %s. Errors are of %s.",
-        count(len(rows), "sample"),
-        count(len(arms), "arm"),
-        model.preparation.transform.describe(),
-    )
-    series = followed(values[:, rows], replace(grouping, arms=arms), delay)
-    return score_forecasts(model, series, choose_device(device))
+    arms = tuple(_in_model(model, experiment, arm) for arm in grouping.arms)
+    return replace(grouping, arms=arms, times=grouping.times + delay), values[:, rows]
 
 
 def _samples(course: Course) -> tuple[Experiment, np.ndarray]:

@@ -46,14 +46,30 @@ def read_goal(
     return goal
 
 
+def is_group(model: Model, toward: Source) -> bool:
+    """Whether the goal is COLUMN=VALUE, and so no arm, dose or file."""
+    if not isinstance(toward, str) or "=" not in toward or _is_arm(model, toward):
+        return False
+    inputs = {name.casefold() for name in model.preparation.inputs}
+    return not names_a_file(toward) and toward.partition("=")[0].strip().casefold() not in inputs
+
+
+def _is_arm(model: Model, toward: str) -> bool:
+    names = (*arm_labels(model), *model.conditions)
+    return toward.strip().casefold() in {name.casefold() for name in names}
+
+
 def _arm(model: Model, toward: Source) -> Arm | None:
     if not isinstance(toward, str):
         return None
-    known = {name.casefold() for name in (*arm_labels(model), *model.conditions)}
-    if toward.strip().casefold() not in known:
+    if not _is_arm(model, toward):
         if names_a_file(toward):
             return None
-        if "=" in toward and model.preparation.inputs:
+        if is_group(model, toward) and not model.preparation.inputs:
+            raise InputError(
+                f"--toward {toward} names a group of cells. Give those with --initial."
+            )
+        if "=" in toward:
             return choose_arm(model, inputs=toward)
     if model.dynamics.starts is None:
         raise InputError("This model holds no fitted arms. Give --toward a table of gene changes.")

@@ -38,7 +38,7 @@ UNLIKE_INTERVALS = (
 
 
 @dataclass(frozen=True)
-class _Opened:
+class Opened:
     expression: Expression
     index: NameIndex
     genes: np.ndarray  # each of the model's genes' position in `index`
@@ -47,16 +47,20 @@ class _Opened:
 
 def load_cells(source: Source, model: Fitted, options: MatrixOptions = DEFAULTS) -> AnnotatedCells:
     """Read all of a file's cells or samples, sparse, with the size factors that a fit gives."""
-    transform = model.preparation.transform
-    with _opened(source, None, model, SheetOptions(**vars(options))) as file:
-        read, samples = file.expression, np.arange(len(file.expression.samples))
-        glance = read.glance(samples, options.scale or transform.scale)
-        aligning.check_scale(read, glance, file.genes, model, options.scale)
-        tell(notes_on_genes(read, transform.scale))
-        factors = aligning.size_factors(read, file.index, samples, file.reference)
-        cells = aligning.read_cells(read, samples, file.genes, transform, factors)
-        obs = read.annotations.reindex(samples)
-        return AnnotatedCells(tuple(distinct_names(read.samples)), cells, obs, read.obsm())
+    with opened_for(source, None, model, SheetOptions(**vars(options))) as file:
+        return cells_of(file, model, options)
+
+
+def cells_of(file: Opened, model: Fitted, options: MatrixOptions) -> AnnotatedCells:
+    transform, read = model.preparation.transform, file.expression
+    samples = np.arange(len(read.samples))
+    glance = read.glance(samples, options.scale or transform.scale)
+    aligning.check_scale(read, glance, file.genes, model, options.scale)
+    tell(notes_on_genes(read, transform.scale))
+    factors = aligning.size_factors(read, file.index, samples, file.reference)
+    cells = aligning.read_cells(read, samples, file.genes, transform, factors)
+    obs = read.annotations.reindex(samples)
+    return AnnotatedCells(tuple(distinct_names(read.samples)), cells, obs, read.obsm())
 
 
 def load_starts(source: Source, model: Fitted, options: MatrixOptions = DEFAULTS) -> AnnotatedCells:
@@ -112,7 +116,7 @@ def load_course(
     """
     sheet, preparation = read_sheet(samples), model.preparation
     transform, known = preparation.transform, _regulators(model, unmeasured)
-    with _opened(expression, sheet, model, options) as file:
+    with opened_for(expression, sheet, model, options) as file:
         read, reading = file.expression, _as_in_the_fit(options, model, sheet, file.expression)
         measured = measure(read, sheet, reading, known)
         aligning.check_scale(read, measured.glance, file.genes, model, options.scale)
@@ -220,9 +224,9 @@ def _regulators(model: Fitted, unmeasured: Sequence[str]) -> NameIndex:
 
 
 @contextmanager
-def _opened(
+def opened_for(
     source: Source, sheet: Sheet | None, model: Fitted, options: SheetOptions
-) -> Iterator[_Opened]:
+) -> Iterator[Opened]:
     """An h5ad file is read from the layer that the model was fitted on."""
     if options.layer is None and is_anndata(source, ROLE):
         options = replace(options, layer=model.preparation.layer)
@@ -234,7 +238,7 @@ def _opened(
         index, genes, notes = aligning.model_genes(read.label, index_of(read, pairs), model)
         reference, more = aligning.usable_reference(index, model)
         tell(notes + more)
-        yield _Opened(read, index, genes, reference)
+        yield Opened(read, index, genes, reference)
 
 
 def _as_in_the_fit(

@@ -1,23 +1,26 @@
 """`perturb`: knock out or over-express regulators, one by one, in pairs or as a screen."""
 
+import hashlib
 import logging
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import torch
 
 from phoenix_cli.analysis.fits import Origins, forecasters
-from phoenix_cli.analysis.manipulations import Manipulation
-from phoenix_cli.analysis.screen import Changes, intervals, screen
+from phoenix_cli.analysis.manipulations import Manipulation, Mechanism
+from phoenix_cli.analysis.screen import Changes, clearly_moving, intervals, screen
 from phoenix_cli.analysis.shards import label_shard, rank, shard_of
 from phoenix_cli.analysis.toward import progress_towards
-from phoenix_cli.api import scenario
+from phoenix_cli.api import fates, scenario
 from phoenix_cli.api.arms import Inputs, arm_label, choose_arm
-from phoenix_cli.api.goals import read_goal
+from phoenix_cli.api.goals import is_group, read_goal
 from phoenix_cli.api.metrics import caveat, warn_if_unsupported
 from phoenix_cli.api.model_inputs import load_states
 from phoenix_cli.core.device import choose_device
@@ -25,16 +28,19 @@ from phoenix_cli.data.experiment import Mode, Perturbation
 from phoenix_cli.data.options import GeneList, MatrixOptions, Source
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.design.arms import Arm
+from phoenix_cli.dynamics.forecaster import Intervention
 from phoenix_cli.errors import InputError
+from phoenix_cli.io.gene_reader import names_a_file
 from phoenix_cli.io.model_file import fingerprint, load_model
 from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
 
 logger = logging.getLogger(__name__)
 
+Kind = Literal["changes", "toward", "groups"]
+
 MODES: tuple[Mode, ...] = ("ko", "oe")
 MOST_AVERAGED = 200
-CLEAR_WITHOUT_INTERVALS = 0.025  # in x: a tenth of the pooled standard deviation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +72,11 @@ class Request:
 class Screen:
     """`tables` may do the solving as it is read, and can be read once."""
 
-    kind: Literal["changes", "toward", "groups"]
+    kind: Kind
     about: str
     caveat: str | None
     tables: Iterable[pa.Table]
+    shifts: Callable[[], pd.DataFrame] | None = None  # of each given cell, for a figure
 
 
 def perturb(
@@ -120,30 +127,82 @@ def plan_screen(
     if len(times) > 1 and (request.toward is not None or request.groups is not None):
         raise InputError("--toward and --groups judge one time. Give --times a single one.")
     mine = [every[number] for number in shard_of(len(every), request.shard)]
-    names, about = _names(model, mine), arm_label(model, arm) if len(model.arms) > 1 else ""
-    fits = forecasters(model, choose_device(device))
-    origins, goal = _origins(model, arm, request), None
-    if request.toward is not None:
-        goal = read_goal(model, request.toward, request.options, fits, origins, times)
+    job = _Job(model, request, arm, mine, times, choose_device(device), progress)
     warn_if_unsupported(model, "perturbations")
     scenario.note_manipulations(model, mine)
-    scenario.note_extrapolation(model, fits[0], origins, times)
-    changes = screen(model, fits, origins, mine, times, progress=progress)
+    of_cells = request.initial is not None and is_group(model, request.toward)
+    result = _fates(job) if of_cells or request.groups is not None else _expression(job)
+    if request.shard is None:
+        return result
+    asked = repr(arm), _names(model, every).to_csv(), times, request.all_genes, request.groups
+    run = fingerprint([model, *asked, _digest(request.initial), _digest(request.toward)])
+    whole = pa.concat_tables(result.tables).to_pandas()
+    return replace(result, tables=[_arrow(label_shard(whole, *request.shard, run))])
 
-    kind: Literal["changes", "toward", "groups"] = "changes"
-    tables: Iterable[pa.Table] = _change_tables(model, changes, names, times, request.all_genes)
-    if goal is not None:
-        kind, about = "toward", f"{about} towards {goal.name}".strip()
+
+@dataclass(frozen=True)
+class _Job:
+    model: Model
+    request: Request
+    arm: Arm
+    manipulations: list[Manipulation]
+    times: np.ndarray
+    device: torch.device
+    progress: Progress
+
+    def interventions(self) -> list[Intervention]:
+        mechanism = Mechanism(self.model)
+        return [mechanism.intervention(each, self.arm) for each in self.manipulations]
+
+    def result(self, kind: Kind, tables: Iterable[pa.Table], goal: str | None = None) -> Screen:
+        about = arm_label(self.model, self.arm) if len(self.model.arms) > 1 else ""
+        about = about if goal is None else f"{about} towards {goal}".strip()
+        return Screen(kind, about, caveat(self.model, "perturbations"), tables)
+
+
+def _expression(job: _Job) -> Screen:
+    model, request, times = job.model, job.request, job.times
+    fits, origins = forecasters(model, job.device), _origins(model, job.arm, request)
+    names = _names(model, job.manipulations)
+    scenario.note_extrapolation(model, fits[0], origins, times)
+    changes = screen(model, fits, origins, job.manipulations, times, progress=job.progress)
+    if request.toward is not None:
+        goal = read_goal(model, request.toward, request.options, fits, origins, times)
         scores = pd.concat(progress_towards(each, goal, model.margins) for each in changes)
-        table = names.join(scores.reset_index(drop=True))[["regulator", "mode", *scores]]
-        tables = [_arrow(rank(table.join(names.iloc[:, 2:])))]
-    if request.shard is not None:
-        asked = None if goal is None else goal.changes.round(3), request.all_genes, request.groups
-        labels = _names(model, every).to_csv()
-        run = fingerprint([model, labels, repr(arm), origins.states, times, asked])
-        whole = pa.concat_tables(tables).to_pandas()
-        tables = [_arrow(label_shard(whole, *request.shard, run))]
-    return Screen(kind, about, caveat(model, "perturbations"), tables)
+        return job.result("toward", [_ranked(names, scores)], goal.name)
+    result = job.result("changes", _change_tables(model, changes, names, times, request.all_genes))
+    if model.dynamics.field.landscape is None or request.initial is None or len(names) > 1:
+        return result
+    one = job.arm, job.interventions()[0], request.initial, request.options, job.device
+    about = f"{result.about} {names['regulator'][0]}:{names['mode'][0]}".strip()
+    return replace(result, about=about, shifts=partial(fates.shift_table, model, *one))
+
+
+def _fates(job: _Job) -> Screen:
+    """By default the cells are followed to the end of the fitted course, whenever they start."""
+    request, names = job.request, _names(job.model, job.manipulations)
+    numbers = [str(number) for number in names.index]
+    what = job.model, job.arm, job.interventions(), numbers, request.initial
+    how = None if request.times is None else job.times, request.options, job.device, job.progress
+    if request.groups is None:
+        scores = fates.group_progress(*what, str(request.toward), *how).drop(columns="regulator")
+        return job.result("toward", [_ranked(names, scores)], request.toward)
+    shares = fates.group_shares(*what, request.groups, *how)
+    named = names.iloc[shares["regulator"].astype(int)].set_axis(shares.index)
+    return job.result("groups", [_arrow(shares.assign(**named))])
+
+
+def _ranked(names: pd.DataFrame, scores: pd.DataFrame) -> pa.Table:
+    parts = [names.iloc[:, :2], scores.set_axis(names.index), names.iloc[:, 2:]]
+    return _arrow(rank(pd.concat(parts, axis="columns")))
+
+
+def _digest(source: Source | None) -> str:
+    """Stand for an input's content, wherever each job keeps its copy."""
+    if isinstance(source, str | Path) and names_a_file(source) and Path(source).is_file():
+        with Path(source).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return source.to_csv() if isinstance(source, pd.DataFrame | pd.Series) else repr(source)
 
 
 def _origins(model: Model, arm: Arm, request: Request) -> Origins:
@@ -186,13 +245,9 @@ def _change_tables(
     regulators, genes = _arrow(names), scenario.gene_columns(model)
     labels, silent = scenario.time_column(times), np.ones(len(names), bool)
     for block in blocks:
-        change, lower, upper = (part.transpose(2, 0, 1) for part in intervals(block, model.margins))
-        listed = np.ones(change.shape, bool)
-        if not all_genes:
-            listed = (lower > 0) | (upper < 0)
-            if model.margins is None:
-                listed = np.abs(change) > CLEAR_WITHOUT_INTERVALS
-            listed[block.own[1], :, block.own[0]] = False
+        found = intervals(block, model.margins)
+        listed = np.ones(found[0].shape, bool) if all_genes else clearly_moving(block, *found)
+        change, lower, upper, listed = (part.transpose(2, 0, 1) for part in (*found, listed))
         column, time, gene = np.nonzero(listed)
         if not all_genes:
             order = np.lexsort((-np.abs(change[column, time, gene]), time, column))

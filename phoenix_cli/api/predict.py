@@ -1,7 +1,7 @@
 """`predict`: forecast expression in an arm, from its fitted start or from given ones."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow as pa
 from phoenix_cli.analysis.fits import Origins, forecasters
 from phoenix_cli.analysis.forecast import Columns, forecast_columns
 from phoenix_cli.analysis.manipulations import Manipulation
+from phoenix_cli.analysis.shards import time_text
 from phoenix_cli.api import scenario
 from phoenix_cli.api.arms import Inputs, arm_label, choose_arm
 from phoenix_cli.api.metrics import caveat
@@ -23,6 +24,7 @@ from phoenix_cli.data.options import GeneList, MatrixOptions, Source
 from phoenix_cli.data.values.scaling import CENTRE
 from phoenix_cli.data.values.transform import LOGGED
 from phoenix_cli.errors import InputError
+from phoenix_cli.io.anndata_writer import write_forecast
 from phoenix_cli.io.model_file import load_model
 from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
@@ -43,7 +45,7 @@ class Forecast:
     samples: tuple[str, ...]
     obs: pd.DataFrame  # what else the starts' file says of each
     times: np.ndarray
-    blocks: Iterator[tuple[np.ndarray, Columns]]
+    blocks: Iterable[tuple[np.ndarray, Columns]]
 
     def tables(self) -> Iterator[pa.Table]:
         samples, times = pa.array(self.samples, pa.string()), scenario.time_column(self.times)
@@ -55,6 +57,24 @@ class Forecast:
             leading = {"sample": samples.take(block[sample]), "time": times.take(time)}
             values = {name: each.T.astype(np.float32).ravel() for name, each in columns.items()}
             yield pa.table({**leading, "gene": names["gene"], **values} | names)
+
+    def frame(self) -> pd.DataFrame:
+        return pa.concat_tables(self.tables()).to_pandas()
+
+    def write_cells(self, path: Path) -> None:
+        """Write h5ad with a cell for each start and time. Other columns become layers."""
+        start, time = np.indices((len(self.samples), len(self.times))).reshape(2, -1)
+        samples = np.array(self.samples, dtype=object)[start]
+        obs = self.obs.iloc[start].rename(columns={"sample": "start_sample", "time": "start_time"})
+        obs.index = pd.Index(samples + "_" + np.array([*map(time_text, self.times)], object)[time])
+        obs.insert(0, "sample", samples)
+        obs.insert(1, "time", np.array(scenario.time_column(self.times))[time])
+        var = pa.table(scenario.gene_columns(self.model)).to_pandas().set_index("gene")
+        layers = (
+            {"X" if name == "value" else name: values.T for name, values in columns.items()}
+            for _, columns in self.blocks
+        )
+        write_forecast(path, layers, var.rename_axis(None), obs)
 
 
 def predict(
@@ -86,7 +106,7 @@ def predict(
         options=MatrixOptions(**options),
         device=device,
     )
-    return pa.concat_tables(forecast.tables()).to_pandas()
+    return forecast.frame()
 
 
 def plan_forecast(
@@ -122,7 +142,10 @@ def plan_forecast(
     each_start = [Manipulation(removed, tuple(zip(genes, row, strict=True))) for row in levels]
     manipulated = bool(removed or genes)
 
-    sentences = [caveat(model, "forecasts"), caveat(model, "perturbations") if manipulated else None]
+    sentences = [
+        caveat(model, "forecasts"),
+        caveat(model, "perturbations") if manipulated else None,
+    ]
     if warning := " ".join(filter(None, sentences)):
         logger.warning("%s", warning)
     scenario.note_manipulations(model, each_start[:1])

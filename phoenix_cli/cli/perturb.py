@@ -17,7 +17,7 @@ from phoenix_cli.cli.options import (
     Threads,
     parse_part,
 )
-from phoenix_cli.cli.outputs import check_table_outputs
+from phoenix_cli.cli.outputs import check_table_outputs, write_plot
 from phoenix_cli.cli.running import running
 from phoenix_cli.data.options import MatrixOptions
 from phoenix_cli.report.labels import Labels
@@ -107,6 +107,7 @@ def perturb(
     with running(threads=threads, quiet=quiet, debug=debug, device=device) as progress:
         from phoenix_cli.api.perturb import Request, plan_screen
         from phoenix_cli.io.model_file import load_model
+        from phoenix_cli.io.table_writer import write_table
 
         check_table_outputs([output], plot, inputs=[model, genes, initial, toward, gene_map])
         request = Request(
@@ -125,4 +126,8 @@ def perturb(
         fitted = load_model(model)
         result = plan_screen(fitted, request, device, progress)
         labels = Labels.of(fitted, result.caveat, result.about)
-        write_batches(result.kind, result.tables, output, plot, labels)
+        if plot is None or result.shifts is None:
+            write_batches(result.kind, result.tables, output, plot, labels)
+        else:
+            write_table(result.tables, output)
+            write_plot("shift", result.shifts(), plot, labels)

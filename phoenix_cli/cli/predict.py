@@ -1,5 +1,6 @@
 """`phoenix predict`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -16,9 +17,10 @@ from phoenix_cli.cli.options import (
     Quiet,
     Threads,
 )
-from phoenix_cli.cli.outputs import check_table_outputs
+from phoenix_cli.cli.outputs import check_table_outputs, write_plot
 from phoenix_cli.cli.running import running
 from phoenix_cli.data.options import MatrixOptions
+from phoenix_cli.io.output import check_outputs
 from phoenix_cli.report.labels import Labels
 
 PANEL = "Forecast"
@@ -77,7 +79,10 @@ def predict(
         from phoenix_cli.api.predict import plan_forecast
         from phoenix_cli.io.model_file import load_model
 
-        check_table_outputs([output], plot, inputs=[model, initial, gene_map, *(knockout or ())])
+        sources = [model, initial, gene_map, *(knockout or ())]
+        cells = output if output and output.suffix.lower() == ".h5ad" else None
+        check_outputs([output, plot], sources)
+        check_table_outputs([None if cells else output], plot, sources)
         held = [
             parse_assignment("--hold", each, "GENE=VALUE, such as MYC=2.5") for each in hold or ()
         ]
@@ -94,4 +99,11 @@ def predict(
             progress=progress,
         )
         labels = Labels.of(forecast.model, forecast.caveat, forecast.about)
-        write_batches("forecast", forecast.tables(), output, plot, labels)
+        if cells is None:
+            write_batches("forecast", forecast.tables(), output, plot, labels)
+        elif plot is None:
+            forecast.write_cells(cells)
+        else:
+            forecast = replace(forecast, blocks=list(forecast.blocks))
+            forecast.write_cells(cells)
+            write_plot("forecast", forecast.frame(), plot, labels)
