@@ -1,0 +1,94 @@
+"""Each cell's velocity and regulator activities, and what scVelo and CellRank need beside them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from phoenix_cli.analysis.activities import SampleReader
+from phoenix_cli.analysis.fates import states_on
+from phoenix_cli.analysis.fits import batch_width, forecasters
+from phoenix_cli.analysis.flow import PCA, Chart, embeddings, motion
+from phoenix_cli.data.aligning import AnnotatedCells
+from phoenix_cli.data.values.cells import count_slopes
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.model import Model
+from phoenix_cli.progress import Progress
+
+VELOCITY, ACTIVITY = "phoenix_velocity", "phoenix_activity"
+NEIGHBOURS, NEIGHBOUR_AXES = 30, 10
+NEIGHBOUR_SLACK = 2.0  # a neighbour may be this much farther, which keeps the search near linear
+
+
+class Annotation:
+    """Read `velocities` to its end before `obsm` and `neighbours`."""
+
+    def __init__(
+        self, model: Model, cells: AnnotatedCells, arms: Sequence[Arm], device: torch.device
+    ) -> None:
+        self.model, self.cells, self.arms, self.device = model, cells, arms, device
+        self.chart, count = Chart(model, cells, device), len(cells.samples)
+        self.activities = np.empty((count, len(model.regulators)), np.float32)
+        self.components = torch.empty(count, self.chart.axes.shape[1], device=device)
+        self.moves = torch.empty_like(self.components)
+
+    def velocities(self, progress: Progress) -> Iterator[np.ndarray]:
+        """Yield cells x the model's genes, in normalised counts per unit of the user's time."""
+        model, scaling, count = self.model, self.model.scaling, len(self.arms)
+        fit, read = (
+            forecasters(model, self.device, members=False)[0],
+            SampleReader(model, self.device),
+        )
+        for first in range(0, count, length := batch_width(fit)):
+            rows = slice(first, min(first + length, count))
+            values = states_on(model, self.cells, rows, self.device)
+            states, speeds = motion(fit, values, self.arms[rows])
+            self.activities[rows] = read(scaling.from_state(values.cpu().numpy())).T
+            self.components[rows] = self.chart.components(values)
+            self.moves[rows] = self.chart.moves(speeds) / scaling.time_unit
+            slopes = count_slopes(states.cpu().numpy(), scaling, model.preparation.transform)
+            yield np.ascontiguousarray((speeds.cpu().numpy() * slopes).T, np.float32)
+            progress("Annotating", rows.stop, count)
+
+    def obsm(self, names: pd.Index) -> dict[str, Any]:
+        """The activities, and arrows on each embedding. Cells that have none get their components."""
+        found: dict[str, Any] = {
+            ACTIVITY: pd.DataFrame(self.activities, names, self.model.regulator_names)
+        }
+        for name, points in embeddings(self.cells).items():
+            found[f"{VELOCITY}_{name.removeprefix('X_')}"] = self.chart.arrows(
+                self.components, self.moves, points
+            )
+        if PCA not in self.cells.obsm:
+            found |= {
+                PCA: self.components.cpu().numpy(),
+                f"{VELOCITY}_pca": self.moves.cpu().numpy(),
+            }
+        return found
+
+    def neighbours(self) -> dict[str, Any]:
+        """Return a graph of nearest cells as scanpy keeps it, by each element's place."""
+        from scipy import sparse
+        from scipy.spatial import cKDTree
+
+        points = self.components[:, :NEIGHBOUR_AXES].cpu().numpy()
+        size, count = len(points), min(NEIGHBOURS, len(points))
+        slack = NEIGHBOUR_SLACK * (size > 10_000)
+        lengths, near = (
+            each[:, 1:] for each in cKDTree(points).query(points, range(1, count + 1), eps=slack)
+        )
+        lengths = lengths.astype(np.float32) + 1e-9
+        places = near.ravel(), np.arange(size + 1) * (count - 1)
+        distances, weights = (
+            sparse.csr_matrix((values.ravel(), *places), (size, size)).sorted_indices()
+            for values in (lengths, np.exp(-np.square(lengths / lengths[:, -1:])))
+        )
+        settings = {"n_neighbors": count, "method": "gauss", "metric": "euclidean"}
+        keys = {"connectivities_key": "connectivities", "distances_key": "distances"}
+        return {
+            "obsp/distances": distances,
+            "obsp/connectivities": weights.maximum(weights.T),
+            "uns/neighbors": keys | {"params": settings},
+        }

@@ -1,0 +1,180 @@
+"""`annotate`: give cells back with their velocities and their regulators' activities."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.analysis.annotation import ACTIVITY, VELOCITY, Annotation
+from phoenix_cli.analysis.fates import likely_groups
+from phoenix_cli.analysis.flow import choose_embedding, flow_table
+from phoenix_cli.api.arms import Inputs
+from phoenix_cli.api.cell_arms import arms_of_cells
+from phoenix_cli.api.metrics import warn_if_unsupported
+from phoenix_cli.api.model_inputs import _opened, load_cells
+from phoenix_cli.core.device import choose_device
+from phoenix_cli.data.options import MatrixOptions, SheetOptions, Source
+from phoenix_cli.io import anndata_writer
+from phoenix_cli.io.anndata_reader import open_anndata
+from phoenix_cli.io.expression_reader import ROLE
+from phoenix_cli.io.model_file import load_model
+from phoenix_cli.io.output import check_outputs
+from phoenix_cli.io.source import is_path
+from phoenix_cli.model import Model
+from phoenix_cli.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+logger = logging.getLogger(__name__)
+
+MOST_DENSE_VALUES = 2**27  # of a velocity layer in which most genes are not modelled
+
+
+def annotate(
+    model: Model | Path | str,
+    cells: Source,
+    output: Path | str | None = None,
+    *,
+    condition: str | None = None,
+    inputs: Inputs | None = None,
+    device: str = "auto",
+    progress: Progress = no_progress,
+    **options: Any,
+) -> "AnnData | None":
+    """Add `layers["phoenix_velocity"]` and `obsm["phoenix_activity"]` to a copy of the cells.
+
+    The copy is returned or, with `output`, written in bounded memory. Each cell's arm is read from
+    `obs`, unless `condition` or `inputs` give one. `options` are fields of `MatrixOptions`.
+    """
+    if output is not None:
+        anndata_writer.check_h5ad_output(Path(output))
+        check_outputs([Path(output)], [each for each in (model, cells) if is_path(each)])
+    plan = plan_annotation(
+        load_model(model), cells, condition, inputs, MatrixOptions(**options), device
+    )
+    if output is None:
+        return plan.in_memory(progress)
+    plan.write(Path(output), progress)
+    return None
+
+
+@dataclass(frozen=True)
+class AnnotationPlan:
+    annotation: Annotation
+    contents: Any  # an h5ad file's path, or an AnnData object that must not be changed
+    columns: np.ndarray  # of the model's genes in it, or -1
+    width: int
+
+    def write(self, path: Path, progress: Progress) -> None:
+        from anndata.io import read_elem
+
+        shape = len(self.annotation.arms), self.width
+        with anndata_writer.open_h5ad(path, self.contents) as file:
+            anndata_writer.write_rows(file, f"layers/{VELOCITY}", self._blocks(progress), shape)
+            obs, var = (pd.DataFrame(read_elem(file[name])) for name in ("obs", "var"))
+            elements = self._elements(
+                obs, var, "obsp/connectivities" in file or "uns/neighbors" in file
+            )
+            for key, element in elements.items():
+                anndata_writer.put(file, key, element)
+        logger.info('Wrote %s, with layers["%s"] and obsm["%s"].', path, VELOCITY, ACTIVITY)
+
+    def in_memory(self, progress: Progress) -> "AnnData":
+        import anndata
+        from scipy import sparse
+
+        given = self.contents
+        data = anndata.read_h5ad(given) if is_path(given) else given.to_memory(copy=True)
+        blocks = list(self._blocks(progress))
+        data.layers[VELOCITY] = (sparse.vstack if sparse.issparse(blocks[0]) else np.vstack)(blocks)
+        has_graph = "connectivities" in data.obsp or "neighbors" in data.uns
+        for key, element in self._elements(data.obs, data.var, has_graph).items():
+            part, _, name = key.partition("/")
+            if name:
+                getattr(data, part)[name] = element
+            else:
+                setattr(data, part, element)
+        return data
+
+    def flow(self, embedding: str | None) -> pd.DataFrame:
+        """Return the table that the figure "flow" draws."""
+        own = self.annotation
+        return flow_table(
+            own.model, own.cells, own.arms, own.device, likely_groups(own.cells.obs), embedding
+        )
+
+    def _blocks(self, progress: Progress) -> Iterator[Any]:
+        """Genes that are not modelled have a velocity of 0."""
+        from scipy import sparse
+
+        order = np.argsort(self.columns)[(self.columns < 0).sum() :]
+        genes = len(order)
+        dense = (
+            self.width <= 2 * genes or self.width * len(self.annotation.arms) <= MOST_DENSE_VALUES
+        )
+        for values in self.annotation.velocities(progress):
+            places = np.tile(self.columns[order], len(values)), genes * np.arange(len(values) + 1)
+            block = sparse.csr_matrix(
+                (values[:, order].ravel(), *places), (len(values), self.width)
+            )
+            yield block.toarray() if dense else block
+
+    def _elements(self, obs: pd.DataFrame, var: pd.DataFrame, has_graph: bool) -> dict[str, Any]:
+        obsm = self.annotation.obsm(obs.index)
+        bases = [name.removeprefix(f"{VELOCITY}_") for name in obsm if name.startswith(VELOCITY)]
+        modelled = np.isin(np.arange(self.width), self.columns)
+        return (
+            {f"obsm/{name}": element for name, element in obsm.items()}
+            | {"var": var.assign(**{f"{VELOCITY}_genes": modelled})}
+            | {f"uns/{VELOCITY}_params": {"embeddings": np.array(bases, object)}}
+            | ({} if has_graph else self.annotation.neighbours())
+        )
+
+
+def plan_annotation(
+    model: Model,
+    source: Source,
+    condition: str | None,
+    inputs: Inputs | None,
+    options: MatrixOptions,
+    device: str,
+    embedding: str | None = None,
+) -> AnnotationPlan:
+    """Check and read everything, and leave the solving to the result."""
+    from anndata import AnnData
+
+    cells = load_cells(source, model, options)
+    with _opened(source, None, model, SheetOptions(**vars(options))) as file:
+        read = file.expression
+        columns = np.unique(read.gene_of_column, return_index=True)[1][file.genes]
+        contents, genes = source, pd.Index(read.genes)
+        if not read.from_anndata:
+            obs = cells.obs.set_axis(list(cells.samples))
+            contents = AnnData(np.asarray(read.matrix), obs, pd.DataFrame(index=genes))
+        elif (options.layer or model.preparation.layer) == "raw":
+            columns, genes = _among_own_genes(source, genes[columns])
+    choose_embedding(cells, embedding)
+    arms = arms_of_cells(model, cells.obs, condition, inputs)
+    warn_if_unsupported(model, "forecasts")
+    if len(columns) < len(genes):
+        logger.info(
+            "The model has %s of the %s genes. The others get no velocity.",
+            f"{len(columns):,}",
+            f"{len(genes):,}",
+        )
+    return AnnotationPlan(
+        Annotation(model, cells, arms, choose_device(device)), contents, columns, len(genes)
+    )
+
+
+def _among_own_genes(source: Source, wanted: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """`raw` has genes of its own, and a layer has those of X. -1 marks one that X lacks."""
+    with open_anndata(source, ROLE, None, None) as own:
+        genes = pd.Index(own.genes)
+    first = pd.Series(np.arange(len(genes)), genes)[~genes.duplicated()]
+    return first.reindex(wanted, fill_value=-1).to_numpy(), genes
