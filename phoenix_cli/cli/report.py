@@ -20,7 +20,9 @@ def report(
     model: ModelFile,
     output: Annotated[
         Path,
-        Option("--output", "-o", metavar="PAGE", help="The HTML file.", rich_help_panel=OUTPUT_PANEL),
+        Option(
+            "--output", "-o", metavar="PAGE", help="The HTML file.", rich_help_panel=OUTPUT_PANEL
+        ),
     ],
     expression: Annotated[
         Path | None,

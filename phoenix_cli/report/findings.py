@@ -17,7 +17,7 @@ class Courses:
 
     tracks: list[str]
     dots: Dots
-    points: pd.DataFrame  # track (-1: none of them), time, name
+    points: pd.DataFrame  # track (-1: none of them), time, name; of samples, also batch
     measured: np.ndarray  # genes x points
     fit: pd.DataFrame  # track, time, sampled
     fitted: np.ndarray  # genes x rows of `fit`

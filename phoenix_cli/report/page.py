@@ -25,12 +25,9 @@ def render_page(model: Model, findings: Findings) -> str:
         loader=jinja2.PackageLoader("phoenix_cli.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        whole="{:,}".format, number=_number, counted=count, clear=clear
-    )
+    environment.filters.update(whole="{:,}".format, number=_number, counted=count, clear=clear)
     templates = resources.files("phoenix_cli.report") / "templates"
     scripts = [
         (resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),

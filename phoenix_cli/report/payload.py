@@ -9,7 +9,14 @@ import pandas as pd
 
 from phoenix_cli.model import Model
 from phoenix_cli.report import palette
-from phoenix_cli.report.findings import EXPRESSION_VALUES, Activities, Comparison, Courses, Findings, Knockouts
+from phoenix_cli.report.findings import (
+    EXPRESSION_VALUES,
+    Activities,
+    Comparison,
+    Courses,
+    Findings,
+    Knockouts,
+)
 from phoenix_cli.report.labels import Labels
 from phoenix_cli.report.packing import quantised
 from phoenix_cli.report.rings import on_rings
@@ -24,7 +31,7 @@ DROPPED_NAMES = 30_000
 COMPONENT_GENES = 2_000
 HEATMAP_ROWS = 30
 TOLD = 4  # the comparisons that the summary tells of
-FEATURED = 12  # fills whole rows of 3 or 4 panels
+FEATURED = 8
 
 Part = dict[str, Any]
 
@@ -51,10 +58,15 @@ def payload_of(model: Model, findings: Findings) -> Part:
             "time": labels.time,
             "unit": labels.time_unit,
         },
-        "colours": {"up": palette.UP, "down": palette.DOWN, "grey": palette.GREY, "ink": palette.INK},
+        "colours": {
+            "up": palette.UP,
+            "down": palette.DOWN,
+            "grey": palette.GREY,
+            "ink": palette.INK,
+        },
         "caveats": findings.caveats,
         "tracks": tracks,
-        "points": dict(courses.points),
+        "points": dict(courses.points[["track", "time", "name"]]),
         "fit": dict(courses.fit),
         "expression": _expression(model, courses, featured),
         "featured": featured,
@@ -131,7 +143,8 @@ def _expression(model: Model, courses: Courses, featured: list[int]) -> Part | N
 
 def _components(courses: Courses) -> Part | None:
     """The first two principal components of the data, or without data of the fit."""
-    basis = courses.measured if courses.measured.shape[1] > 2 else courses.fitted
+    measured = _without_batches(courses.measured, courses.points)
+    basis = measured if measured.shape[1] > 2 else courses.fitted
     if min(basis.shape) < 2:
         return None
     genes = np.argsort(-_variances(basis), kind="stable")[:COMPONENT_GENES]
@@ -140,14 +153,24 @@ def _components(courses: Courses) -> Part | None:
     axes, sizes, _ = np.linalg.svd(np.nan_to_num(some - means), full_matrices=False)
     points, fit = (
         axes[:, :2].T @ np.nan_to_num(values[genes] - means)
-        for values in (courses.measured, courses.fitted)
+        for values in (measured, courses.fitted)
     )
     return {
         "points": list(points),
         "fit": list(fit),
         "shares": list(sizes[:2] ** 2 / max(np.sum(sizes**2), 1e-30)),
+        "corrected": measured is not courses.measured,
         "reach": list(np.ptp(np.hstack([points, fit]), axis=1)),
     }
+
+
+def _without_batches(values: np.ndarray, points: pd.DataFrame) -> np.ndarray:
+    """Subtract what each batch adds within its arms and times, which would hide the courses."""
+    if "batch" not in points or points["batch"].nunique() < 2:
+        return values
+    table = pd.DataFrame(values.T)
+    deviations = table - table.groupby([points["track"], points["time"]]).transform("mean")
+    return (table - deviations.groupby(points["batch"]).transform("mean")).to_numpy().T
 
 
 def _activity(activities: Activities, findings: Findings) -> Part:

@@ -1,5 +1,7 @@
 """What the page and the figures pick from a table that is too large to draw whole."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -42,9 +44,9 @@ def probable(edges: pd.DataFrame) -> pd.DataFrame:
     return edges[edges["probability"] >= PROBABLE]
 
 
-def hubs(edges: pd.DataFrame, count: int) -> list[str]:
-    """The sources whose edges score most in all."""
-    return list(edges.groupby("source", observed=True)["score"].sum().nlargest(count).index)
+def hubs(edges: pd.DataFrame, count: int) -> list[Any]:
+    """The sources with most edges."""
+    return edges.groupby("source", observed=True).size().nlargest(count).index.tolist()
 
 
 def mean_arrows(cells: pd.DataFrame, squares: int = 22) -> pd.DataFrame:

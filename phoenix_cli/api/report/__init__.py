@@ -49,7 +49,7 @@ def build_report(
     answers = verdict_answers(model)
     wired = all(each.answer != "no" for each in answers if each.about == "network")
     courses, edges = gather_courses(model, fits[0], measured), regulation.edges(model)
-    hubs = regulation.leading_regulators(edges if wired else edges[:0])
+    hubs = regulation.leading_regulators(model, edges if wired else edges[:0])
     arm = regulation.liveliest_arm(model, courses)
     flow: pd.DataFrame | None = None
     fates: pd.DataFrame | None = None

@@ -3,30 +3,46 @@
 import pandas as pd
 import torch
 
+from phoenix_cli.analysis.fates import fate_shares, likely_groups
+from phoenix_cli.analysis.flow import embeddings, flow_table
 from phoenix_cli.data.aligning import AnnotatedCells, Course
+from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.data.options import SheetOptions, Source
 from phoenix_cli.data.values.expression import distinct_names
 from phoenix_cli.design.arms import Arm
+from phoenix_cli.dynamics.forecaster import Intervention
 from phoenix_cli.io.anndata_reader import is_anndata
 from phoenix_cli.io.expression_reader import ROLE, open_expression
 from phoenix_cli.io.orientation import Clues
 from phoenix_cli.model import Model
 
+MOST_KNOCKOUTS = 24
+
 
 def annotated(course: Course, source: Source | None, options: SheetOptions) -> AnnotatedCells:
     """Add an h5ad file's annotations and embeddings to the cells that were read from it."""
     assert course.cells is not None
-    names, obs, obsm = course.experiment.samples, pd.DataFrame(index=range(len(course.size_factors))), {}
+    names, obs, obsm = course.experiment.samples, pd.DataFrame(), {}
     if source is not None and is_anndata(source, ROLE):
         with open_expression(source, options, Clues()) as read:
             rows = pd.Index(distinct_names(read.samples)).get_indexer(pd.Index(names))
             if (rows >= 0).all():
                 obs = read.annotations.reindex(rows).reset_index(drop=True)
-                obsm = {name: places[rows] for name, places in read.obsm().items()}
+                whole = AnnotatedCells(names, course.cells, read.annotations, read.obsm())
+                obsm = {name: places[rows] for name, places in embeddings(whole).items()}
+    # The first such column counts, and these are the times that the fit read.
+    obs = pd.concat([pd.Series(course.experiment.times, name="sampling time"), obs], axis=1)
     return AnnotatedCells(names, course.cells, obs, obsm)
 
 
 def flow_and_fates(
     model: Model, cells: AnnotatedCells, arm: Arm, hubs: list[int], device: torch.device
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    raise NotImplementedError
+    """Fates need a column of groups. Their `regulator` is a position, as in `hubs`."""
+    groups, hubs = likely_groups(cells.obs), hubs[:MOST_KNOCKOUTS]
+    flow = flow_table(model, cells, arm, device, groups)
+    if groups is None or not hubs:
+        return flow, None
+    knockouts = [Intervention((Perturbation(regulator, "ko"),)) for regulator in hubs]
+    fates = fate_shares(model, cells, groups, arm, knockouts, list(map(str, hubs)), device=device)
+    return flow, fates.astype({"regulator": int})

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from phoenix_cli.analysis.activities import sheet_times
+from phoenix_cli.analysis.activity_changes import evident_pairs
 from phoenix_cli.api.arms import arm_label, arm_labels
 from phoenix_cli.api.metrics import scores_cells
 from phoenix_cli.api.report.samples import Samples
@@ -30,9 +31,12 @@ class _Track:
 
 
 def ordered_arms(model: Model, others: Iterable[Arm] = ()) -> dict[Arm, str]:
-    """Name the arms in the page's order: the unperturbed first, and any that are new last."""
+    """Name the arms in the page's order: controls, the other unperturbed, mutants, new ones."""
     named = dict(zip(model.arms, arm_labels(model), strict=True))
-    ordered = sorted(named, key=lambda arm: (bool(arm.perturbations), arm.schedule, named[arm]))
+    controls = {model.arms[n] for _, n in evident_pairs(model) if n is not None}
+    ordered = sorted(
+        named, key=lambda a: (bool(a.perturbations), a not in controls, a.schedule, named[a])
+    )
     new = {arm: arm_label(model, arm) for arm in others if arm not in named}
     return {arm: named[arm] for arm in ordered} | new
 
@@ -47,14 +51,15 @@ def gather_courses(model: Model, fit: Forecaster, samples: Samples | None) -> Co
     else:
         grouping, dots = samples.grouping, "samples" if samples.course.cells is None else "cells"
         track = np.array([list(arms).index(arm) for arm in grouping.arms])[grouping.arm]
-        points = pd.DataFrame({"track": track, "time": grouping.times, "name": samples.names})
+        points = samples.labels.assign(track=track, time=grouping.times)
         measured = samples.values
     tracks = [
         _Track(name, arm, np.union1d(_sampled(model, arm), points["time"][points["track"] == n]))
         for n, (arm, name) in enumerate(arms.items())
     ]
     if samples is not None and dots == "samples" and _start_apart(samples):
-        tracks, points["track"], cultures = _cultures(samples, arms)
+        tracks, track, cultures = _cultures(samples, arms)
+        points = points[["time", "name"]].assign(track=track)
     elif dots == "cells" or measured.size > EXPRESSION_VALUES * 2 // 3:
         points, measured = _group_means(points, measured)
         dots = "cells" if dots == "cells" else "means"
@@ -113,7 +118,7 @@ def _start_apart(samples: Samples) -> bool:
 
 def _cultures(samples: Samples, arms: dict[Arm, str]) -> tuple[list[_Track], np.ndarray, int]:
     """Return a few cultures as tracks, from each arm in turn; each sample's track; their total."""
-    grouping, names = samples.grouping, samples.names
+    grouping, names = samples.grouping, samples.labels["name"]
     series = pd.DataFrame({"series": grouping.series, "arm": grouping.arm, "root": grouping.roots})
     series = series[grouping.previous >= 0].drop_duplicates("series")
     turns = np.argsort(series.groupby("arm").cumcount().to_numpy(), kind="stable")

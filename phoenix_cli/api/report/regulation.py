@@ -1,6 +1,7 @@
 """What a report says of regulators: activities, differences, edges and knock-outs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from phoenix_cli.analysis.fits import Origins
 from phoenix_cli.analysis.manipulations import Manipulation
 from phoenix_cli.analysis.network import default_top, edge_tables
 from phoenix_cli.analysis.screen import clearly_moving, intervals, screen
+from phoenix_cli.analysis.statistics import FDR_LEVEL
 from phoenix_cli.api.arms import arm_label, arm_labels, plain_arms
 from phoenix_cli.api.metrics import scores_cells
 from phoenix_cli.api.report.courses import ordered_arms
@@ -23,10 +25,12 @@ from phoenix_cli.design.arms import Arm
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.model import Model
 from phoenix_cli.report.findings import Activities, Comparison, Courses, Knockouts
+from phoenix_cli.report.selection import hubs
 
 MOST_COMPARISONS = 60
-MOST_KNOCKOUTS = 31  # with the unperturbed forecast, they fill a batch
-GENES_PER_KNOCKOUT = 24
+FEWEST_KNOCKOUTS, MOST_KNOCKOUTS = 30, 250
+SCREENED_VALUES = 2_000_000  # knock-outs x genes
+GENES_EACH_WAY = 12
 STARTS_PER_KNOCKOUT = 8
 
 
@@ -36,9 +40,11 @@ def edges(model: Model) -> pd.DataFrame:
     return table.assign(**{end: _positions(model, table[end]) for end in ("source", "target")})
 
 
-def leading_regulators(edges: pd.DataFrame) -> list[int]:
-    """Return those with most targets. A screen of all would take longer than the fit."""
-    return edges["source"].value_counts().index[:MOST_KNOCKOUTS].tolist()
+def leading_regulators(model: Model, edges: pd.DataFrame) -> list[int]:
+    """Return those with most targets. On a genome, a screen of all takes as long as the fit."""
+    return hubs(
+        edges, np.clip(SCREENED_VALUES // len(model.genes), FEWEST_KNOCKOUTS, MOST_KNOCKOUTS)
+    )
 
 
 def liveliest_arm(model: Model, courses: Courses) -> Arm:
@@ -60,19 +66,23 @@ def activities(model: Model) -> Activities | None:
     tracks = list(ordered_arms(model).values())
     table = activity_table(model, arm_labels(model))
     groups = table[: len(table) // len(model.regulators)]
-    values, errors = (table[name].to_numpy().reshape(-1, len(groups)) for name in ("activity", "se"))
+    values, errors = (
+        table[name].to_numpy().reshape(-1, len(groups)) for name in ("activity", "se")
+    )
     columns = {"track": pd.Index(tracks).get_indexer(groups["condition"]), "time": groups["time"]}
     unsigned = (table["sign_from"] == "none").to_numpy()[:: len(groups)]
     return Activities(tracks, pd.DataFrame(columns), model.regulators, values, errors, unsigned)
 
 
 def comparisons(model: Model) -> list[Comparison]:
-    """Set each arm against its control, or else against its own start."""
+    """Set each arm against its control or its start: the unperturbed first, and by size."""
     labels, found = arm_labels(model), []
     changes = activity_changes(model, labels).rename(columns={"peak_time": "time"})
     changes["gene"] = _positions(model, changes["regulator"])
     for target, reference in evident_pairs(model)[:MOST_COMPARISONS]:
-        genes = ArmComparison(model, target, reference).genes().rename(columns={"peak_time": "time"})
+        genes = (
+            ArmComparison(model, target, reference).genes().rename(columns={"peak_time": "time"})
+        )
         genes["gene"] = _positions(model, genes["gene"])
         regulators = changes[changes["condition"] == labels[target]]
         comparison = Comparison(
@@ -81,37 +91,39 @@ def comparisons(model: Model) -> list[Comparison]:
             regulators[["gene", "change", "onset", "time", "fdr"]],
             genes[["gene", "change", "time", "fdr", "drivers"]],
         )
-        found.append(comparison)
-    return found
+        rank = bool(model.arms[target].perturbations), -(genes["fdr"] < FDR_LEVEL).sum()
+        found.append((rank, comparison))
+    return [comparison for _, comparison in sorted(found, key=lambda each: each[0])]
 
 
 def knockouts(
-    model: Model, fits: Sequence[Forecaster], arm: Arm, samples: Samples | None, hubs: list[int]
+    model: Model, fits: Sequence[Forecaster], arm: Arm, samples: Samples | None, tried: list[int]
 ) -> Knockouts | None:
-    """Knock out each of `hubs`, as `perturb` does by default."""
+    """Knock out each of `tried`, as `perturb` does by default."""
     origins = Origins([arm])
     if samples is not None and (scores_cells(model) or model.dynamics.starts is None):
         origins = samples.earliest(model, arm).at_most(STARTS_PER_KNOCKOUT)
     elif scores_cells(model) or model.dynamics.starts is None:
         return None
-    times, rows = read_times(model, None), []
-    wanted = [Manipulation((Perturbation(regulator, "ko"),)) for regulator in hubs]
+    times = read_times(model, None)
+    rows: list[dict[str, Any]] = []
+    wanted = [Manipulation((Perturbation(regulator, "ko"),)) for regulator in tried]
     for block in screen(model, fits, origins, wanted, times) if wanted else ():
         bounded = intervals(block, model.margins)
         moving = clearly_moving(block, *bounded)[0]
         change, lower, upper = (model.scaling.spread * part[0] for part in bounded)
-        change[block.own] = 0
-        for column, number in enumerate(block.numbers):
-            sizes, clear = np.abs(change[:, column]), moving[:, column]
-            genes = np.lexsort((-sizes, ~clear))[: min(GENES_PER_KNOCKOUT, np.count_nonzero(sizes))]
-            genes = genes[np.argsort(-sizes[genes], kind="stable")]
-            parts = {"change": change, "lower": lower, "upper": upper}
-            row = {"regulator": hubs[number], "clear": int(clear.sum()), "size": sizes @ sizes}
+        parts = {"change": change, "lower": lower, "upper": upper}
+        for column in np.flatnonzero(moving.any(axis=0)):
+            genes = np.flatnonzero(moving[:, column])
+            row: dict[str, Any] = {"regulator": tried[block.numbers[column]], "clear": len(genes)}
+            genes = genes[np.argsort(-np.abs(change[genes, column]), kind="stable")]
+            ranks = pd.Series(genes).groupby(change[genes, column] > 0).cumcount()
+            genes = genes[ranks < GENES_EACH_WAY]
             row |= {name: part[genes, column].tolist() for name, part in parts.items()}
-            rows += [row | {"genes": genes.tolist()}] * bool(len(genes))
-    rows.sort(key=lambda row: (-row["clear"], -row["size"]))
+            rows.append(row | {"genes": genes.tolist()})
+    rows.sort(key=lambda row: -row["clear"])
     condition = arm_label(model, arm) if len(model.arms) > 1 else ""
-    return Knockouts(condition, float(times[0]), len(hubs), rows) if rows else None
+    return Knockouts(condition, float(times[0]), len(tried), rows) if rows else None
 
 
 def _positions(model: Model, names: pd.Series) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from phoenix_cli.analysis.fits import Origins
 from phoenix_cli.api.evaluate_forecast import course_in_model
@@ -28,11 +29,12 @@ class Samples:
         return cls(course, *course_in_model(model, course))
 
     @property
-    def names(self) -> list[str]:
-        names, count = self.course.experiment.samples, self.values.shape[1]
-        if self.course.cells is None and len(names) == count:
-            return list(names)
-        return ["Sample" if self.course.cells is None else "Mean of cells"] * count
+    def labels(self) -> pd.DataFrame:
+        """Each column's `name` and `batch`, as far as it is one of the experiment's samples."""
+        experiment, count = self.course.experiment, self.values.shape[1]
+        if self.course.cells is None and len(experiment.samples) == count:
+            return pd.DataFrame({"name": experiment.samples, "batch": experiment.batch})
+        return pd.DataFrame({"name": ["Sample"] * count})
 
     def states(self, model: Model) -> np.ndarray:
         """Return x, with the gene's mean where a value is missing."""

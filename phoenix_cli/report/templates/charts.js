@@ -36,7 +36,7 @@ function chart(parent, height, traces, { xaxis, yaxis, ...layout } = {}) {
   return holder;
 }
 
-const titled = (text, more) => ({ title: { text: plain(text), standoff: 8 }, ...more });
+const titled = (text, more) => ({ title: { text: plain(text), standoff: 6, font: { size: 13 } }, ...more });
 const named = (names, more) => ({
   tickvals: names.map((_, place) => place),
   ticktext: names.map((name) => short(name, 36)),
@@ -88,13 +88,11 @@ function courseChart(parent, height, tracks, lines, dots, unit) {
 /** The conditions that were seen only at an end point, beside the others at those times. */
 function endPointChart(parent, tracks, lines, dots, unit) {
   const key = (set, n) => `${set.track[n]} ${set.time[n]}`;
-  const loose = (n) => !tracks[lines.track[n]].course || lines.time[n] === Infinity;
-  const times = new Set(pick(lines.time, where(lines.time, (_, n) => loose(n))));
-  const seen = new Set(dots ? Array.from(dots.track, (_, n) => key(dots, n)) : []);
-  const shown = where(
-    lines.time,
-    (time, n) => loose(n) || (times.has(time) && (!seen.size || seen.has(key(lines, n)))),
-  ).sort((a, b) => lines.time[a] - lines.time[b] || lines.value[a] - lines.value[b]);
+  const sampled = where(lines.time, (_, n) => lines.sampled?.[n] ?? true);
+  const loose = sampled.filter((n) => !tracks[lines.track[n]].course || lines.time[n] === Infinity);
+  const times = new Set(pick(lines.time, loose));
+  const shown = sampled.filter((n) => times.has(lines.time[n]));
+  shown.sort((a, b) => lines.time[a] - lines.time[b] || lines.value[a] - lines.value[b]);
   const places = new Map(shown.map((n, place) => [key(lines, n), place]));
   const names = shown.map((n) =>
     [tracks[lines.track[n]].name, times.size > 1 && when(lines.time[n])].filter(Boolean).join(", "),
@@ -104,7 +102,7 @@ function endPointChart(parent, tracks, lines, dots, unit) {
       y: pick(lines.value, shown),
       error_y: lines.error && { array: shown.map((n) => 2 * lines.error[n]), width: 0, color: GREY },
       mode: "markers",
-      marker: { symbol: "line-ew-open", size: 12, color: INK, line: { width: 2.5 } },
+      marker: { symbol: "line-ew-open", size: shown.length > 40 ? 8 : 12, color: INK, line: { width: 2.5 } },
       ...hover(shown.map((n, place) => `${names[place]}: ${rounded(lines.value[n], 3)}`)),
     },
   ];
@@ -119,9 +117,9 @@ function endPointChart(parent, tracks, lines, dots, unit) {
     });
   }
   const ticks = shown.length > 90 ? { showticklabels: false } : named(names);
-  const title = times.size === 1 ? `At ${when([...times][0])}` : "";
+  const title = times.size === 1 ? `At ${when([...times][0])}` : "End points, by time and level";
   return chart(parent, shown.length > 8 ? 420 : 280, traces, {
-    xaxis: titled(title, { ...ticks, tickfont: { size: 11 }, range: [-0.7, shown.length - 0.3] }),
+    xaxis: titled(title, { ...ticks, tickfont: { size: 11 }, showgrid: false, range: [-0.7, shown.length - 0.3] }),
     yaxis: titled(unit),
   });
 }
@@ -129,7 +127,7 @@ function endPointChart(parent, tracks, lines, dots, unit) {
 /** Draw a course, the end points, or both. A `small` chart shows only the first of those. */
 function profile(parent, tracks, lines, dots, unit, small) {
   const courses = onCourse(tracks).length;
-  if (courses) courseChart(parent, small ? 220 : 300, tracks, lines, dots, unit);
+  if (courses) courseChart(parent, small ? 230 : 280, tracks, lines, dots, unit);
   const loose = courses < tracks.length || lines.time.includes(Infinity);
   if (loose && !(small && courses)) endPointChart(parent, tracks, lines, dots, unit);
 }

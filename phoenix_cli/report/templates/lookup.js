@@ -94,7 +94,7 @@ function lookUp(gene) {
   warn("network");
   const knockout = data.knockouts?.rows.find((row) => row.regulator === gene);
   if (knockout) {
-    add("h3", "", `Its predicted knock-out, ${data.knockouts.about}`);
+    add("h3", "", `Its predicted knock-out ${data.knockouts.about}`);
     warn("perturbations");
     knockoutChart(body, knockout);
   }

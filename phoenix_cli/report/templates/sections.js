@@ -3,9 +3,10 @@
 function components(parent) {
   const { points, fit, shares } = data.components;
   const told = (set, n) => `${data.tracks[set.track[n]]?.name ?? ""}, ${when(set.time[n])}`;
-  const traces = [-1, ...data.tracks.keys()].flatMap((track) => {
+  const layers = [-1, ...data.tracks.keys()].map((track) => {
     const { colour: color = GREY, course } = data.tracks[track] ?? {};
-    const [dots, path] = [data.points, data.fit].map((set) => where(set.track, (n) => n === track));
+    const dots = where(data.points.track, (each) => each === track);
+    const path = where(data.fit.track, (each, n) => each === track && (course || data.fit.sampled[n]));
     const marked = where(path, (n, place) => data.fit.sampled[n] && place > 0);
     const labelled = course && onCourse(data.tracks).length <= 4 && marked.length <= 8;
     const samples = {
@@ -23,10 +24,10 @@ function components(parent) {
       marker: {
         color,
         opacity: 1,
-        symbol: path.map((_, place) => (!course ? "x-thin" : place ? "arrow" : "square")),
+        symbol: course ? "arrow" : "x-thin",
         angleref: course ? "previous" : "up",
         line: { color, width: course ? 0 : 1.5 },
-        size: path.map((_, place) => (!course ? 7 : place === path.length - 1 ? 14 : place ? 0 : 8)),
+        size: path.map((_, place) => (!course ? 7 : place === path.length - 1 ? 14 : 0)),
       },
       ...hover(path.map((n) => `Fit: ${told(data.fit, n)}`)),
     };
@@ -37,13 +38,22 @@ function components(parent) {
       text: times.map((n) => plain(when(data.fit.time[n]))),
       mode: "text",
       textposition: "top right",
-      textfont: { color: INK, size: 12 },
+      textfont: { color: INK, size: 12, shadow: "auto" },
       hoverinfo: "skip",
       cliponaxis: false,
     };
-    return [samples, fitted, texts];
+    const start = {
+      x: fitted.x.slice(0, course ? 1 : 0),
+      y: fitted.y.slice(0, course ? 1 : 0),
+      mode: "markers",
+      marker: { color, symbol: "square", size: 8, line: { color: INK, width: 1 } },
+      hoverinfo: "skip",
+    };
+    return { course, traces: [samples, fitted, start, texts] };
   });
-  const others = data.tracks.some((track) => !track.course && track.colour === GREY);
+  layers.sort((a, b) => Boolean(a.course) - Boolean(b.course));
+  const traces = [0, 1, 2, 3].flatMap((level) => layers.map((layer) => layer.traces[level]));
+  const others = data.tracks.some((track) => track.colour === GREY);
   const coloured = data.tracks.filter((track) => track.colour !== GREY);
   parent.append(legend([...coloured, ...(others ? [{ name: "other conditions", colour: GREY }] : [])]));
   const [xaxis, yaxis] = shares.map((share, n) =>
@@ -115,13 +125,14 @@ function differences(parent) {
     const columns = {
       [heading]: (row) => geneButton(row.gene),
       [`#${unit}`]: (row) => change(row.change),
-      "#Largest at": (row) => when(row.time ?? Infinity),
     };
     if (heading === "Regulator") columns["#Half-way by"] = (row) => when(row.onset ?? Infinity);
+    columns["#Largest at"] = (row) => when(row.time ?? Infinity);
     if (tested) columns["#FDR"] = (row) => chance(row.fdr);
     if (rows.some((row) => row.drivers?.length)) columns["Driven by"] = (row) => geneList(row.drivers);
     const cut = clear > rows.length ? `; the first ${whole(rows.length)} are listed` : "";
-    const words = tested ? `${whole(clear)} differ${cut}` : "the largest changes, not tested";
+    const found = `${whole(clear)} ${clear === 1 ? "differs" : "differ"}${cut}`;
+    const words = !clear ? "none clearly differs" : tested ? found : "the largest changes, not tested";
     const heads = element("h3", "", title, " ", element("span", "quiet", words));
     return element("div", "", heads, rows.length ? table(rows, columns) : "");
   };
@@ -130,7 +141,9 @@ function differences(parent) {
       column("Regulators", tested, regulators, "Regulator", "Change in activity"),
       column("Genes", tested, genes, "Gene", data.units.change),
     );
-  const choice = element("select", "", ...data.comparisons.map((each) => new Option(each.name)));
+  const option = ({ name, tested, genes }) =>
+    new Option(`${name} (${tested ? counted(genes.clear, "gene") : "no replicates"})`, name);
+  const choice = element("select", "", ...data.comparisons.map(option));
   choice.ariaLabel = "Comparison";
   choice.onchange = () => show(data.comparisons[choice.selectedIndex]);
   parent.append(data.comparisons.length > 1 ? choice : element("b", "", choice.value), body);
@@ -163,9 +176,9 @@ function network(parent) {
       ? { ...shared, x: x[n], y: y[n], bgcolor: "#f2f2f2", bordercolor: INK, borderpad: 3 }
       : { ...shared, x: out * x[n], y: out * y[n], textangle: (x[n] < 0 ? 180 : 0) - angle };
   });
-  const axis = { visible: false, range: [-1.36, 1.36], fixedrange: true };
-  const layout = { annotations, xaxis: axis, yaxis: { ...axis, scaleanchor: "x" } };
-  chart(parent, 600, lines, layout).on("plotly_clickannotation", ({ index }) => lookUp(genes[index]));
+  const axis = { visible: false, range: [-1.3, 1.3], constrain: "domain" };
+  const layout = { annotations, xaxis: axis, yaxis: { ...axis, scaleanchor: "x" }, dragmode: false };
+  chart(parent, 580, lines, layout).on("plotly_clickannotation", ({ index }) => lookUp(genes[index]));
 }
 
 function hubs(parent) {
@@ -181,12 +194,12 @@ function hubs(parent) {
 
 function knockouts(parent) {
   const moved = (row, sign) =>
-    geneList(pick(row.genes, where(row.change, (size) => Math.sign(size) === sign).slice(0, 6)));
+    geneList(pick(row.genes, where(row.change, (size) => Math.sign(size) === sign).slice(0, 4)));
   parent.append(
     table(
       data.knockouts.rows,
       {
-        "Knock-out": (row) => geneButton(row.regulator),
+        Regulator: (row) => geneButton(row.regulator),
         "#Genes that clearly move": (row) => whole(row.clear),
         [`#Largest ${data.units.change.replace(/^C/, "c")}`]: (row) => change(row.change[0]),
         "Fall most": (row) => moved(row, -1),
