@@ -1,105 +1,100 @@
 """Fit each public data set with default settings, and score it on what the fit never saw.
 
-Run from the repository's root: python -m benchmarks.accuracy DATA_FOLDER
+Run from the repository's root: python -m benchmarks.accuracy DATA_FOLDER [--only NAME ...]
 """
 
-import tempfile
+import logging
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
-from benchmarks.commands import (
-    command_line,
-    fit,
-    inputs_in,
-    phoenix,
-    print_header,
-    print_row,
-    use_threads,
-)
+import phoenix_cli
+from benchmarks.commands import command_line, print_header, print_row
+from benchmarks.public import arguments_of
 
-# The data set, the model, and the target of each measure reported.
-TARGETS = [
-    (
-        "sim350",
-        "full",
-        {"whole_mse": "0.0018", "ap": "0.92", "new_edge_ap": "0.65", "sign_accuracy": ""},
-    ),
-    ("sim690", "full", {"whole_mse": "0.0025", "ap": "0.90", "new_edge_ap": "0.60"}),
-    (
-        "yeast",
-        "full",
-        {"step_mse": "0.047", "step_r2": "0.68", "whole_mse": "0.060", "ap": "0.046"},
-    ),
-    ("bsubtilis", "full", {"new_edge_ap": "0.14"}),
-    ("dream4_1", "full", {"ap": "0.19 (mean of two)"}),
-    ("dream4_2", "full", {"ap": "0.19 (mean of two)"}),
-    ("breast", "full", {"whole_mse": "0.0026"}),
-    (
-        "sim350",
-        "paper",
-        {"whole_mse": "0.012", "auroc": "0.96", "ap": "0.80", "new_edge_ap": "0.45"},
-    ),
-    ("yeast", "paper", {"step_r2": "0.68"}),
-]
+# The target of each measure reported. A name that ends in `:paper` gets the paper's model.
+TARGETS = {
+    "laboratory": {"ap": "0.80", "new_edge_ap": "0.50"},
+    "laboratory_small": {"ap": "0.55"},
+    "tcell": {"whole_mse": "0.31"},
+    "mcf10a": {"whole_mse": "0.058"},
+    "arabidopsis": {"ap": "0.33"},
+    "th17": {"ap": "0.45"},
+    "dream4_1_knockouts": {"ap": "0.52 (mean of two)"},
+    "dream4_2_knockouts": {"ap": "0.52 (mean of two)"},
+    "sim350": {"whole_mse": "0.0012", "ap": "0.95", "new_edge_ap": "0.76"},
+    "sim690": {"whole_mse": "0.0010", "ap": "0.96", "new_edge_ap": "0.80"},
+    "yeast": {"step_mse": "0.047", "whole_mse": "0.056", "ap": "0.050"},
+    "bsubtilis": {"new_edge_ap": "0.47"},
+    "dream4_1": {"ap": "0.20 (mean of two)"},
+    "dream4_2": {"ap": "0.20 (mean of two)"},
+    "breast": {"whole_mse": "0.0015"},
+    "sim350:paper": {"whole_mse": "0.012", "auroc": "0.96", "ap": "0.80", "new_edge_ap": "0.45"},
+}
+# What the left-out samples' names hold, and the arm that is forecast.
+LEFT_OUT = {"tcell": ("_D4_", "activated"), "mcf10a": ("_r3_", "WT")}
+LEAST_MEAN_COUNT, SHIFT = 20, 0.3
 
 
-def score(model: Path, folder: Path) -> dict[str, pd.Series]:
+def score(model: phoenix_cli.Model, folder: Path) -> dict[str, pd.Series]:
     """Return each measure's values: the model's first, then the baselines'."""
-    complete = ["--all-pairs"] if folder.name.startswith(("sim", "dream")) else []
-    tables = [phoenix("evaluate", model, "--truth", folder / "truth.tsv", *complete).table()]
-    if (folder / "test_samples.tsv").exists():
-        test = [
-            "--expression",
-            folder / "test_expression.tsv",
-            "--samples",
-            folder / "test_samples.tsv",
-        ]
-        tables.append(phoenix("evaluate", model, *test).table())
-    return {measure: row for table in tables for measure, row in table.iterrows()}
-
-
-def wrong_priors(folder: Path, scratch: Path, seed: int) -> None:
-    inputs, model = inputs_in(folder), scratch / "model.safetensors"
-    prior = pd.read_csv(inputs.pop("prior"), sep="\t")
-    permuted = prior.assign(target=np.random.default_rng(0).permutation(prior.target))
-    print_header(f"Prior for `{folder.name}`", "whole_mse", "ap", "sign_accuracy")
-    for name, edges in {
-        "unsigned": prior.assign(weight=1),
-        "targets permuted": permuted,
-        "none": None,
-    }.items():
-        if edges is not None:
-            edges.to_csv(scratch / "prior.tsv", sep="\t", index=False)
-        fit(
-            inputs if edges is None else inputs | {"prior": scratch / "prior.tsv"},
-            model,
-            "--seed",
-            seed,
+    complete = folder.name.startswith(("sim", "dream"))
+    tables = [phoenix_cli.evaluate_network(model, folder / "truth.tsv", all_pairs=complete)]
+    if (sheet := folder / "test_samples.tsv").exists():
+        tables.append(
+            phoenix_cli.evaluate_forecast(model, folder / "test_expression.tsv", sheet).overall
         )
-        scores = score(model, folder)
-        print_row(name, *(scores[each].iloc[0] for each in ("whole_mse", "ap", "sign_accuracy")))
+    return {name: row for table in tables for name, row in table.set_index("measure").iterrows()}
+
+
+def left_out_replicate(arguments: dict, label: str, arm: str, seed: int) -> dict[str, pd.Series]:
+    """Forecast one replicate from its first sample, in log2 counts normalised as DESeq2 does."""
+    counts = pd.read_csv(arguments["expression"], sep="\t", index_col=0)
+    sheet = pd.read_csv(arguments["samples"], sep="\t", index_col=0).fillna({"condition": arm})
+    always = np.log(counts[(counts > 0).all(axis=1)])
+    depths = np.exp(always.sub(always.mean(axis=1), axis=0).median())
+    logs = np.log2(counts / depths + 1)[counts.mean(axis=1) >= LEAST_MEAN_COUNT]
+    held_out = sheet.index.str.contains(label)
+    times = sheet.time[sheet.condition == arm]
+    first, *later = sheet.time[held_out & (sheet.condition == arm)].sort_values().index
+    training = pd.read_csv(arguments["samples"], sep="\t")[~held_out]
+    model = phoenix_cli.fit(counts[training["sample"]], arguments["prior"], training, seed=seed)
+    table = phoenix_cli.predict(model, counts[[first]], times[later], condition=arm)
+    forecasts = table.pivot(index="gene", columns="time", values="value").reindex(logs.index)
+    others = times[times.index.isin(training["sample"])]
+    means = logs[others.index].T.groupby(others).mean().T
+    usual, offset = means[times[later]].to_numpy(), logs[first] - means[times[first]]
+    candidates = {
+        "model": np.log2(forecasts.fillna(0).to_numpy() / depths[first] + 1),
+        "time_mean": usual,
+        "shifted": usual + SHIFT * offset.to_numpy()[:, None],
+    }
+    errors = {name: np.square(x - logs[later].to_numpy()).mean() for name, x in candidates.items()}
+    return {"whole_mse": pd.Series(errors)}
 
 
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    use_threads(arguments.threads)
-    print_header("Data", "Model", "Measure", "phoenix", "Target", "Baselines")
-    with tempfile.TemporaryDirectory() as scratch:
-        model = Path(scratch) / "model.safetensors"
-        for name, kind, targets in TARGETS:
-            fit(inputs_in(arguments.data / name), model, "--model", kind, "--seed", arguments.seed)
-            scores = score(model, arguments.data / name)
-            for measure, target in targets.items():
-                ours, others = scores[measure].iloc[0], scores[measure].iloc[1:].dropna()
-                baselines = ", ".join(
-                    f"{key.replace('_', ' ')} {value:.3g}" for key, value in others.items()
-                )
-                print_row(f"`{name}`", kind, measure, ours, target, baselines)
-        wrong_priors(arguments.data / "sim350", Path(scratch), arguments.seed)
+    parser.add_argument("--only", nargs="+", default=list(TARGETS))
+    asked = parser.parse_args()
+    torch.set_num_threads(int(asked.threads))
+    logging.disable(logging.WARNING)
+    print_header("Data", "Measure", "phoenix", "Target", "Baselines")
+    for job in asked.only:
+        name, _, kind = job.partition(":")
+        arguments = arguments_of(asked.data, name)
+        if name in LEFT_OUT:
+            scores = left_out_replicate(arguments, *LEFT_OUT[name], asked.seed)
+        else:
+            model = phoenix_cli.fit(**arguments, model=kind or "full", seed=asked.seed)
+            scores = score(model, asked.data / name)
+        for measure, target in TARGETS[job].items():
+            ours, others = scores[measure].iloc[0], scores[measure].iloc[1:].dropna()
+            baselines = (f"{key.replace('_', ' ')} {value:.3g}" for key, value in others.items())
+            print_row(f"`{job}`", measure, float(ours), target, ", ".join(baselines))
 
 
 if __name__ == "__main__":

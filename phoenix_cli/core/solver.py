@@ -14,7 +14,7 @@ from torch import Tensor
 from phoenix_cli.errors import PhoenixError
 
 # Of a step's error estimate, in x, which spans about 0..1. True errors are several times smaller.
-TOLERANCE = 2e-4  # for the root mean square in any column, so that idle columns do not dilute it
+TOLERANCE = 1e-4  # for the root mean square in any column, so that idle columns do not dilute it
 WORST_TOLERANCE = 5e-3  # for any one gene, so that idle genes do not
 MOST_STEPS = 5_000
 

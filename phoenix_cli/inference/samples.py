@@ -38,7 +38,7 @@ def choose_rates(grouping: Grouping) -> np.ndarray:
     span = max(1.0, times.max(initial=0))
     later = grouping.previous >= 0
     gaps = (
-        (grouping.times - grouping.times[grouping.previous])[later]
+        grouping.times[later] - grouping.times[grouping.previous[later]]
         if later.any()
         else np.diff(times)
     )

@@ -1,8 +1,8 @@
 """Size factors: how deeply each sample was measured, relative to a typical one.
 
-The usual median of ratios drifts where most genes respond, and the drift then looks like regulation
-of every gene. Here a sample is levelled by the genes that change least over the whole experiment.
-Its factor depends on its own values alone, so a later command finds the one that the fit used.
+A whole transcriptome is levelled by its typical gene, as is usual. In a panel most genes may respond,
+and that level would drift, so it is levelled by the genes that change least over the experiment.
+A sample's factor depends on its own values alone, so a later command finds the one that the fit used.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ import numpy as np
 FEWEST_GENES = 10  # with fewer, depth cannot be told from regulation
 MOST_GENES = 2000
 LARGEST_PANEL = 5000  # a table with more expressed genes was not preselected
+WELL_EXPRESSED = 0.8  # the share of such a table's expressed genes that may level it
 ROUNDS = 3
 
 
@@ -55,7 +56,10 @@ def choose_reference(
     """
     usable = np.flatnonzero(np.mean(values > 0, axis=1) > 0.5)
     means = np.nanmean(values[usable], axis=1, dtype=np.float64)
-    rows = np.sort(usable[np.argsort(-means, kind="stable")[:MOST_GENES]])
+    ranked, is_panel = usable[np.argsort(-means, kind="stable")], len(usable) <= LARGEST_PANEL
+    # The most abundant genes of a transcriptome share programmes, such as growth.
+    step = 1 if is_panel else max(1, int(WELL_EXPRESSED * len(ranked)) // MOST_GENES)
+    rows = np.sort(ranked[::step][:MOST_GENES])
     if len(rows) < FEWEST_GENES:
         return None, f"fewer than {FEWEST_GENES} genes are well expressed"
     logs = _logs(values[rows])
@@ -65,13 +69,13 @@ def choose_reference(
         steady = _steadiest(np.nanvar(logs - shift, axis=1))
         shift, deviation = _levelled(logs[steady], shift)
     # Where no genes stand out as steady, the steadiest only share a programme, and all do better.
-    if 2 * deviation**2 > np.median(np.nanvar(logs - shift, axis=1)):
+    if not is_panel or 2 * deviation**2 > np.median(np.nanvar(logs - shift, axis=1)):
         steady[:] = True
         shift, deviation = _levelled(logs, start)
     centres = np.nanmean(logs - shift, axis=1)
     residuals = np.nan_to_num(logs - shift - centres[:, None])
     error = deviation / np.sqrt(steady.sum())
-    if len(usable) > LARGEST_PANEL:
+    if not is_panel:
         level = not counts and shift.std() < 3 * error
     else:
         level = _already_level(shift, residuals, contrasts, error, counts)

@@ -1,0 +1,158 @@
+"""Does the verdict, and does each edge's probability, mean what it says?
+
+Run from the repository's root: python -m benchmarks.verdict DATA_FOLDER [--only PART ...]
+"""
+
+import logging
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import torch
+
+import phoenix_cli
+from benchmarks import systems
+from benchmarks.commands import command_line, print_header, print_row
+from benchmarks.public import arguments_of
+from phoenix_cli.simulation.designs import laboratory, two_arms
+from phoenix_cli.simulation.organism import random_organism
+from phoenix_cli.simulation.promoters import KINETICS
+
+NULLS = {
+    "noise": systems.pure_noise,
+    "smooth curves": systems.smooth_curves,
+    "shared programmes": partial(systems.smooth_curves, programmes=6),
+    "samples shared by series": systems.shared_samples,
+    "samples shared by arms": partial(systems.shared_samples, across="arms"),
+}
+SIZES = (200, 400, 800)
+FIRST_SEED = 100  # smaller ones were seen while the model was designed
+TRIALS = 20
+
+
+def edges_in(table: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(table[["source", "target"]])
+
+
+def nulls() -> None:
+    print_header(
+        "Null data", "Runs", "`regulation_supported`", "`beats_baselines`", "Edges exported"
+    )
+    for name, draw in NULLS.items():
+        found = []
+        for seed in range(FIRST_SEED, FIRST_SEED + 2 * len(SIZES)):
+            genes = SIZES[seed % len(SIZES)]
+            data = draw(seed, genes=genes, regulators=genes // 20)
+            model = phoenix_cli.fit(data.expression, data.prior, data.samples)
+            verdict, edges = model.validation, phoenix_cli.extract_grn(model)
+            found.append((verdict.regulation_supported, verdict.beats_baselines, len(edges)))
+        print_row(name, len(found), *np.sum(found, axis=0))
+
+
+def calibration_of(model: phoenix_cli.Model, truth: pd.DataFrame) -> dict[str, float]:
+    edges, truth = phoenix_cli.extract_grn(model), truth[truth.source != truth.target]
+    true, new = edges_in(edges).isin(edges_in(truth)), ~edges.in_prior.to_numpy(bool)
+    return {
+        "edges": len(edges),
+        "new_edges": new.sum(),
+        "supported": model.validation.regulation_supported,
+        "probability": edges.probability.mean(),
+        "true": pd.Series(true).mean(),
+        "new_probability": edges.probability[new].mean(),
+        "new_true": pd.Series(true[new]).mean(),
+        "recall": true.sum() / len(truth),
+    }
+
+
+def print_calibration(name: str, runs: pd.DataFrame) -> None:
+    def pooled(prefix: str) -> str:
+        counts = runs[f"{prefix}edges"]
+        said, true = (
+            (runs[prefix + key] * counts).sum() / counts.sum() for key in ("probability", "true")
+        )
+        near = (runs[f"{prefix}probability"] - runs[f"{prefix}true"]).abs() <= 0.1
+        return f"{said:.2f} / {true:.2f} ({near.sum()})"
+
+    print_row(name, len(runs), runs.supported.sum(), pooled(""), pooled("new_"), runs.recall.mean())
+
+
+def calibration_header() -> None:
+    print_header(
+        "Data", "Runs", "`regulation_supported`", "Mean probability / true (runs within 0.1)",
+        "The same outside the prior", "True edges found",
+    )  # fmt: skip
+
+
+def calibration() -> None:
+    calibration_header()
+    for design, trials in ((two_arms, TRIALS), (laboratory, 6)):
+        runs = []
+        for seed in range(FIRST_SEED, FIRST_SEED + trials):
+            generator, kinetics = (
+                np.random.default_rng(seed),
+                list(KINETICS)[seed // 2 % len(KINETICS)],
+            )
+            data = design(
+                random_organism(generator, SIZES[1 + seed % 2], kinetics=kinetics), generator
+            )
+            inputs = [name for name in data.samples if name.startswith("dose")]
+            model = phoenix_cli.fit(data.expression, data.prior, data.samples, inputs=inputs)
+            runs.append(calibration_of(model, data.truth))
+        print_calibration(f"`{design.__name__}`", pd.DataFrame(runs))
+
+
+def sweep() -> None:
+    lengths, runs = (12, 40, 80), []
+    print_header("Regulators", "Values", *(f"New-edge AP, {count} series" for count in lengths))
+    for regulators, counts in product((5, 15, 30, 100), (False, True)):
+        scores = []
+        for series in lengths:
+            data = systems.sigmoid_series(
+                FIRST_SEED + regulators + counts, regulators, series, counts=counts
+            )
+            # Otherwise a regulator that the prior happens to lack could have no edge.
+            candidates = sorted({*data.truth.source, *data.prior.source})
+            model = phoenix_cli.fit(
+                data.expression, data.prior, data.samples, regulators=candidates
+            )
+            table = phoenix_cli.evaluate_network(model, data.truth, all_pairs=True)
+            scores.append(table.set_index("measure").network["new_edge_ap"])
+            runs.append(calibration_of(model, data.truth))
+        print_row(regulators, "counts" if counts else "noisy", *scores)
+    calibration_header()
+    print_calibration("random starts", pd.DataFrame(runs))
+
+
+def real(data) -> None:
+    calibration_header()
+    truth = pd.read_csv(data / "bsubtilis" / "truth.tsv", sep="\t")
+    model = phoenix_cli.fit(**arguments_of(data, "bsubtilis"))
+    print_calibration("`bsubtilis`", pd.DataFrame([calibration_of(model, truth)]))
+
+
+def seeds(data) -> None:
+    print_header("Data", "Edges from two seeds", "Jaccard")
+    for name in ("laboratory", "laboratory_small", "sim350", "yeast", "tcell"):
+        models = (phoenix_cli.fit(**arguments_of(data, name), seed=seed) for seed in (0, 1))
+        first, second = (set(edges_in(phoenix_cli.extract_grn(model))) for model in models)
+        overlap = len(first & second) / len(first | second) if first | second else "both empty"
+        print_row(f"`{name}`", f"{len(first):,} and {len(second):,}", overlap)
+
+
+def main() -> None:
+    parser = command_line(__doc__)
+    parser.add_argument(
+        "--only", nargs="+", default=["nulls", "calibration", "sweep", "real", "seeds"]
+    )
+    asked = parser.parse_args()
+    torch.set_num_threads(int(asked.threads))
+    logging.disable(logging.WARNING)
+    parts = {"nulls": nulls, "calibration": calibration, "sweep": sweep}
+    parts |= {"real": partial(real, asked.data), "seeds": partial(seeds, asked.data)}
+    for name in asked.only:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
