@@ -1,7 +1,7 @@
 """Measure how often 95% intervals hold the truth: python -m benchmarks.intervals [--first SEED]
 
-Each simulated system is fitted with the defaults. Forecasts are judged on samples that the fit never
-saw, and changes on the true system's knock-outs.
+Each simulated system is fitted with the defaults. Forecasts are judged on samples that the fit
+never saw, and changes on the true system's knock-outs.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""How wide a 95% interval is, from the errors on held-out samples."""
+"""How wide a 95% interval is, from the errors on held-out samples and the doubt about edges.
+
+No held-out sample shows how wrong an unmeasured knock-out is. Those constants are therefore set on
+simulated systems, by `benchmarks/intervals.py`. All are variances at the 95% level, in x.
+"""
 
 from dataclasses import dataclass
 
@@ -6,13 +10,36 @@ import numpy as np
 
 POOLED_FREEDOM = 4.0  # that the typical gene's error counts for in each one's own
 COVERAGE = 0.95
+NORMAL_SQUARE = 1.96**2
+
+CHANGE_SHARE = 0.015  # of a gene's forecast error: most of it cancels in a change
+CHANGE_MEMBERS = 0.75
+CHANGE_RELATIVE = 0.45  # of a change's square, as are the next three
+FALLS_SHORT, OVERSHOOTS, WRONG_EDGE = 0.5, 0.15, 2.0
+MISSED_EDGE = 1.5  # times its probability
+MISSED_PATHS = 4.5  # over the number of regulators: with few, each reaches more of the genes
+MISSED_WITHIN_RANGE = 0.04
+NOTICED = 0.06  # an effect that is predicted this large is less likely to hide an opposite one
+
+Ends = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """What a model cannot know about some manipulations. Arrays broadcast with their changes."""
+
+    edges: np.ndarray  # the probability that a gene is a direct target
+    onset: np.ndarray  # how far any effect has built up by then, from 0 to 1
+    extrapolation: float  # 0 where knock-outs stay within the activities' observed range, up to 1
+    regulators: int
 
 
 @dataclass(frozen=True)
 class Margins:
-    """An interval's squared half-width, in x, is a gene's part plus `members` times their variance.
+    """A squared half-width is a gene's part, plus `members` times the members' variance.
 
-    For a change it also grows by `relative` times the change's square.
+    A manipulation adds `relative` times its change's square, and `doubts` times the `Doubts`' part.
+    Estimates have a leading axis of fits, the whole one first, and genes in their last but one.
     """
 
     genes: np.ndarray
@@ -20,21 +47,37 @@ class Margins:
     genes_for_change: np.ndarray
     members_for_change: float
     relative: float
+    doubts: float = 0.0
 
-    def of_forecasts(self, estimates: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """Return half-widths. `estimates` are the whole fit's and the members', x genes x columns."""
+    def of_forecasts(self, estimates: np.ndarray, start_variance: np.ndarray | float) -> np.ndarray:
+        """Return the squared half-width for a new measurement."""
         spread = self.members * member_variance(estimates)
-        return np.sqrt(self.genes[:, None] + spread + self.relative * changes**2)
+        return self.genes[:, None] + spread + NORMAL_SQUARE * start_variance
 
-    def of_changes(self, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return what to add to the whole fit's changes for the intervals' two ends."""
-        spread = self.members_for_change * member_variance(estimates)
-        width = np.sqrt(self.genes_for_change[:, None] + spread + self.relative * estimates[0] ** 2)
-        return -width, width
+    def of_changes(self, estimates: np.ndarray) -> np.ndarray:
+        """Return the squared half-width for a change, as far as the data show it."""
+        return self.genes_for_change[:, None] + self.members_for_change * member_variance(estimates)
+
+    def ends(self, squares: np.ndarray, change: np.ndarray, doubts: Doubts) -> Ends:
+        """Widen squared half-widths for a predicted change; return what to add for the two ends.
+
+        A true effect is more often larger than predicted than of the other sign.
+        """
+        far, size = self.doubts * doubts.extrapolation, change**2
+        missed = MISSED_EDGE * doubts.edges + (MISSED_PATHS / doubts.regulators) ** 2
+        missed = (far + self.doubts * MISSED_WITHIN_RANGE) * missed * doubts.onset**2
+        wrong = OVERSHOOTS + WRONG_EDGE * np.minimum(1 - doubts.edges, 0.5)
+        outward = squares + missed + (self.relative + far * FALLS_SHORT) * size
+        inward = squares + missed * np.exp(-np.abs(change) / NOTICED)
+        inward += (self.relative + far * wrong) * size
+        rises = change > 0
+        return -np.sqrt(np.where(rises, inward, outward)), np.sqrt(np.where(rises, outward, inward))
 
     def of_summaries(self, estimates: np.ndarray) -> np.ndarray:
-        """Return half-widths for sums over many genes' changes, in which their own errors cancel."""
-        spread = self.members_for_change * member_variance(estimates)
+        """Return half-widths for sums over many genes, in which their own errors cancel."""
+        spread = (
+            NORMAL_SQUARE * max(len(estimates) - 2, 0) * member_variance(estimates)
+        )  # jackknife
         return np.sqrt(spread + self.relative * estimates[0] ** 2)
 
 
@@ -51,10 +94,7 @@ def margins_from(errors: np.ndarray, counts: np.ndarray, members: int) -> Margin
     # The samples of one culture share much of their error.
     freedom = counts / 2
     variances = (errors / 2 + POOLED_FREEDOM / 4 * typical) / (freedom + POOLED_FREEDOM / 4)
-    genes = (stdtrit(freedom + POOLED_FREEDOM, (1 + COVERAGE) / 2) ** 2 * variances).astype(
-        np.float32
-    )
-    return Margins(genes, 1.0, CHANGE_SHARE * genes, 4.0 * (members - 1), CHANGE_RELATIVE)
-
-
-CHANGE_SHARE, CHANGE_RELATIVE = 0.1, 0.25
+    quantiles = stdtrit(freedom + POOLED_FREEDOM, (1 + COVERAGE) / 2)
+    genes = (quantiles**2 * variances).astype(np.float32)
+    by_members = CHANGE_MEMBERS * (members - 1)
+    return Margins(genes, 1.0, CHANGE_SHARE * genes, by_members, CHANGE_RELATIVE, 1.0)

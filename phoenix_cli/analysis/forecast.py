@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from phoenix_cli.analysis.doubts import Doubter, start_variances
 from phoenix_cli.analysis.fits import Origins
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
 from phoenix_cli.dynamics.forecaster import Forecaster
@@ -22,8 +23,49 @@ def forecast_columns(
     times: np.ndarray,
 ) -> Columns:
     """Each origin has its own size factor and, unless there are none, its own manipulation."""
+    transform, margins = model.preparation.transform, model.margins
+    states, uncertain = _solved(model, fits, origins, manipulations, times)
+    free, forecasts = states[..., : len(origins)], states[..., -len(origins) :]
+    changes = forecasts - free
+
+    def to_user(x: np.ndarray) -> np.ndarray:
+        values = model.scaling.from_state(x.transpose(1, 2, 0).reshape(len(model.genes), -1))
+        if transform.zero is not None:  # without the rounding of the trip through x
+            values[np.abs(values - transform.zero) < 1e-6 * model.scaling.spread] = transform.zero
+        return transform.invert(values, size_factors.repeat(len(times)))
+
+    def interval(squares: np.ndarray) -> list[np.ndarray]:
+        ends = -np.sqrt(squares), np.sqrt(squares)
+        if manipulations and margins is not None:
+            ends = margins.ends(squares, changes[0], Doubter(model).about(manipulations[:1], times))
+        return [to_user(forecasts[0] + end * uncertain) for end in ends]
+
+    columns = {"value": to_user(forecasts[0])}
+    if margins is not None:
+        unknown = start_variances(model, times) if origins.states is None else 0.0
+        columns["lower"], columns["upper"] = interval(margins.of_forecasts(forecasts, unknown))
+    if manipulations:
+        unperturbed = to_user(free[0])
+        columns |= {"unperturbed": unperturbed, "change": columns["value"] - unperturbed}
+        if margins is not None:
+            lower, upper = interval(margins.of_changes(changes))
+            columns |= {"change_lower": lower - unperturbed, "change_upper": upper - unperturbed}
+    return columns
+
+
+def _solved(
+    model: Model,
+    fits: Sequence[Forecaster],
+    origins: Origins,
+    manipulations: Sequence[Manipulation],
+    times: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return x as fits x times x genes x columns, and a mask of the genes that are not set.
+
+    The origins come first as they are, and then manipulated. Side by side they take the same steps,
+    so that the solver's error cancels.
+    """
     mechanism, grid = Mechanism(model), times / model.scaling.time_unit
-    # Solved side by side, the two take the same steps, and the solver's error cancels.
     done = [Manipulation()] * len(origins) + list(manipulations)
     origin = np.resize(np.arange(len(origins)), len(done))
     interventions = [
@@ -31,37 +73,7 @@ def forecast_columns(
         for n, each in zip(origin.tolist(), done, strict=True)
     ]
     paths = (fit.follow(origins.start(fit).take(origin), grid, interventions) for fit in fits)
-    states = np.stack([path.expression.permute(1, 2, 0).cpu().numpy() for path in paths])
+    states = np.stack([path.expression.cpu().numpy() for path in paths])
     genes, columns, levels = entries([mechanism.shown(each) for each in done])
-    states[:, genes, columns] = levels[:, None]
-    uncertain = np.ones((len(model.genes), 1), bool)
-    uncertain[genes] = False  # a value that is set has no error
-    halves = np.split(states.reshape(*states.shape[:2], -1), 1 + bool(manipulations), axis=2)
-    return _columns(model, halves, uncertain, size_factors.repeat(len(times)))
-
-
-def _columns(
-    model: Model, states: list[np.ndarray], uncertain: np.ndarray, size_factors: np.ndarray
-) -> Columns:
-    """`states` are every fit's x without a manipulation and then, if there is one, with it."""
-    transform, margins = model.preparation.transform, model.margins
-    free, forecasts = states[0], states[-1]
-    changes = forecasts - free
-
-    def to_user(x: np.ndarray) -> np.ndarray:
-        values = model.scaling.from_state(x)
-        if transform.zero is not None:  # without the rounding of the trip through x
-            values[np.abs(values - transform.zero) < 1e-6 * model.scaling.spread] = transform.zero
-        return transform.invert(values, size_factors)
-
-    columns = {"value": to_user(forecasts[0])}
-    if margins is not None:
-        width = margins.of_forecasts(forecasts, changes[0]) * uncertain
-        columns |= {"lower": to_user(forecasts[0] - width), "upper": to_user(forecasts[0] + width)}
-    if len(states) > 1:
-        unperturbed = to_user(free[0])
-        columns |= {"unperturbed": unperturbed, "change": columns["value"] - unperturbed}
-        if margins is not None:
-            for name, reach in zip(("lower", "upper"), margins.of_changes(changes), strict=True):
-                columns[f"change_{name}"] = to_user(forecasts[0] + reach * uncertain) - unperturbed
-    return columns
+    states[:, :, genes, columns] = levels
+    return states, ~np.isin(np.arange(len(model.genes)), genes)[:, None]

@@ -1,14 +1,16 @@
 """The changes that many manipulations make, solved in batches of bounded size."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from phoenix_cli.analysis.doubts import Doubter
 from phoenix_cli.analysis.fits import Origins, batches
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
 from phoenix_cli.dynamics.forecaster import Forecaster, Start
-from phoenix_cli.margins import Margins
+from phoenix_cli.margins import Doubts, Margins
 from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
 
@@ -22,6 +24,7 @@ class Changes:
     numbers: np.ndarray  # their places among all
     estimates: np.ndarray  # fits x times x genes x manipulations, averaged over the origins
     own: tuple[np.ndarray, np.ndarray]  # the genes whose value is set, and their columns
+    doubts: Callable[[], Doubts]  # only intervals need them
 
 
 def screen(
@@ -36,7 +39,7 @@ def screen(
 ) -> Iterator[Changes]:
     """`times` are in the user's unit. With `absolute`, the changes' sizes are averaged."""
     mechanism, grid = Mechanism(model), times / model.scaling.time_unit
-    starts = [origins.start(fit) for fit in fits]
+    starts, doubter = [origins.start(fit) for fit in fits], Doubter(model)
     for numbers, runs in batches(len(manipulations), len(origins), fits[0]):
         chosen = [manipulations[number] for number in numbers]
         genes, columns, levels = entries([mechanism.shown(each) for each in chosen])
@@ -49,7 +52,7 @@ def screen(
                 total += (np.abs(changes) if absolute else changes).sum(axis=2)
         totals /= len(origins)
         progress("Perturbing", int(numbers[-1]) + 1, len(manipulations))
-        yield Changes(numbers, totals, (genes, columns))
+        yield Changes(numbers, totals, (genes, columns), partial(doubter.about, chosen, times))
 
 
 def intervals(changes: Changes, margins: Margins | None) -> tuple[np.ndarray, ...]:
@@ -57,8 +60,8 @@ def intervals(changes: Changes, margins: Margins | None) -> tuple[np.ndarray, ..
     change = changes.estimates[0]
     if margins is None:
         return change, np.full_like(change, np.nan), np.full_like(change, np.nan)
-    ends = [change + reach for reach in margins.of_changes(changes.estimates)]
-    return change, *(end.astype(np.float32, copy=False) for end in ends)
+    ends = margins.ends(margins.of_changes(changes.estimates), change, changes.doubts())
+    return change, *((change + end).astype(np.float32, copy=False) for end in ends)
 
 
 def clearly_moving(

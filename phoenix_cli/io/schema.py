@@ -152,6 +152,7 @@ RECORDS: dict[type, dict[str, Any]] = {
     Landscape: {
         "projection": ndarray,
         "region_weight": ndarray,
+        "activity_weight": ndarray,
         "region_level": ndarray,
         "output_weight": ndarray,
         "responses": ndarray,
@@ -236,6 +237,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "genes_for_change": ndarray,
         "members_for_change": float,
         "relative": float,
+        "doubts": float,
     },
     Profiles: {
         "arm": ndarray,

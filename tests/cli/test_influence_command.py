@@ -1,19 +1,47 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import spearmanr
 
+import phoenix_cli
 from benchmarks.brute_force import brute_force_influence
+from phoenix_cli.core.field import Field
+from phoenix_cli.core.terms.hidden import Hidden
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.dynamics.dynamics import Dynamics
+from phoenix_cli.model import Settings
+from tests.analysis.cascade import RATES, cascade_model
 
 
-def test_scores_agree_with_the_papers_formula(phoenix, model, model_file, tmp_path):
-    table = phoenix("influence", model_file, "--plot", tmp_path / "plot.svg").table()
+def test_the_paper_s_model_keeps_the_paper_s_formula(phoenix, tmp_path):
+    generator, model = np.random.default_rng(0), cascade_model()
+    hidden = Hidden(
+        *np.float32(generator.normal(0, 0.4, (2, 3, 5))),
+        np.float32(generator.normal(0, 0.4, (5, 6))),
+    )
+    field = Field(
+        np.float32(RATES), np.full(5, 0.5, np.float32), np.zeros((5, 0), np.float32), hidden=hidden
+    )
+    model = replace(
+        model,
+        unmeasured=(),
+        regulators=np.arange(5),
+        arms=(Arm(0),),
+        dynamics=Dynamics(field, starts=model.dynamics.starts, start_of_arm=(0,)),
+        settings=Settings("paper"),
+        prior=None,
+        folds=0,
+        members=[],
+    )
+    phoenix_cli.save_model(model, "paper")
+    table = phoenix("influence", "paper", "--plot", "plot.svg").table()
     assert list(table.columns) == ["gene", "influence", "standard_error"]
     assert table["influence"].is_monotonic_decreasing
-    expected = brute_force_influence(model, model.regulators)[table["gene"]]
-    assert spearmanr(table["influence"], expected).statistic > 0.98
-    np.testing.assert_allclose(table["influence"], expected, rtol=0.25, atol=1e-5)
-    assert table["gene"][0] in (tmp_path / "plot.svg").read_text()
+    expected = brute_force_influence(model, model.regulators, starts=4000)[table["gene"]]
+    assert (np.abs(table["influence"] - expected.to_numpy()) < 4 * table["standard_error"]).all()
+    assert (table["standard_error"] < 0.1 * table["influence"]).all()
+    assert "<svg" in (tmp_path / "plot.svg").read_text()
 
 
 def test_genes_times_and_states_are_obeyed(phoenix, model, model_file, data):

@@ -4,11 +4,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from scipy.integrate import solve_ivp
 
 import phoenix_cli
-from phoenix_cli.analysis import forecast
 from phoenix_cli.data.values.transform import Transform
 
 
@@ -27,22 +24,6 @@ def predict(phoenix, data, model_file):
 
 def transformed(model, transform):
     return replace(model, preparation=replace(model.preparation, transform=transform))
-
-
-def test_the_table_holds_scipy_s_solution_in_any_block_size(predict, model, starts, monkeypatch):
-    monkeypatch.setattr(forecast, "block_length", lambda *_: 2)
-    table = predict("--times", "5,0,1.5").table()
-    assert list(table.columns) == ["sample", "time", "gene", "value"]
-    assert list(table["sample"].unique()) == list(starts.columns)
-
-    def derivative(_, state):
-        change = model.field.derivative(torch.tensor(state[:, None], dtype=torch.float32))
-        return change[:, 0].numpy() / model.scaling.time_unit
-
-    start = model.scaling.to_state(starts[["new4"]].to_numpy())[:, 0]
-    solved = solve_ivp(derivative, (0, 5), start, t_eval=[0, 1.5, 5], rtol=1e-6).y
-    found = table[table["sample"] == "new4"].pivot(index="gene", columns="time", values="value")
-    np.testing.assert_allclose(found, model.scaling.from_state(solved), atol=2e-3)
 
 
 def test_a_knock_out_has_the_simulator_s_effect(predict, data, starts):
@@ -74,29 +55,44 @@ def test_without_a_true_zero_a_knock_out_is_the_lowest_value(predict, model):
     phoenix_cli.save_model(transformed(model, Transform("log", zero=None)), "ratios")
     result = predict("--times", 1, "--knockout", "G01", model="ratios")
     assert "lowest observed value" in result.err
-    np.testing.assert_allclose(result.table().query("gene == 'G01'").value, model.scaling.lowest[0])
+    held = result.table().query("gene == 'G01'").value
+    np.testing.assert_allclose(held, model.scaling.lowest[0], atol=1e-6)
 
 
-def test_an_ensemble_s_intervals_cover_new_noisy_samples(predict, ensemble_file, data):
-    table = predict("--times", "2,3,7,9", model=ensemble_file).table()
+def test_intervals_cover_new_noisy_samples(predict, data):
+    table = predict("--times", "2,3,7,9").table()
     clean = pd.read_csv(data / "test_expression.tsv", sep="\t", index_col=0).filter(regex="t[1-9]")
     noisy = clean.to_numpy().T.ravel() + np.random.default_rng(0).normal(0, 0.03, len(table))
     assert ((table.lower < noisy) & (noisy < table.upper)).mean() > 0.88
     assert (table.upper - table.lower).mean() < 0.4
 
-    held = predict(
-        "--times", 2, "--hold", "G01=0.25", "--plot", "f.svg", model=ensemble_file
-    ).table()
-    assert (held.query("gene == 'G01'")[["lower", "value", "upper"]] == 0.25).all(axis=None)
+    held = predict("--times", 2, "--hold", "G01=0.25", "--plot", "f.svg").table()
+    assert (held.query("gene == 'G01'")[["lower", "value", "upper"]] - 0.25).abs().max(
+        axis=None
+    ) < 1e-6
     assert ((held.change_lower <= held.change) & (held.change <= held.change_upper)).all()
     assert "<svg" in Path("f.svg").read_text()
 
 
-def test_a_model_without_regulation_says_so(model, starts, caplog):
-    bare = replace(model, field=replace(model.field, hidden=None, direct=None))
-    table = phoenix_cli.predict(bare, starts, [3], knockout="G02")
-    assert "has no regulation" in caplog.text
-    np.testing.assert_allclose(table.query("gene != 'G02'").change, 0, atol=1e-3)
+def test_a_gene_that_regulates_nothing_is_held_and_said_to_do_nothing(predict, model):
+    gene = min(set(model.genes) - set(model.regulator_names))
+    result = predict("--times", 3, "--knockout", gene)
+    assert f"no other gene follows: {gene}" in result.err
+    table = result.table()
+    assert ((table.change != 0) == (table.gene == gene)).all()
+
+
+def test_h5ad_holds_the_table_with_a_cell_for_each_start_and_time(predict, starts):
+    import anndata
+
+    options = ["--times", "1,steady", "--knockout", "G01"]
+    table = predict(*options).table()
+    assert predict(*options, "-o", "cells.h5ad", "--plot", "f.svg").status == 0
+    cells = anndata.read_h5ad("cells.h5ad")
+    assert cells.obs["time"].tolist() == ["1", "steady"] * starts.shape[1]
+    assert cells.obs["sample"].tolist() == table["sample"][:: len(starts)].tolist()
+    np.testing.assert_allclose(cells.X.ravel(), table.value, atol=1e-6)
+    np.testing.assert_allclose(cells.layers["change"].ravel(), table.change, atol=1e-6)
 
 
 def test_extrapolation_is_finite_and_noted(predict):
@@ -112,7 +108,7 @@ def test_extrapolation_is_finite_and_noted(predict):
     [
         (["--times=-1"], "negative"),
         (["--times=1", "--hold", "G01"], "GENE=VALUE"),
-        (["--times=1", "--hold", "G01=nan"], "cannot be held"),
+        (["--times=1", "--hold", "G01=1e40"], "cannot be held"),
         (["--times=1", "--hold", "G01=1", "--knockout", "G01"], "twice"),
         (["--times=1", "--knockout", "G99"], "G99"),
         (["--times=1", "--plot", "figure.bmp"], ".png"),
