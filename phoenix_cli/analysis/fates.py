@@ -205,7 +205,8 @@ class _Sorter:
             keep_states=True,
         )
         places = landscape.projection @ path.states[:, : self.fit.genes]
-        growth = torch.stack([landscape.growth @ landscape.regions(each) for each in places])
+        regions = map(landscape.regions, places, path.activities)
+        growth = torch.stack([landscape.growth @ each for each in regions])
         grown = (growth.sum(0) - growth[-1] / 2) * (0 if steady else duration / GROWTH_STEPS)
         nearness = self.places @ places[-1] - self.places.square().sum(1, keepdim=True) / 2
         groups = (nearness.softmax(0).T @ self.groups).unflatten(0, (-1, count))

@@ -15,7 +15,7 @@ from phoenix_cli.analysis.flow import choose_embedding, flow_table
 from phoenix_cli.api.arms import Inputs
 from phoenix_cli.api.cell_arms import arms_of_cells
 from phoenix_cli.api.metrics import warn_if_unsupported
-from phoenix_cli.api.model_inputs import _opened, load_cells
+from phoenix_cli.api.model_inputs import cells_of, opened_for
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.options import MatrixOptions, SheetOptions, Source
 from phoenix_cli.io import anndata_writer
@@ -148,9 +148,8 @@ def plan_annotation(
     """Check and read everything, and leave the solving to the result."""
     from anndata import AnnData
 
-    cells = load_cells(source, model, options)
-    with _opened(source, None, model, SheetOptions(**vars(options))) as file:
-        read = file.expression
+    with opened_for(source, None, model, SheetOptions(**vars(options))) as file:
+        cells, read = cells_of(file, model, options), file.expression
         columns = np.unique(read.gene_of_column, return_index=True)[1][file.genes]
         contents, genes = source, pd.Index(read.genes)
         if not read.from_anndata:

@@ -1,6 +1,6 @@
 """The vector field. A gene's expression is x = y + responses @ features(t), with
 
-    dy/dt = rate * (baseline + direct(activities) + hidden(y) + landscape(y) - y).
+    dy/dt = rate * (baseline + direct(activities) + hidden(y) + landscape(activities, y) - y).
 
 y is the part that regulation explains. The rest is a fitted response to time, inputs, conditions
 and measured perturbations. The paper's model has only `hidden`, and only a fit of single cells has
@@ -70,10 +70,10 @@ class Field:
         genes, goals = len(self.rate), self.baseline[:, None]
         if self.hidden is not None:
             goals = self.hidden.value(states[:genes]) + goals
-        if self.landscape is not None and drive is not None:
-            goals = self.landscape.value(states[:genes], drive.pushes).add_(goals)
         if self.direct is not None and drive is not None:
             activities, lagging = self.activities(states, drive, clamps)
+            if self.landscape is not None:
+                goals = self.landscape.value(states[:genes], activities, drive.pushes).add_(goals)
             goals = torch.cat([self.direct.value(activities).add_(goals), lagging])
         elif self.hidden is None:
             goals = goals.repeat(1, states.shape[1])

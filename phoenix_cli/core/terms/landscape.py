@@ -1,8 +1,9 @@
-"""What moves single cells beyond the direct edges: a goal for each region of expression.
+"""What moves single cells beyond the direct edges: a goal for each region of the states.
 
-The genes are projected on a few axes, and a softmax over the regions mixes their goals, so the
-term is bounded everywhere. A cell is also pushed along those axes, by its arm and by its own
-lasting offsets. Those stand in for noise: they make cells that start alike reach different fates.
+A softmax over the regions mixes their goals, so the term is bounded everywhere. Which region a cell
+is in follows mostly from the leading regulators' activities, and a little from its place on the
+principal axes. A cell is also pushed along those axes, by its arm and by its own lasting offsets.
+Those stand in for noise: they make cells that start alike reach different fates.
 """
 
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ class Metacells:
 class Landscape:
     projection: Array  # axes x genes
     region_weight: Array  # regions x axes
+    activity_weight: Array  # regions x regulators
     region_level: Array
     output_weight: Array  # genes x (regions + axes)
     responses: Array  # axes x features
@@ -38,8 +40,9 @@ class Landscape:
     growth: Array  # per region, the rate at which cells multiply, up to a constant
     metacells: Metacells
 
-    def regions(self, places: Array) -> Array:
-        return self.region_level[:, None].addmm(self.region_weight, places).softmax(0)
+    def regions(self, places: Array, activities: Array) -> Array:
+        by_place = self.region_level[:, None].addmm(self.region_weight, places)
+        return by_place.addmm(self.activity_weight, activities).softmax(0)
 
     def pushes(self, features: Array, offsets: Array | None) -> Array:
         pushes = self.responses @ features
@@ -47,10 +50,11 @@ class Landscape:
             return pushes
         return pushes.addmm_(self.bias_weight, self.projection @ offsets)
 
-    def value(self, states: Array, pushes: Array) -> Array:
+    def value(self, states: Array, activities: Array, pushes: Array) -> Array:
         import torch
 
-        return self.output_weight @ torch.cat([self.regions(self.projection @ states), pushes])
+        regions = self.regions(self.projection @ states, activities)
+        return self.output_weight @ torch.cat([regions, pushes])
 
     def read(self, values: Array) -> tuple[Array, Array, Array]:
         """Return measured cells' x without their noise, their deviations, and their likely times."""

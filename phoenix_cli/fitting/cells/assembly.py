@@ -23,7 +23,9 @@ LEAST_EFFECT = 0.02  # of a gene's spread, for an edge in the field
 BEYOND_RANGE = 0.25  # of an activity's range, where nothing says what none or much of it is
 REGION_WIDTH = 0.7  # over the usual distance between neighbouring metacells
 STIFFNESS = 0.05  # how closely a region's goal stays with its own metacell's
-FIRST_BIAS = 0.5
+FIRST_BIAS = 0.7
+PLACE_SAY, LEAST_WIDTH = 0.05, 0.25
+SAY_POWER = 1.0
 
 
 def assemble(sample: Sample, atlas: Atlas, flow: Flow, wiring: Wiring, features: int) -> Field:
@@ -65,7 +67,7 @@ def assemble(sample: Sample, atlas: Atlas, flow: Flow, wiring: Wiring, features:
         responses=baseline.new_zeros(genes, features),
         activity=activity,
         direct=direct,
-        landscape=_landscape(atlas, flow, left - baseline[:, None], features),
+        landscape=_landscape(atlas, flow, left - baseline[:, None], activities, _say(wiring, activities, spread(activities)), features),
     )
 
 
@@ -125,21 +127,36 @@ def _activity(
     )
 
 
-def _landscape(atlas: Atlas, flow: Flow, goals: Tensor, features: int) -> Landscape:
-    places, (axes, _) = atlas.places.T, atlas.projection.shape
-    gaps = torch.cdist(places, places).fill_diagonal_(torch.inf).amin(1)
-    variance = (REGION_WIDTH * gaps.median()).square().clamp(1, 1e6)
-    weight, level = places / variance, -places.square().sum(1) / (2 * variance)
-    blur = (weight @ places.T + level[:, None]).softmax(0)
+def _landscape(
+    atlas: Atlas, flow: Flow, goals: Tensor, activities: Tensor, say: Tensor, features: int
+) -> Landscape:
+    """`say` weighs each activity in the distance between regions."""
+    places, axes = atlas.places, len(atlas.projection)
+    steering = say[:, None] * (activities - activities.mean(1, keepdim=True))
+    scale = places.var(1).sum() / (steering * activities).mean(1).sum().clamp(min=1e-9)
+    weight = torch.cat([PLACE_SAY * places, (1 - PLACE_SAY) * scale * steering]).T
+    products = weight @ torch.cat([places, activities])
+    squares = products.diagonal()[:, None] + products.diagonal() - products - products.T
+    gaps = squares.clone().fill_diagonal_(torch.inf).amin(1)
+    variance = (REGION_WIDTH**2 * gaps.median()).maximum(LEAST_WIDTH**2 * places.var(1).sum()) + 1e-6
+    blur = (squares / (-2 * variance)).softmax(0)
+    level = (squares[:, 0] / -2 - products[:, 0]) / variance
     ridge = STIFFNESS * torch.eye(len(blur), device=blur.device)
     sharpened = torch.linalg.solve(blur @ blur.T + ridge, (blur + ridge) @ goals.T).T
     return Landscape(
         projection=atlas.projection,
-        region_weight=weight,
+        region_weight=weight[:, :axes] / variance,
+        activity_weight=weight[:, axes:] / variance,
         region_level=level,
         output_weight=torch.cat([sharpened, atlas.lift], 1),
         responses=places.new_zeros(axes, features),
-        bias_weight=FIRST_BIAS * torch.eye(axes, device=places.device),
+        bias_weight=FIRST_BIAS / atlas.metacells.lasting.mean() * torch.eye(axes, device=places.device),
         growth=0 * level,
         metacells=replace(atlas.metacells, ages=flow.ages),
     )
+
+
+def _say(wiring: Wiring, activities: Tensor, spreads: Tensor) -> Tensor:
+    say = torch.zeros_like(spreads)
+    say[wiring.regulators] = wiring.leading * wiring.activities.square().sum(1) ** SAY_POWER
+    return say / (spreads.square() + 1e-3 * spreads.square().max())

@@ -86,6 +86,8 @@ class _Matching:
         sources = direct.gains.columns - count
         reach = torch.zeros_like(activity.floor).index_add_(0, sources, direct.gains.values.abs())
         reach *= (activity.ceiling - activity.floor) * (1 + 1e3 * (clamps.kept < 1).any(1))
+        steering = landscape.activity_weight.std(0) * (activity.ceiling - activity.floor)
+        reach = reach / (reach.max() + 1e-9) + steering / (steering.max() + 1e-9)
         followed = reach.topk(int((reach > 0).sum().clamp(max=MOST_REGULATORS))).indices
         self.genes = activity.genes[followed]
         self.signs, self.floor, self.ceiling = (
@@ -98,7 +100,18 @@ class _Matching:
             return self.reduced(direct.gains @ torch.cat([scaled, scaled]))
 
         others = activity.mrna[:, None] * saturated(landscape.metacells.states[activity.genes])
+        places = landscape.projection @ landscape.metacells.states
+        self.smoothing = landscape.regions(places, others)
         others[followed] = 0
+        # What the regulators that are not followed say of the region, the places say in their stead.
+        design = torch.cat([places, torch.ones_like(places[:1])]).T
+        instead = landscape.activity_weight @ others @ torch.linalg.pinv(design).T
+        self.landscape = replace(
+            landscape,
+            region_weight=landscape.region_weight + instead[:, :-1],
+            activity_weight=landscape.activity_weight[:, followed],
+            region_level=landscape.region_level + instead[:, -1],
+        )
         self.output = self.reduced(landscape.output_weight)
         self.output[:, : -self.axes] += edges_of(others) + self.reduced(field.baseline[:, None])
         picks = (torch.arange(count, device=sample.device)[:, None] == followed).float()
@@ -112,8 +125,6 @@ class _Matching:
         self.noise = landscape.projection @ ((1 - lasting**2).sqrt() * deviations)
         self.measured = self.states[: self.axes] + landscape.projection @ deviations
         self.extent = float(self.measured.var(1).sum().sqrt())
-        places = landscape.projection @ landscape.metacells.states
-        self.smoothing = landscape.regions(places)
 
         self.times, self.arms = (
             np.unique(sample.times),
@@ -169,20 +180,23 @@ class _Matching:
         cells, _ = draw(0)
         states, offsets = self.states[:, cells], self.offsets[:, cells]
         log_weights, compared = states.new_zeros(len(cells)), []
-        growing = growth @ landscape.regions(states[:axes])
+
+        def units(now: Tensor) -> tuple[Tensor, Tensor]:
+            activities = torch.addcmul(added, kept, saturated(now[axes:]))
+            return landscape.regions(now[:axes], activities), activities.clamp(self.floor, self.ceiling)
+
+        growing = growth @ units(states)[0]
         for step, (before, after) in enumerate(pairwise(self.times), 1):
             pushes = torch.addmm(
                 (by_arm[step - 1] + by_arm[step]) / 2, lift @ weights["bias"], offsets
             )
 
             def goals(now: Tensor, share: float, pushes: Tensor = pushes) -> Tensor:
-                activities = torch.addcmul(added, kept, saturated(now[axes:]))
-                units = landscape.regions(now[:axes]), activities.clamp(self.floor, self.ceiling)
-                return torch.addmm(pushes, output, torch.cat(units))
+                return torch.addmm(pushes, output, torch.cat(units(now)))
 
             count = int(np.ceil((after - before) * self.rate / STEP_LENGTH - 0.1).clip(1))
             states = advance(goals, self.rates, states, np.array([after - before]), count)
-            earlier, growing = growing, growth @ landscape.regions(states[:axes])
+            earlier, growing = growing, growth @ units(states)[0]
             log_weights = log_weights + (earlier + growing) * float(after - before) / 2
             cells, seen = draw(step)
             forecast = states[:axes] + offsets + self.noise[:, draw(step)[0]]

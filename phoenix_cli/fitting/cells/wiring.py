@@ -34,6 +34,7 @@ class Wiring:
     courses: Courses
     covariation: Covariation
     listed_share: float  # of the prior's edges that act
+    leading: Tensor
 
 
 def infer_wiring(
@@ -76,7 +77,7 @@ def infer_wiring(
         sample, atlas, covariation, chosen, totals, confidences.nnz > 0, generator
     )
     return Wiring(
-        evidence, features, chosen, totals[2], activities, courses, covariation, listed_share
+        evidence, features, chosen, totals[2], activities, courses, covariation, listed_share, torch.ones_like(activities[:, 0])
     )
 
 
