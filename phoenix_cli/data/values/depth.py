@@ -14,7 +14,7 @@ import numpy as np
 FEWEST_GENES = 10  # with fewer, depth cannot be told from regulation
 MOST_GENES = 2000
 LARGEST_PANEL = 5000  # a table with more expressed genes was not preselected
-WELL_EXPRESSED = 0.8  # the share of such a table's expressed genes that may level it
+NEAR_MEDIAN = 0.05  # Huber's mean is about the median at so small a deviation
 ROUNDS = 3
 
 
@@ -58,8 +58,8 @@ def choose_reference(
     means = np.nanmean(values[usable], axis=1, dtype=np.float64)
     ranked, is_panel = usable[np.argsort(-means, kind="stable")], len(usable) <= LARGEST_PANEL
     # The most abundant genes of a transcriptome share programmes, such as growth.
-    step = 1 if is_panel else max(1, int(WELL_EXPRESSED * len(ranked)) // MOST_GENES)
-    rows = np.sort(ranked[::step][:MOST_GENES])
+    always = max(MOST_GENES, np.sum(np.mean(values[usable] > 0, axis=1) > 0.99))
+    rows = np.sort(ranked[:MOST_GENES] if is_panel else ranked[: always : always // MOST_GENES])
     if len(rows) < FEWEST_GENES:
         return None, f"fewer than {FEWEST_GENES} genes are well expressed"
     logs = _logs(values[rows])
@@ -82,6 +82,7 @@ def choose_reference(
     if level:
         return None, "the samples are normalised already, so a change that genes share is kept"
     names = tuple(genes[row] for row in rows[steady])
+    deviation = deviation if is_panel else min(deviation, NEAR_MEDIAN)
     return DepthReference(names, np.exp(centres[steady] + shift.mean()), deviation), ""
 
 
