@@ -68,6 +68,12 @@ def choose(
     order = np.r_[genes, others[np.argsort(names[others])]]
     positions = np.full(len(names), -1)
     positions[order] = np.arange(len(order))
+    silent = np.flatnonzero(variation.silent() & (regulators & kept & ~named & ~perturbed)[:size])
+    if len(silent) < regulators[order].sum():
+        regulators[silent] = False
+        notes += tally(
+            "Factors with hardly a read, which are not taken as regulators", names[silent]
+        )
     regulators |= perturbed | wishes.all_regulators | (not regulators.any())
     candidates = np.flatnonzero(regulators[order])
     if not candidates.size:

@@ -12,6 +12,7 @@ from phoenix_cli.data.values.transform import LOGGED, Transform
 
 FEWEST_COUNTS = 5
 FEWEST_CELLS = 3
+STRAY_READS = 1, 30  # in the typical sample, and in any
 GENES_OF_CELLS = 2000
 NEIGHBOURS = 200  # genes of about one level, whose median variance is taken as its noise
 
@@ -79,6 +80,13 @@ class Variation:
             quiet[self.most_variable(left, number)] = False
             dropped[f"not among the {number:,} most variable (--top-genes)"] = quiet
         return dropped
+
+    def silent(self) -> np.ndarray:
+        """A mask of the genes whose few stray reads in bulk samples show no protein."""
+        if self.highest is None or self.detected is not None or self.transform.scale != "counts":
+            return np.zeros(len(self.means), bool)
+        usual, most = np.log2(np.array(STRAY_READS) + self.transform.pseudocount)
+        return (self.means < usual) & (self.highest < most)
 
     def most_variable(self, among: np.ndarray, number: int) -> np.ndarray:
         """The genes of a mask that vary most beyond the noise of their level, in their order."""
