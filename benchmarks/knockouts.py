@@ -78,7 +78,7 @@ def laboratory(data: Path) -> Rows:
             table.pivot(index="time", columns="gene", values="value") + 1
         ).to_numpy()
         errors.append(true[column].sub(pd.Series(after - before, model.genes), fill_value=0))
-    share = np.square(errors).sum() / np.square(true).sum(axis=None).sum()
+    share = np.square(errors).sum() / np.square(true.to_numpy()).sum()
     yield (
         "laboratory: unseen doses, squared error as a share of the change",
         f"{share:.3f}",
