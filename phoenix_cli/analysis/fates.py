@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.analysis.fits import batch_width, forecasters
+from phoenix_cli.core.solver import Goals, Solver, advance
+from phoenix_cli.core.terms.landscape import STEP_LENGTH
 from phoenix_cli.data.aligning import AnnotatedCells
 from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.wording import examples
@@ -181,6 +183,14 @@ def _earliest(model: Model, cells: AnnotatedCells, fit: Forecaster) -> tuple[np.
     return rows[young], float(elapsed * model.scaling.time_unit)
 
 
+class EqualSteps(Solver):
+    """Steps as long as in training, for results that need no more than the region of each cell."""
+
+    def advance(self, goals: Goals, rates: Tensor, states: Tensor, durations: np.ndarray) -> Tensor:
+        steps = int(np.ceil(durations.max() * float(rates[0]) / STEP_LENGTH - 0.1).clip(1))
+        return advance(goals, rates, states, durations, steps)
+
+
 class _Sorter:
     """A forecast cell belongs to the groups of the given cells in the metacells that it is nearest."""
 
@@ -203,6 +213,7 @@ class _Sorter:
             times,
             [each for each in interventions for _ in range(count)],
             keep_states=True,
+            solver=EqualSteps(),
         )
         places = landscape.projection @ path.states[:, : self.fit.genes]
         regions = map(landscape.regions, places, path.activities)

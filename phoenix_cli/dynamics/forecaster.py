@@ -121,6 +121,7 @@ class Forecaster:
         times: np.ndarray,
         interventions: Sequence[Intervention] | None = None,
         keep_states: bool = False,
+        solver: Solver | None = None,
     ) -> Path:
         """`times` ascend and count from the start: one row for all columns, or a row for each."""
         count = len(start.arms)
@@ -130,7 +131,7 @@ class Forecaster:
         clamps, held_values = self.clamps(start.arms, interventions)
         states, given = start.states.clone(), start.given.clone()
         states[clamps.held] = given[clamps.held] = held_values
-        field, solver, rates = self.field, Solver(), self.field.state_rates
+        field, solver, rates = self.field, solver or Solver(), self.field.state_rates
         heights = self.genes, len(states) - self.genes, len(states) * keep_states
         path = Path(*(states.new_empty(times.shape[1], height, count) for height in heights))
         offsets = start.offsets

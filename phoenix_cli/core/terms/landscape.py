@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from phoenix_cli.core.arrays import Array
 
+STEP_LENGTH = 1.7  # in lifetimes: of the equal steps that it is trained with
+
 
 @dataclass(frozen=True)
 class Metacells:

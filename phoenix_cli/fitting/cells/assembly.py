@@ -25,7 +25,7 @@ REGION_WIDTH = 0.7  # over the usual distance between neighbouring metacells
 STIFFNESS = 0.05  # how closely a region's goal stays with its own metacell's
 FIRST_BIAS = 0.7
 PLACE_SAY, LEAST_WIDTH = 0.05, 0.25
-SAY_POWER = 1.0
+SAY_POWER, LEAD_POWER = 2.0, 2.0
 
 
 def assemble(sample: Sample, atlas: Atlas, flow: Flow, wiring: Wiring, features: int) -> Field:
@@ -158,5 +158,5 @@ def _landscape(
 
 def _say(wiring: Wiring, activities: Tensor, spreads: Tensor) -> Tensor:
     say = torch.zeros_like(spreads)
-    say[wiring.regulators] = wiring.leading * wiring.activities.square().sum(1) ** SAY_POWER
+    say[wiring.regulators] = wiring.leading**LEAD_POWER * spreads[wiring.regulators] ** SAY_POWER
     return say / (spreads.square() + 1e-3 * spreads.square().max())

@@ -8,16 +8,20 @@ its targets, and each gene is regressed on the activities as they are read witho
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from phoenix_cli.fitting.cells.courses import Courses
 from phoenix_cli.fitting.cells.covariation import Covariation
-from phoenix_cli.inference.odds import Listing, Odds
+from phoenix_cli.fitting.cells.precedence import Precedence
+from phoenix_cli.inference.odds import IMPOSSIBLE, Listing, Odds
 from phoenix_cli.inference.selection import SLOTS, Beliefs, sweep
 
 CANDIDATES = 32
 CLOSED_ROUNDS, SHORTLIST_EVERY = 4, 4
+ORDER_FROM, ORDER_EVERY = 7, 4
+WITHIN, CIRCUIT = 1.0, 4.0
 USUAL_SLOPE = 0.7
 PROTEIN_DELAY, DELAY_DEVIATION = 0.3, 0.3  # in lifetimes, the rest of which is the mRNA's
 MISFIT, MISFIT_FREEDOM = 0.05, 6.0  # relative to the size of a gene's course
@@ -54,6 +58,8 @@ class CellChain:
         self.usual_fluctuation = (USUAL_FLUCTUATION / courses.units.median()) ** 2
         self.fluctuations = self.usual_fluctuation.expand(len(self.own)).clone()
         self.weights = torch.zeros_like(self.confidences)
+        self.forbidden, self.leading = self.weights != 0, torch.ones_like(self.hidden)
+        self.orders = np.random.default_rng(seed)
         count = min(CANDIDATES, len(self.own))
         self.candidates = self.genes.new_tensor(range(count)).repeat(len(self.genes), 1)
         self.held = self.genes.new_full((len(self.genes), SLOTS), count)
@@ -79,9 +85,11 @@ class CellChain:
             None if self.signs is None else self.signs.gather(1, candidates),
             (USUAL_SLOPE * courses.units[:, None]) ** -2,
         )
-        whole = (
-            within.grams(candidates).mul_(self.cells).addcdiv_(grams, self.misfit[:, None, None])
-        )
+        whole = within.grams(candidates).mul_(self.cells)
+        if number >= ORDER_FROM and (number - ORDER_FROM) % ORDER_EVERY == 0:
+            self._order(whole, grams, beliefs)
+        log_odds.masked_fill_(self.forbidden.gather(1, candidates), IMPOSSIBLE)
+        whole.addcdiv_(grams, self.misfit[:, None, None])
         axes = columns.shape[2]
         draw = sweep(whole, round(self.cells) + axes, beliefs, self.held, self.generator)
         self.held = draw.held
@@ -95,6 +103,18 @@ class CellChain:
         )
         self.odds.learn(candidates, confidences > 0, draw.expected[0].clamp(max=1), self.degrees)
         return draw.expected
+
+    def _order(self, within: Tensor, between: Tensor, beliefs: Beliefs) -> None:
+        measured = (self.own >= 0).nonzero()[:, 0]
+        genes = self.own[measured]
+        grams = WITHIN * within[genes] + between[genes] / (CIRCUIT * self.usual_misfit[genes, None, None])
+        own = Beliefs(beliefs.log_odds[genes], genes, None, beliefs.ridge[genes])
+        precedence = Precedence(grams, own, measured, self.candidates[genes], self.activities)
+        forbidden, leading = precedence.draw(self.orders)
+        self.forbidden[genes] = self.forbidden[genes].scatter(
+            1, self.candidates[genes], torch.from_numpy(forbidden).to(genes.device)
+        )
+        self.leading[measured] = self.leading.new_tensor(leading)
 
     def _expected_activities(self) -> tuple[Tensor, Tensor]:
         """An unmeasured regulator starts from the leading course of its listed targets."""

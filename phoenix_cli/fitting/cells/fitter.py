@@ -21,7 +21,7 @@ from phoenix_cli.model import Member, Model, Settings
 from phoenix_cli.scoring.shuffling import prior_p_value
 
 MOST_CHAINS, CHAIN_BUDGET = 6, 2400  # in genes
-WHOLE_STEPS, MEMBER_STEPS = 150, 60
+WHOLE_STEPS, MEMBER_STEPS = 80, 50
 MEMBER_CELLS = 16_000  # beyond which cells add little to the edges
 
 

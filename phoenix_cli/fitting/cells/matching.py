@@ -15,6 +15,7 @@ from torch import Tensor
 from phoenix_cli.core.field import Clamps, Field
 from phoenix_cli.core.solver import advance
 from phoenix_cli.core.terms.activity import saturated
+from phoenix_cli.core.terms.landscape import STEP_LENGTH
 from phoenix_cli.core.training import train
 from phoenix_cli.fitting.cells.distances import energy_distances
 from phoenix_cli.fitting.cells.sample import Sample
@@ -22,7 +23,6 @@ from phoenix_cli.fitting.cells.transport import earliest_cells
 
 CELLS_PER_STEP, ARMS_PER_STEP = 192, 4
 FRESH_SHARE = 0.2  # of the forecast cells, that measured ones replace at each time
-STEP_LENGTH = 1.7  # in lifetimes
 MOST_REGULATORS = 128  # whose edges are followed; the others' are taken as the regions expect
 GOAL_RATE, BIAS_RATE, GROWTH_RATE, PUSH_RATE = 0.03, 0.03, 0.02, 0.01
 GOAL_PENALTY, BIAS_PENALTY, GROWTH_PENALTY, PUSH_PENALTY = 0.01, 0.001, 0.02, 0.01

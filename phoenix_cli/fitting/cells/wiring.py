@@ -60,24 +60,27 @@ def infer_wiring(
         torch.from_numpy(own).to(sample.device),
     )
     totals, activities = courses.values.new_zeros(4, genes, len(chosen)), 0 * courses.values[own]
-    schedule, listed_share = effort.schedule, 0.0
+    schedule, listed_share, leading = effort.schedule, 0.0, 0 * activities[:, 0]
     for seed in generator.integers(2**62, size=effort.chains).tolist():
         chain = CellChain(CellProblem(courses, covariation, listing, prior_weight), seed)
         for number in range(schedule.warm_up + schedule.averaged):
             expected = chain.round(number, shortlist=True)
             if number >= schedule.warm_up:
                 totals.scatter_add_(2, chain.candidates.expand(4, -1, -1), expected)
+                leading += chain.leading / (effort.chains * schedule.averaged)
             on_round()
         activities += chain.activities / effort.chains
         listed_share += float(chain.odds.listed.mean()) / effort.chains * bool(confidences.nnz)
     totals /= effort.chains * schedule.averaged
     totals[2:] /= totals[0].clamp(min=1)
     totals[:2].clamp_(max=1)
+    # A regulator that regulates no other cannot steer the cell.
+    leading *= 1 - (1 - totals[0, own[own >= 0]]).prod(0)
     evidence, features = _weigh(
         sample, atlas, covariation, chosen, totals, confidences.nnz > 0, generator
     )
     return Wiring(
-        evidence, features, chosen, totals[2], activities, courses, covariation, listed_share, torch.ones_like(activities[:, 0])
+        evidence, features, chosen, totals[2], activities, courses, covariation, listed_share, leading
     )
 
 
