@@ -140,12 +140,9 @@ def _forecasts(model: Model) -> Answer:
         )
         return _answer("forecasts", "no", words, more)
     if scores.mse <= MATCHING * scores.time_mean_mse:
-        best = (
-            "with no need of the later one"
-            if model.members_leave_out == "times"
-            else "which is close to the best possible forecast"
-        )
-        words = f"It matches {reference}, {best}. That is a good result."
+        by_time = model.members_leave_out == "times"
+        best = "hard to beat" if by_time else "close to the best possible forecast"
+        words = f"It matches {reference}, which is {best}. That is a good result."
         return _answer("forecasts", "yes", words)
     words = (
         f"It follows the trend, but its error is {scores.mse / scores.time_mean_mse - 1:.0%} above "
@@ -159,12 +156,14 @@ def _network(model: Model) -> Answer:
     if model.regulation_supported is None:
         if scores is None:
             return _not_held_out(model, "network")
-        return _answer("network", "untested", "The fit did not ask this.", "fitting again")
+        words = "The release that fitted this model had no such test."
+        return _answer("network", "untested", words, "fitting it again")
     if model.regulation_supported:
         reasons = {
             "the prior's regulons move together as shuffled ones do not": model.prior_p_value,
-            "the edges forecast held-out samples better than shuffled ones": scores
-            and scores.wiring_p_value,
+            "the edges forecast held-out samples better than shuffled ones": (
+                None if scores is None else scores.wiring_p_value
+            ),
         }
         found = " and ".join(text for text, p in reasons.items() if Validation.passes(p))
         words = f"{found or 'shuffled wiring fits worse'}. Probable edges are worth following up."

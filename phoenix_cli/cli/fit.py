@@ -157,7 +157,8 @@ def fit(
         from phoenix_cli.api.planning import dataset_for, describe_fit
         from phoenix_cli.io.table_writer import table_format, write_table
 
-        usual = Path(f"{Path(expression.name.removesuffix('.gz')).stem}.safetensors")
+        stem = Path(expression.name.removesuffix(".gz")).stem
+        usual = Path("model.safetensors" if stem == "-" else f"{stem}.safetensors")
         sources = [expression, prior, samples, gene_map, regulators, keep_genes]
         check_outputs([metrics, report, design], sources, models=[output or usual, checkpoint])
         table_format(design)
@@ -213,7 +214,8 @@ def fit(
         if report:
             from phoenix_cli.api.report import build_report
 
-            write_bytes(report, build_report(fitted, dataset, device=device).encode())
+            page = build_report(fitted, dataset, device, expression=expression, layer=layer)
+            write_bytes(report, page.encode())
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
         written = filter(None, (output, design, metrics, report))

@@ -65,6 +65,16 @@ def test_size_factors_recover_depth_where_the_median_of_ratios_drifts():
     np.testing.assert_allclose(factors / factors.iloc[0], DEPTHS, rtol=0.1)
 
 
+def test_a_transcriptome_is_levelled_by_all_its_genes_and_not_by_the_most_abundant():
+    generator = np.random.default_rng(0)
+    levels = np.sort(generator.lognormal(6, 1, (8000, 1)), axis=0)
+    expected = levels * np.asarray(DEPTHS)
+    expected[-2000:] *= np.tile([1, 2, 2, 2], 2)  # a programme of the most abundant, as growth is
+    table = pd.DataFrame(generator.poisson(expected), columns=COUNTS.columns).rename("g{}".format)
+    factors = factors_of(load(table))[table.columns]
+    np.testing.assert_allclose(factors / factors.iloc[0], DEPTHS, rtol=0.1)
+
+
 def factors_of(dataset):
     return pd.Series(dataset.size_factors, dataset.experiment.samples)
 
