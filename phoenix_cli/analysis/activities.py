@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.analysis.shards import time_text
 from phoenix_cli.core.terms.activity import saturated
 from phoenix_cli.data.values.cells import Cells
 from phoenix_cli.design.arms import Grouping
@@ -63,6 +64,13 @@ def sheet_times(model: Model, times: np.ndarray) -> np.ndarray:
     scaled = scaled + known[0]
     nearest = known[np.interp(scaled, known, np.arange(len(known))).round().astype(int)]
     return np.where(np.isclose(nearest - known[0], scaled - known[0], rtol=1e-5), nearest, scaled)
+
+
+def with_steady_named(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Beside a steady state, times become text, as in a sample sheet."""
+    if column not in table or not np.isinf(table[column]).any():
+        return table
+    return table.assign(**{column: table[column].map(time_text)})
 
 
 def activity_blocks(

@@ -27,7 +27,7 @@ CONDITIONS_SHOWN, REGULATORS_SHOWN = 4, 8
 def evident_pairs(model: Model) -> list[tuple[int, int | None]]:
     """Pair each arm with its control, or else with None for its own start.
 
-    A control gets no pair of its own, and neither does an arm that has nothing to compare with.
+    Treatments against their controls come first, and perturbations last.
     """
     if (profiles := model.profiles) is None:
         return []
@@ -37,13 +37,15 @@ def evident_pairs(model: Model) -> list[tuple[int, int | None]]:
         usable = (each for each in options if len(Contrast.of_arms(profiles, number, each).target))
         if (reference := next(usable, number)) != number:
             pairs.append((number, reference))
-    references = {reference for _, reference in pairs}
-    pairs = [pair for pair in pairs if pair[1] is not None or pair[0] not in references]
-    return sorted(pairs, key=lambda pair: bool(model.arms[pair[0]].perturbations))
+    return sorted(pairs, key=lambda pair: _precedence(model, *pair))
+
+
+def _precedence(model: Model, target: int, reference: int | None) -> tuple[bool, bool]:
+    return bool(model.arms[target].perturbations), reference is None
 
 
 def _controls(model: Model, arm: Arm) -> list[int]:
-    """Return the one arm without this one's perturbation, doses or treatment, if there is one."""
+    """Return the arm without this one's perturbation, doses or treatment, or else the stillest."""
     own_effect = model.dynamics.course.own_effect
     plain = [n for n, other in enumerate(model.arms) if not other.perturbations]
     treatments = {n: model.arms[n].treatment(own_effect) for n in plain}
@@ -58,21 +60,33 @@ def _controls(model: Model, arm: Arm) -> list[int]:
     ]
     names = {n: model.conditions[model.arms[n].condition] for n in plain}
     named = [n for n in plain if CONTROL.fullmatch(names[n]) or NOT_PERTURBED.fullmatch(names[n])]
-    return next((found for found in (alike, undosed, named) if len(found) == 1), [])
+    evident = [found for found in (alike, undosed, named) if len(found) == 1]
+    if evident or arm.perturbations:
+        return evident[0] if evident else []
+    return sorted(plain, key=lambda n: (_movement(model, n), names[n]))[:1]
+
+
+def _movement(model: Model, arm: int) -> float:
+    """How far an arm's activities get from its start; infinite if it was sampled once."""
+    assert model.profiles is not None
+    changes = Contrast.of_arms(model.profiles, arm, None).of(model.profiles.activities)
+    return float(np.square(changes).mean(0).max()) if changes.size else np.inf
 
 
 def activity_changes(model: Model, labels: Sequence[str]) -> pd.DataFrame:
     """Return the clear changes, the clearest first within each condition.
 
-    `onset` is the first sampled time at which half of the largest change is reached.
+    `onset` is the first sampled time at which the change is clear, and half its largest.
     """
+    found = {pair: _changes(model, *pair) for pair in evident_pairs(model)}
+    pairs = sorted(found, key=lambda pair: (_precedence(model, *pair), -len(found[pair])))
     tables = [
-        _changes(model, target, reference).assign(
+        found[target, reference].assign(
             condition=labels[target], reference=START if reference is None else labels[reference]
-        )
-        for target, reference in evident_pairs(model)
+        )[list(COLUMNS)]
+        for target, reference in pairs
+        if len(found[target, reference])
     ]
-    tables = [table[list(COLUMNS)] for table in tables if len(table)]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=list(COLUMNS))
 
 
@@ -82,7 +96,9 @@ def _changes(model: Model, target: int, reference: int | None) -> pd.DataFrame:
     differences, times = contrast.of(model.profiles.activities), sheet_times(model, contrast.times)
     peak = at_peak(differences)
     changes = differences[peak]
-    clarity = np.abs(changes) / (contrast.activity_errors[peak] + 1e-12)
+    scores = differences * np.sign(changes)[:, None] / (contrast.activity_errors + 1e-12)
+    clarity = scores[peak]
+    begun = (scores > CLEAR) & (np.abs(differences) >= np.abs(changes)[:, None] / 2)
     p_values = contrast.p_values(model.profiles.regulators)
     rates = np.nan if p_values is None else false_discovery_rates(p_values)
     clear = (
@@ -93,7 +109,7 @@ def _changes(model: Model, target: int, reference: int | None) -> pd.DataFrame:
             "regulator": model.regulator_names,
             "direction": np.where(changes > 0, "on", "off"),
             "change": model.scaling.spread * changes,
-            "onset": times[(differences * changes[:, None] >= changes[:, None] ** 2 / 2).argmax(1)],
+            "onset": times[begun.argmax(1)],
             "peak_time": times[peak[1]],
             "fdr": rates,
             "sign_from": sign_names(model),
@@ -116,9 +132,10 @@ def describe_changes(table: pd.DataFrame, time_unit: str | None) -> list[str]:
             if len(shown):
                 names = _by_onset(shown, time_unit) + f"; and {more:,} more" * (more > 0)
                 parts.append(f"Switched {direction}: {names}.")
-        against = "its start" if reference == START else reference
+        against = f"{condition} against {'its start' if reference == START else reference}"
+        against = "Against the start" if (condition, reference) == ("all", START) else against
         untested = ", without replicates to test it" * bool(rows["fdr"].isna().all())
-        sentences.append(f"{condition} against {against}{untested}. {' '.join(parts)}")
+        sentences.append(f"{against}{untested}. {' '.join(parts)}")
     if (more := len(conditions) - CONDITIONS_SHOWN) > 0:
         sentences.append(f"Activities change in {count(more, 'more condition')}.")
     return sentences + ["* Nothing fixes this activity's sign: it may be the reverse."] * unsure
@@ -130,5 +147,6 @@ def _by_onset(rows: pd.DataFrame, time_unit: str | None) -> str:
     for time in np.unique(rows["onset"]):
         when = f"by {time:.4g} {time_unit}" if time_unit else f"by time {time:.4g}"
         listed = ", ".join(names[rows["onset"] == time])
-        parts.append(f"{listed} {'at steady state' if np.isinf(time) else when}")
+        when = {0: "from the start", np.inf: "at steady state"}.get(time, when)
+        parts.append(f"{listed} {when}")
     return "; ".join(parts)

@@ -122,7 +122,8 @@ class ArmComparison:
         summary, groups = self.profiles.genes, np.append(contrast.target, contrast.reference)
         if summary is not None and (self.profiles.sizes[groups] > 1).all():
             return summary.means
-        return self._fitted
+        # One fitted course would follow a single branch of a population of cells.
+        return self._fitted if self.profiles.populations is None else self.profiles.populations
 
     @cached_property
     def _fitted(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phoenix_cli.analysis.statistics import SMALLEST
 from phoenix_cli.analysis.strength import (
     outgoing_effects,
     paired_effects,
@@ -29,13 +30,11 @@ class _Ensemble:
 
     def moments(self, sources: np.ndarray, whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean effects, and deviations whose squares sum to the jackknife variance."""
-        model, loose = self.model, self.model.readout is not None
-        own = (outgoing_effects(model, member.dynamics.field, sources) for member in model.members)
-        effects = np.stack([turned_like(each, whole, loose) for each in own], axis=1)
+        effects = _member_effects(self.model, sources, whole)
         mean = effects.mean(axis=1)
         pair = np.stack([whole.ravel(), mean.ravel()], dtype=float)
         self.products += pair @ pair.T
-        return mean, (effects - mean[:, None]) * (1 - 1 / len(model.members)) ** 0.5
+        return mean, (effects - mean[:, None]) * (1 - 1 / effects.shape[1]) ** 0.5
 
     def correction(self, total_variance: float) -> float:
         """Return the share of the jackknife variance that is real.
@@ -74,7 +73,7 @@ def compare_members(target: Model, reference: Model) -> np.ndarray:
         # Box's approximation: an F test with as many dimensions as the effects vary in.
         spans = dimensions[varies]
         p_values[varies] = fdtrc(spans, spans * freedom, distances[varies] / moderated)
-    return p_values.clip(min=np.finfo(float).tiny)
+    return p_values.clip(min=SMALLEST)
 
 
 def _summarise(ensembles: list[_Ensemble], sources: np.ndarray) -> np.ndarray:
@@ -88,3 +87,23 @@ def _summarise(ensembles: list[_Ensemble], sources: np.ndarray) -> np.ndarray:
     dimensions = squares.sum(1) ** 2 / np.square(grams).sum((1, 2)).clip(min=1e-300)
     variances = [side.sum(1) for side in np.split(squares, [deviations[0].shape[1]], axis=1)]
     return np.stack([np.square(means[0] - means[1]).sum(1), dimensions, *variances])
+
+
+def beyond_refits(target: Model, reference: Model) -> np.ndarray:
+    """Return the share of each regulator's difference that refits of either model do not show."""
+    shares = []
+    for sources in source_blocks(target, len(target.members) + len(reference.members)):
+        wholes = paired_effects(target, reference, sources)
+        noise = sum(
+            np.median(np.square(_member_effects(model, sources, whole) - whole[:, None]).sum(2), 1)
+            for model, whole in zip((target, reference), wholes, strict=True)
+        )
+        distances = np.square(wholes[0] - wholes[1]).sum(1, dtype=float)
+        shares.append(distances / (distances + noise + SMALLEST))
+    return np.concatenate(shares)
+
+
+def _member_effects(model: Model, sources: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Return sources x members x genes. Each member chooses its activities' signs anew."""
+    own = (outgoing_effects(model, member.dynamics.field, sources) for member in model.members)
+    return np.stack([turned_like(each, whole, model.readout is not None) for each in own], axis=1)

@@ -10,11 +10,12 @@ import numpy as np
 
 from phoenix_cli.analysis.contrast import Contrast, Strata
 from phoenix_cli.analysis.contributions import Contributions
-from phoenix_cli.analysis.statistics import joined_p_values
+from phoenix_cli.analysis.statistics import SMALLEST
 from phoenix_cli.dynamics.profiles import Replicated
 
 FEWEST_TIMES = 4
 MEDIAN_CHI_SQUARE = 0.455
+MOST_EVIDENCE = 6.0  # -log p
 CHANCE_SQUARE = 4.0  # a difference within two standard errors is shrunk to nothing
 
 
@@ -26,12 +27,17 @@ class Rewiring:
     p_values: np.ndarray  # NaN where there is no test
 
     def of_regulators(self, sources: np.ndarray, regulators: int) -> np.ndarray:
-        """Return each regulator's p-value for a change in any of its edges."""
-        p_values, tested = np.full(regulators, np.nan), ~np.isnan(self.p_values)
-        owners, firsts = np.unique(sources[tested], return_index=True)
-        for owner, own in zip(owners, np.split(self.p_values[tested], firsts[1:]), strict=False):
-            p_values[owner] = joined_p_values(own[:, None])[0]
-        return p_values
+        """Test whether a regulator's edges differ more than edges do, by Fisher's method.
+
+        No single edge counts for much: its target may just have gained another regulator.
+        """
+        from scipy.special import gammaincc
+
+        tested = ~np.isnan(self.p_values)
+        evidence = np.minimum(-np.log(self.p_values[tested]), MOST_EVIDENCE)
+        counts, sums = (np.bincount(sources[tested], each, regulators) for each in (None, evidence))
+        usual = max(1, evidence.sum() / max(len(evidence), 1))
+        return np.where(counts > 0, gammaincc(counts, sums / usual).clip(min=SMALLEST), np.nan)
 
 
 def compare_slopes(
@@ -50,17 +56,14 @@ def compare_slopes(
         for arm, groups in zip(arms, (tested.target, tested.reference), strict=True)
     ]
     shifts, variances = np.array(sides).transpose(1, 0, 2)
-    difference, variance = shifts[0] - shifts[1], variances.sum(0)
-    squares = difference**2 / variance
+    squares = (shifts[0] - shifts[1]) ** 2 / variances.sum(0)
     # What shows in the typical edge is a flaw of the linear view, and no rewiring.
     squares /= max(1, np.median(squares[edges.probable]) / MEDIAN_CHI_SQUARE)
-    kept = difference * (1 - CHANCE_SQUARE / squares.clip(min=CHANCE_SQUARE)) * edges.probable
-    # The arm that says less about a slope is the one that differs from the fitted slope.
-    changes = kept * variances / variance * np.array([[1], [-1]])
+    changes = shifts * (1 - CHANCE_SQUARE / squares.clip(min=CHANCE_SQUARE)) * edges.probable
     if summary is None:
-        return Rewiring(changes, np.full(len(kept), np.nan))
+        return Rewiring(changes, np.full(len(squares), np.nan))
     freedom = 2 * (times - 2) + Strata.of(summary, times).freedoms[-1]
-    p_values = (2 * stdtr(freedom, -(squares**0.5))).clip(min=np.finfo(float).tiny)
+    p_values = (2 * stdtr(freedom, -(squares**0.5))).clip(min=SMALLEST)
     return Rewiring(changes, np.where(edges.probable, p_values, np.nan))
 
 

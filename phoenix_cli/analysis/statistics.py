@@ -3,6 +3,7 @@
 import numpy as np
 
 FDR_LEVEL = 0.05
+SMALLEST = float(np.finfo(float).tiny)  # a p-value is never 0, so that it has a logarithm
 
 
 def false_discovery_rates(p_values: np.ndarray) -> np.ndarray:
@@ -20,4 +21,4 @@ def false_discovery_rates(p_values: np.ndarray) -> np.ndarray:
 def joined_p_values(p_values: np.ndarray) -> np.ndarray:
     """Join each column's tests by Simes's rule, which also holds if they rise and fall together."""
     ranks = np.arange(1, len(p_values) + 1)[:, None]
-    return (np.sort(p_values, axis=0) * len(ranks) / ranks).min(0).clip(min=np.finfo(float).tiny)
+    return (np.sort(p_values, axis=0) * len(ranks) / ranks).min(0).clip(min=SMALLEST)

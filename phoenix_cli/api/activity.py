@@ -15,6 +15,7 @@ from phoenix_cli.analysis.activities import (
     activity_table,
     long_table,
     sign_names,
+    with_steady_named,
 )
 from phoenix_cli.api.arms import arm_labels, find_arm
 from phoenix_cli.api.gene_names import with_gene_names
@@ -78,7 +79,7 @@ def _by_arm(model: Model, condition: str | None) -> pd.DataFrame:
             "that, or fit again with the default model."
         )
     labels = arm_labels(model)
-    table = activity_table(model, labels)
+    table = with_steady_named(activity_table(model, labels), "time")
     if condition is None:
         return table
     return table[table["condition"] == labels[find_arm(model, condition)]].reset_index(drop=True)

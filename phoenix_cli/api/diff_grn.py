@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from phoenix_cli.analysis.activities import with_steady_named
 from phoenix_cli.analysis.activity_changes import START
 from phoenix_cli.analysis.arm_comparison import ArmComparison
 from phoenix_cli.analysis.differential import changed_edges, check_comparable, compare_regulators
@@ -119,12 +120,12 @@ class TwoArms:
                 "probable edges.",
                 FEWEST_TIMES,
             )
-        return with_gene_names(table, self.model)
+        return with_gene_names(with_steady_named(table, "peak_time"), self.model)
 
     def genes(self) -> pd.DataFrame:
         table = self.arms.genes()
         _tell_calls(table["fdr"], "gene", "differ")
-        return with_gene_names(table, self.model)
+        return with_gene_names(with_steady_named(table, "peak_time"), self.model)
 
     def edges(self, top: int) -> pd.DataFrame:
         return self.arms.edges(top)
@@ -142,7 +143,7 @@ class TwoArms:
         elif genes is None or not tested:
             logger.warning(
                 "The p-values are empty, because at no time do both sides have biological "
-                "replicates. The changes are those of the fitted courses, and may be noise."
+                "replicates. The changes may be noise."
             )
         elif contrast.in_other_batches(genes):
             logger.warning(

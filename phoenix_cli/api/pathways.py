@@ -74,6 +74,8 @@ def _by_regulator(
     """Test each regulator on its own, with each gene's largest score over the times."""
     genes, tables = scored.genes + scored.unscored, []
     magnitudes = _magnitudes(rows["value"].to_numpy(), scored.column)
+    # What a perturbation does to its own gene is no finding.
+    magnitudes[_perturbed(rows)] = 0
     positions = pd.Index(scored.genes).get_indexer(pd.Index(rows["gene"]))
     regulators = rows.groupby("regulator").indices
     for number, (regulator, own) in enumerate(regulators.items(), 1):
@@ -88,6 +90,16 @@ def _by_regulator(
     return pd.concat(tables).sort_values(
         ["p_value", "z"], ascending=[True, False], ignore_index=True
     )
+
+
+def _perturbed(rows: pd.DataFrame) -> np.ndarray:
+    """Mark the rows whose gene is their regulator, or one of `A+B`."""
+    own = [
+        (regulator, part.partition(":")[0])
+        for regulator in rows["regulator"].unique()
+        for part in (regulator, *regulator.split("+"))
+    ]
+    return pd.MultiIndex.from_frame(rows[["regulator", "gene"]]).isin(own)
 
 
 def _all_alike(scored: Scores) -> InputError:

@@ -43,13 +43,13 @@ class Profiles:
     sign_sources: np.ndarray  # per regulator, a place in SIGN_SOURCES
     genes: Replicated | None = None  # None without replicates
     regulators: Replicated | None = None  # read from each culture without regard to its arm
-    serves: np.ndarray | None = None  # arms x groups, where arms share libraries
+    serves: np.ndarray | None = None  # arms x groups; None if a shared library serves every arm
+    populations: np.ndarray | None = None  # of cells: genes x groups, means on the fitted scale
 
     def groups_of(self, arm: int) -> np.ndarray:
         """Return an arm's groups by time. Its own samples go before those that it shares."""
-        groups = np.flatnonzero(self.arm == arm)
-        if self.serves is not None:
-            groups = np.append(groups, np.flatnonzero(self.serves[arm]))
+        shared = self.arm < 0 if self.serves is None else self.serves[arm]
+        groups = np.append(np.flatnonzero(self.arm == arm), np.flatnonzero(shared))
         return groups[np.unique(self.times[groups], return_index=True)[1]]
 
 

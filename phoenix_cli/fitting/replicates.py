@@ -127,4 +127,5 @@ def _trend(means: Tensor, residuals: Tensor, groups: np.ndarray) -> np.ndarray:
         pd.DataFrame(points.T).groupby(edges.searchsorted(points[0])).mean().T.values
     )
     # Replicates that are all zero agree perfectly, and are not that precise.
-    return np.stack([levels, variances.clip(min=0.25 * np.median(variances) + 1e-12)])
+    floor = 0.25 * np.median(variances) * (levels <= levels[variances.argmax()])
+    return np.stack([levels, np.maximum(variances, floor + 1e-3 * variances.mean() + 1e-12)])

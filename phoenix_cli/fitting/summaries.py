@@ -39,6 +39,13 @@ def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
     scatter = squares / (len(groups) - (~lone).sum())
     # Replicates share their edges, so the chain's own uncertainty does not average out over them.
     uncertainty = group_means(UNIT**2 * posterior.activity_variances[order], groups)[0]
+    # Arms that start from the same cultures cannot differ yet, whatever the chain put there.
+    starts = np.where(
+        grouping.times[first] == 0, np.array(outcome.dynamics.start_of_arm)[grouping.arm[first]], -1
+    )
+    for start in np.unique(starts[starts >= 0]):
+        alike = starts == start
+        means[:, alike] = means[:, alike] @ sizes[alike, None] / sizes[alike].sum()
     genes, regulators = _replicated(dataset, outcome, readout)
     profiles = Profiles(
         arm=np.where(grouping.shared, -1 - grouping.arm, grouping.arm)[first],

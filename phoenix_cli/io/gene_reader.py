@@ -182,6 +182,8 @@ def read_scores(
     found = distinct, means.to_numpy(), title, add_aliases(distinct, None, dict.fromkeys(pairs))
     if by_regulator and (regulators := table.find(["regulator"])) not in (None, names):
         each = pd.DataFrame({"regulator": table.text(regulators), "gene": genes, "value": values})
+        if (modes := table.find(["mode"])) is not None and len(set(table.text(modes))) > 1:
+            each["regulator"] += ":" + table.text(modes)
         return Scores(*found, notes, each[scored], _lists_movers(table))
     notes += tally("Genes on several rows, whose scores were averaged", rows.index[rows > 1])
     return Scores(*found, notes)

@@ -249,6 +249,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "genes": Replicated | None,
         "regulators": Replicated | None,
         "serves": ndarray | None,
+        "populations": ndarray | None,
     },
     Replicated: {"means": ndarray, "trend": ndarray, "variances": ndarray, "freedoms": ndarray, "batches": ndarray},
     Readout: {

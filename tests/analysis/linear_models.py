@@ -1,61 +1,45 @@
-"""Models with a linear field, whose effects and forecasts have closed forms."""
-
-from dataclasses import dataclass
+"""Models whose effects are a given matrix, with targets in its rows."""
 
 import numpy as np
-import torch
 
+from phoenix_cli.core.field import Field
+from phoenix_cli.core.terms.hidden import Hidden
 from phoenix_cli.data.dataset import Preparation
 from phoenix_cli.data.values.scaling import Scaling
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.model import Member, Model, Settings
 
-CPU = torch.device("cpu")
 
-
-@dataclass(frozen=True)
-class LinearField:
-    """dx/dt = matrix (x - 0.5) - (x - 0.5), with targets in the matrix's rows."""
-
-    matrix: torch.Tensor
-    rate: torch.Tensor
-
-    def production(self, states):
-        return self.matrix @ (states - 0.5) + 0.5
-
-    def effects(self, sources):
-        return self.matrix.T[sources].clone()
-
-    def to(self, device):
-        return self
-
-
-def linear_field(matrix):
-    return LinearField(torch.tensor(matrix, dtype=torch.float32), torch.ones(len(matrix)))
-
-
-def linear_model(matrix, members=(), *, time_unit=1.0, half_ranges=0.5):
-    """The values are x itself. `members` are the matrices of an ensemble."""
+def linear_dynamics(matrix):
     size = len(matrix)
-    centres = np.full(size, 0.5)
+    hidden = Hidden(np.eye(size), np.zeros((size, size)), np.hstack([matrix, 0 * matrix]))
+    return Dynamics(Field(np.ones(size), np.zeros(size), np.zeros((size, 0)), hidden=hidden))
+
+
+def linear_model(matrix, members=(), *, time_unit=1.0):
+    """`members` are the matrices of an ensemble."""
+    centres = np.full(len(matrix), 0.5)
     return Model(
-        genes=tuple(f"g{index:03}" for index in range(size)),
-        regulators=np.arange(size),
-        field=linear_field(matrix),
+        genes=tuple(f"g{index:03}" for index in range(len(matrix))),
+        unmeasured=(),
+        regulators=np.arange(len(matrix)),
+        conditions=("",),
+        arms=(Arm(0),),
+        dynamics=linear_dynamics(matrix),
         evidence=None,
-        members=[
-            Member(number, linear_field(each), np.empty(0, np.int64))
-            for number, each in enumerate(members, 1)
-        ],
-        members_leave_out="replicates",
-        scaling=Scaling(centres, 1.0, centres - half_ranges, centres + half_ranges, time_unit),
+        scaling=Scaling(centres, 1.0, centres - 0.5, centres + 0.5, time_unit),
         time_span=5 * time_unit,
         prior=None,
         preparation=Preparation("trajectories"),
-        settings=Settings(members=len(members)),
+        settings=Settings(),
         chosen={},
-        validation=None,
-        gene_errors=np.zeros(size),
-        curve=[],
+        folds=len(members),
+        members_leave_out="replicates",
+        members=[
+            Member(number, linear_dynamics(each), np.empty(0, np.int64))
+            for number, each in enumerate(members, 1)
+        ],
     )
 
 

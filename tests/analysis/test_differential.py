@@ -2,15 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from scipy import stats
 
-from phoenix_cli.analysis import differential
+from phoenix_cli.analysis import strength
 from phoenix_cli.analysis.differential import changed_edges, check_comparable, compare_regulators
 from phoenix_cli.analysis.jackknife import POOLED_FREEDOM
 from phoenix_cli.errors import InputError
 from phoenix_cli.model import Settings
-from tests.analysis.linear_models import CPU, linear_field, linear_model, random_matrix
+from tests.analysis.linear_models import linear_dynamics, linear_model, random_matrix
 
 SIZE = 30
 MATRIX = random_matrix(np.random.default_rng(0), SIZE)
@@ -26,7 +25,7 @@ def replicated(matrix, generator, replicates, noise=0.03):
 def test_strengths_are_sums_of_absolute_effects_on_other_genes_per_unit_of_the_users_time():
     changed = MATRIX * np.where(np.arange(SIZE) == 4, -4, 1)
     models = (linear_model(matrix, time_unit=10.0) for matrix in (changed, MATRIX))
-    table = compare_regulators(*models, CPU)
+    table = compare_regulators(*models)
     assert table.loc[0, ["gene", "log2_fold_change"]].tolist() == ["g004", pytest.approx(2)]
     expected = (np.abs(MATRIX).sum(axis=0) - np.abs(MATRIX.diagonal())) / 10
     np.testing.assert_allclose(table.sort_values("gene")["strength_reference"], expected, rtol=1e-5)
@@ -34,14 +33,14 @@ def test_strengths_are_sums_of_absolute_effects_on_other_genes_per_unit_of_the_u
 
 def test_a_regulator_without_effect_in_either_model_has_no_fold_change():
     models = (linear_model(MATRIX * np.where(np.arange(SIZE) == 4, tiny, 1)) for tiny in (0, 1e-4))
-    assert (compare_regulators(*models, CPU)["log2_fold_change"] == 0).all()
+    assert (compare_regulators(*models)["log2_fold_change"] == 0).all()
 
 
 @pytest.mark.parametrize("replicates", [3, 8])
 def test_a_smooth_fit_gets_the_whole_jackknife_variance(replicates):
     generator = np.random.default_rng(replicates)
     tables = [
-        compare_regulators(*(replicated(MATRIX, generator, replicates) for _ in range(2)), CPU)
+        compare_regulators(*(replicated(MATRIX, generator, replicates) for _ in range(2)))
         for _ in range(40)
     ]
     assert np.mean([table["p_value"] < 0.05 for table in tables]) < 0.05
@@ -52,7 +51,7 @@ def test_with_one_regulator_and_target_it_is_a_t_test_on_the_replicates():
     models = []
     for draws in values[:, :, None, None] * np.array([[0, 0], [1, 0]]):
         models.append(linear_model(draws.mean(axis=0), (draws.sum(axis=0) - draws) / 3))
-    table = compare_regulators(*models, CPU)
+    table = compare_regulators(*models)
     expected = 2 * stats.t.sf(stats.ttest_ind(*values).statistic, 6 + POOLED_FREEDOM)
     assert table.loc[0, "p_value"] == pytest.approx(expected, rel=1e-3)
     assert np.isnan(table.loc[1, "p_value"])
@@ -61,11 +60,15 @@ def test_with_one_regulator_and_target_it_is_a_t_test_on_the_replicates():
 def test_members_that_jump_about_the_whole_fit_count_for_less_variance():
     generator = np.random.default_rng(4)
     smooth = [replicated(MATRIX, generator, 9) for _ in range(2)]
-    jump = torch.tensor(0.02 * generator.normal(size=MATRIX.shape), dtype=torch.float32)
+    jump = 0.02 * generator.normal(size=MATRIX.shape)
     rough = [
-        replace(model, field=linear_field(model.field.matrix.add(jump).numpy())) for model in smooth
+        replace(
+            model,
+            dynamics=linear_dynamics(model.dynamics.field.hidden.output_weight[:, :SIZE] + jump),
+        )
+        for model in smooth
     ]
-    before, after = (compare_regulators(*pair, CPU).set_index("gene") for pair in (smooth, rough))
+    before, after = (compare_regulators(*pair).set_index("gene") for pair in (smooth, rough))
     assert (after["p_value"] < before["p_value"][after.index]).all()
 
 
@@ -73,7 +76,7 @@ def test_weakened_reversed_and_moved_edges_are_called():
     generator = np.random.default_rng(1)
     changed = MATRIX.copy()
     changed[:, :3] = np.c_[0.3 * MATRIX[:, 0], -MATRIX[:, 1], np.roll(MATRIX[:, 2], 1)]
-    table = compare_regulators(*(replicated(each, generator, 4) for each in (changed, MATRIX)), CPU)
+    table = compare_regulators(*(replicated(each, generator, 4) for each in (changed, MATRIX)))
     assert set(table["gene"][:3]) == {"g000", "g001", "g002"}
     assert (table["fdr"][:3] < 0.05).all()
     reversed_edges = table.set_index("gene").loc["g001"]
@@ -84,15 +87,15 @@ def test_weakened_reversed_and_moved_edges_are_called():
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"members": [], "settings": Settings()}, "--members"),
-        ({"settings": Settings(members=5)}, "phoenix merge"),
-        ({"field": linear_field(0 * MATRIX)}, "no regulation"),
+        ({"members": [], "folds": 0}, "no members"),
+        ({"folds": 5}, "phoenix merge"),
+        ({"dynamics": linear_dynamics(0 * MATRIX)}, "no regulation"),
         ({"members_leave_out": "cells"}, "leave out cells"),
     ],
 )
 def test_models_that_cannot_support_a_test_get_none_and_a_reason(change, reason, caplog):
     model = replicated(MATRIX, np.random.default_rng(2), 3)
-    table = compare_regulators(model, replace(model, **change), CPU)
+    table = compare_regulators(model, replace(model, **change))
     assert table[["p_value", "fdr"]].isna().all(axis=None)
     assert reason in caplog.text
 
@@ -102,9 +105,9 @@ def test_models_with_different_terms_get_a_warning(caplog):
         replace(linear_model(MATRIX), chosen={"direct_edges": 9, "hidden_units": units})
         for units in (0, 4)
     )
-    compare_regulators(sparse, sparse, CPU)
+    compare_regulators(sparse, sparse)
     assert "hidden units" not in caplog.text
-    compare_regulators(sparse, dense, CPU)
+    compare_regulators(sparse, dense)
     assert "the reference direct edges and hidden units" in caplog.text
 
 
@@ -127,9 +130,9 @@ def test_models_with_other_genes_scaling_or_regulators_are_refused():
 
 @pytest.mark.parametrize("top", [7, 10_000])
 def test_changed_edges_are_the_largest_differences_across_blocks(top, monkeypatch):
-    monkeypatch.setattr(differential, "block_length", lambda *_: 4)
+    monkeypatch.setattr(strength, "VALUES_AT_ONCE", 8 * SIZE)
     other = random_matrix(np.random.default_rng(3), SIZE)
-    table = changed_edges(linear_model(other), linear_model(MATRIX), top, CPU)
+    table = changed_edges(linear_model(other), linear_model(MATRIX), top)
     gaps = (other - MATRIX) * (1 - np.eye(SIZE))
     order = np.argsort(-np.abs(gaps), axis=None)[: min(top, np.count_nonzero(gaps))]
     assert list(table["source"]) == [f"g{index:03}" for index in order % SIZE]

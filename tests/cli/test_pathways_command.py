@@ -72,3 +72,40 @@ def test_the_command_loads_no_slow_library(scores, sets):
     )
     arguments = ["pathways", scores(influence=SCORES), "--gene-sets", sets]
     subprocess.run([sys.executable, "-c", script, *arguments], check=True, capture_output=True)
+
+
+@pytest.fixture
+def movers(tmp_path):
+    """As `perturb` lists them: G0 moves the top genes, most at time 2, and B the bottom ones."""
+    rows = [("G0", time, gene, -time) for time in (1, 2) for gene in GENES[:5]]
+    rows += [("B", 2, gene, 1) for gene in GENES[-8:]]
+    table = pd.DataFrame(rows, columns=["regulator", "time", "gene", "change"])
+    table = table.assign(lower=table["change"] - 0.5, upper=table["change"] + 0.5)
+    table.to_csv(tmp_path / "movers.csv", index=False)
+    return tmp_path / "movers.csv"
+
+
+@pytest.mark.parametrize("background", [0, 200])
+def test_each_regulator_is_tested_among_the_genes_that_stay_still(
+    phoenix, movers, sets, background
+):
+    names = ",".join(f"G{number}" for number in range(background))
+    given = ["--background", names] * bool(background)
+    result = phoenix("pathways", movers, "--gene-sets", sets, "--max-size", 20, *given)
+    table = result.table().set_index("regulator")
+    assert table["pathway"].to_dict() == {"G0": "top genes", "B": "bottom"}
+    assert table.loc["G0", "score"] == 4 * 2  # without its own gene
+    assert (table["p_value"] < 1e-3).all()
+    assert f"background of {background or 61} genes" in result.err
+    assert ("--background MODEL" in result.err) == (not background)
+
+
+@pytest.mark.parametrize("everything", [[], ["--all"]])
+def test_a_knock_out_moves_its_own_targets(phoenix, stimulus, stimulus_file, everything):
+    arm = ["--condition", "stimulated", "--genes", "G122,G190", "--times", "2,8", *everything]
+    assert phoenix("perturb", stimulus_file, *arm, "-o", "moved.tsv").status == 0
+    options = ["--gene-sets", stimulus / "gene_sets.gmt", "--background", stimulus_file]
+    table = phoenix("pathways", "moved.tsv", *options).table()
+    for regulator in ("G122", "G190"):
+        own = table[table["regulator"] == regulator].head(2)
+        assert own["pathway"].str.contains(regulator).any()

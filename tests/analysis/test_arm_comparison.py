@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from phoenix_cli import load_model
+from phoenix_cli.analysis.activity_changes import activity_changes, describe_changes, evident_pairs
+from phoenix_cli.analysis.arm_comparison import ArmComparison
+from phoenix_cli.analysis.contributions import Contributions
+from phoenix_cli.api.arms import arm_labels
+from phoenix_cli.core.terms.activity import saturated
+from phoenix_cli.dynamics.reading import ActivityReader
+
+
+@pytest.fixture(scope="module")
+def fitted(stimulus_file):
+    return load_model(stimulus_file)
+
+
+def test_the_reader_gives_the_posterior_mean_and_ignores_missing_values(fitted):
+    field, readout = fitted.dynamics.field, fitted.readout
+    states = np.random.default_rng(0).normal(0.5, 0.2, (len(fitted.genes), 2)).astype(np.float32)
+    states[np.setdiff1d(np.arange(0, len(states), 3), field.activity.genes), 1] = np.nan
+    found = ActivityReader(field, readout, torch.device("cpu"))(torch.tensor(states)).numpy()
+
+    slopes, edges = np.zeros((len(states), len(found))), field.edge_slopes
+    slopes[edges.columns, edges.rows] = edges.values
+    weights = field.activity.mrna + field.activity.lagged
+    for column, state in zip(found.T, states.T, strict=True):
+        mean = weights * saturated(state[field.activity.genes]) + readout.hidden_means
+        precise = slopes.T / readout.gene_variances * ~np.isnan(state)
+        pull = precise @ np.nan_to_num(state - readout.gene_levels - slopes @ mean)
+        precision = precise @ slopes + np.diag(1 / readout.hidden_variances)
+        np.testing.assert_allclose(column, mean + np.linalg.solve(precision, pull), atol=2e-3)
+
+
+def test_the_stimulus_switches_on_its_regulators_early_and_the_mutant_lacks_one(fitted):
+    table = activity_changes(fitted, arm_labels(fitted))
+    first = table.groupby("condition").head(6).set_index(["condition", "regulator"])
+    assert first.loc[("stimulated", "G122"), ["reference", "direction"]].tolist() == [
+        "control",
+        "on",
+    ]
+    assert 0 < first.loc[("stimulated", "G122"), "onset"] <= 2
+    assert first.loc[("mutant", "G122"), ["reference", "direction"]].tolist() == [
+        "stimulated",
+        "off",
+    ]
+    assert (table.query("condition == 'stimulated'")["onset"] > 0).all()
+    assert describe_changes(table, "h")[0].startswith("stimulated against control. Switched on: ")
+
+
+def test_conditions_with_no_evident_control_are_compared_with_the_stillest(fitted):
+    labels = arm_labels(fitted)
+    control, stimulated = labels.index("control"), labels.index("stimulated")
+    arms = tuple(replace(arm, schedule=((0.0, (1.0,)),)) for arm in fitted.arms)
+    names = {"control": "z", "stimulated": "a", "mutant": "m"}
+    renamed = replace(fitted, arms=arms, conditions=tuple(map(names.get, fitted.conditions)))
+    assert evident_pairs(renamed)[:2] == [(stimulated, control), (control, None)]
+
+
+def test_the_sentences_mark_loose_signs_and_missing_tests():
+    rows = {"regulator": ["A", "B"], "onset": [0, np.inf], "sign_from": ["none", "mrna"]}
+    table = pd.DataFrame(rows).assign(condition="x", reference="y", direction="off", fdr=np.nan)
+    sentence, footnote = describe_changes(table, None)
+    assert sentence.endswith("to test it. Switched off: A* from the start; B at steady state.")
+    assert footnote.startswith("*")
+
+
+def test_a_regulator_whose_slopes_differ_between_two_arms_is_called_rewired(fitted):
+    """Both arms get the stimulated activities, and means that follow the edges but for one's."""
+    profiles, labels = fitted.profiles, arm_labels(fitted)
+    arms = labels.index("stimulated"), labels.index("control")
+    groups = [profiles.groups_of(arm) for arm in arms]
+    activities = profiles.activities.copy()
+    activities[:, groups[1]] = activities[:, groups[0]]
+    model = replace(fitted, profiles=replace(profiles, activities=activities))
+    edges, regulator = Contributions(model), fitted.regulator_names.index("G122")
+    means = np.random.default_rng(0).normal(8, 0.05, profiles.genes.means.shape)
+    for arm, own, factor in zip(arms, groups, (-1, 1), strict=True):
+        slopes = edges.slopes * np.where(edges.sources == regulator, factor, 1)
+        np.add.at(means, np.ix_(edges.targets, own), slopes[:, None] * edges.seen(arm, own))
+    genes = replace(profiles.genes, means=means)
+    comparison = ArmComparison(replace(model, profiles=replace(model.profiles, genes=genes)), *arms)
+
+    table = comparison.regulators().set_index("gene")
+    assert table["p_value"].idxmin() == table["rewiring"].idxmax() == "G122"
+    assert table.loc["G122", "fdr"] < 1e-3
+    changed = comparison.edges(40).query("source == 'G122' and fdr < 0.05")
+    assert len(changed) >= 5
+    assert (changed["weight_target"] * changed["weight_reference"] < 0).mean() > 0.8
