@@ -73,7 +73,8 @@ class Field:
         if self.direct is not None and drive is not None:
             activities, lagging = self.activities(states, drive, clamps)
             if self.landscape is not None:
-                goals = self.landscape.value(states[:genes], activities, drive.pushes).add_(goals)
+                free, _ = self.activities(states, drive, None)
+                goals = self.landscape.value(states[:genes], free, activities, drive.pushes) + goals
             goals = torch.cat([self.direct.value(activities).add_(goals), lagging])
         elif self.hidden is None:
             goals = goals.repeat(1, states.shape[1])

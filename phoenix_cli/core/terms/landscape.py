@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from phoenix_cli.core.arrays import Array
 
+# Of a perturbation, the share that the regions see. All of it would put a cell where none was seen.
+STEERING = 0.3
 STEP_LENGTH = 1.7  # in lifetimes: of the equal steps that it is trained with
 
 
@@ -52,10 +54,11 @@ class Landscape:
             return pushes
         return pushes.addmm_(self.bias_weight, self.projection @ offsets)
 
-    def value(self, states: Array, activities: Array, pushes: Array) -> Array:
+    def value(self, states: Array, free: Array, activities: Array, pushes: Array) -> Array:
+        """`free` are the activities as they would be without perturbations."""
         import torch
 
-        regions = self.regions(self.projection @ states, activities)
+        regions = self.regions(self.projection @ states, free.lerp(activities, STEERING))
         return self.output_weight @ torch.cat([regions, pushes])
 
     def read(self, values: Array) -> tuple[Array, Array, Array]:

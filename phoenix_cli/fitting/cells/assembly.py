@@ -24,8 +24,9 @@ BEYOND_RANGE = 0.25  # of an activity's range, where nothing says what none or m
 REGION_WIDTH = 0.7  # over the usual distance between neighbouring metacells
 STIFFNESS = 0.05  # how closely a region's goal stays with its own metacell's
 FIRST_BIAS = 0.7
-PLACE_SAY, LEAST_WIDTH = 0.05, 0.25
-SAY_POWER, LEAD_POWER = 2.0, 2.0
+PLACE_SAY, LEAST_WIDTH = 0.005, 0.4
+FOLLOWERS, BOOST = 1.0, 0.0
+SAY_POWER, LEAD_POWER = 2.0, 3.0
 
 
 def assemble(sample: Sample, atlas: Atlas, flow: Flow, wiring: Wiring, features: int) -> Field:
@@ -47,6 +48,9 @@ def assemble(sample: Sample, atlas: Atlas, flow: Flow, wiring: Wiring, features:
     shares = wiring.weights * (slopes.abs() * sizes[reporters] / courses.units[reporters])[chosen]
     shares /= sizes[:, None]
     shares[reporters[chosen], torch.arange(len(chosen))] = 0
+    steering = torch.zeros_like(sizes).index_put_((reporters[chosen],), wiring.leading)
+    shares *= 1 - FOLLOWERS * steering[:, None] * (1 - wiring.leading)
+    shares *= 1 + BOOST * steering[:, None]
     gains = shares * spread(states)[:, None] / spread(activities)[chosen]
     targets, sources = np.nonzero((shares.abs() > LEAST_EFFECT).cpu().numpy())
     count, none = len(reporters), np.empty(0, np.int64)

@@ -15,7 +15,7 @@ from torch import Tensor
 from phoenix_cli.core.field import Clamps, Field
 from phoenix_cli.core.solver import advance
 from phoenix_cli.core.terms.activity import saturated
-from phoenix_cli.core.terms.landscape import STEP_LENGTH
+from phoenix_cli.core.terms.landscape import STEERING, STEP_LENGTH
 from phoenix_cli.core.training import train
 from phoenix_cli.fitting.cells.distances import energy_distances
 from phoenix_cli.fitting.cells.sample import Sample
@@ -166,6 +166,7 @@ class _Matching:
         output, growth = torch.cat([output, self.gains], 1), self.growth(weights)
         columns = torch.from_numpy(np.repeat(arms, each)).to(lift.device)
         kept, added = self.kept[:, columns] * self.signs, self.added[:, columns]
+        steered = self.signs.lerp(kept, STEERING), STEERING * added
         features = torch.stack([self.features[arm] for arm in arms], 2)
         by_arm = (lift @ weights["pushes"] * self.extent @ features).repeat_interleave(each, 2)
 
@@ -182,8 +183,9 @@ class _Matching:
         log_weights, compared = states.new_zeros(len(cells)), []
 
         def units(now: Tensor) -> tuple[Tensor, Tensor]:
-            activities = torch.addcmul(added, kept, saturated(now[axes:]))
-            return landscape.regions(now[:axes], activities), activities.clamp(self.floor, self.ceiling)
+            own = saturated(now[axes:])
+            regions = landscape.regions(now[:axes], torch.addcmul(steered[1], steered[0], own))
+            return regions, torch.addcmul(added, kept, own).clamp(self.floor, self.ceiling)
 
         growing = growth @ units(states)[0]
         for step, (before, after) in enumerate(pairwise(self.times), 1):
