@@ -38,10 +38,16 @@ class Activities:
 class Comparison:
     """Both tables have `gene`, `change`, `time` and `fdr` (NaN if untested), clearest first."""
 
-    target: str
+    target: str  # "" where the experiment has no conditions
     reference: str | None  # None: the target's own start
     regulators: pd.DataFrame  # the clear changes only, also with `onset`
     genes: pd.DataFrame  # all, also with `drivers`: names joined by ";"
+
+    @property
+    def name(self) -> str:
+        if self.reference is None:
+            return f"{self.target} against its start" if self.target else "Against the start"
+        return f"{self.target} against {self.reference}"
 
 
 @dataclass(frozen=True)

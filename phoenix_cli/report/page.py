@@ -2,8 +2,7 @@
 
 import base64
 import hashlib
-import platform
-from importlib import metadata, resources
+from importlib import resources
 
 import jinja2
 
@@ -46,7 +45,6 @@ def render_page(model: Model, findings: Findings) -> str:
         probable=PROBABLE,
         no_edges=NO_EDGES,
         version=__version__,
-        versions={"Python": platform.python_version(), "PyTorch": metadata.version("torch")},
     )
     return environment.get_template("report.html").render(
         data=to_json(payload), scripts=scripts, hashes=map(_hash, scripts)

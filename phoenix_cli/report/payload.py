@@ -20,9 +20,15 @@ from phoenix_cli.report.findings import (
 from phoenix_cli.report.labels import Labels
 from phoenix_cli.report.packing import quantised
 from phoenix_cli.report.rings import on_rings
-from phoenix_cli.report.selection import clear, leading_rows, mean_arrows, strongest_changes
+from phoenix_cli.report.selection import (
+    clear,
+    faintest,
+    leading_rows,
+    mean_arrows,
+    strongest_changes,
+)
 
-# With plotly's 5 MB, and a third more for base64, these and EXPRESSION_VALUES keep the page under 15 MB.
+# With plotly's 5 MB and EXPRESSION_VALUES, these keep the page under 15 MB.
 ACTIVITY_VALUES = 300_000
 EDGES = 50_000
 LISTED_CHANGES = 6_000  # in all comparisons together
@@ -70,7 +76,7 @@ def payload_of(model: Model, findings: Findings) -> Part:
         "fit": dict(courses.fit),
         "expression": _expression(model, courses, featured),
         "featured": featured,
-        "components": _components(courses),
+        "components": _components(courses) if findings.flow is None else None,
         "activity": findings.activities and _activity(findings.activities, findings),
         "comparisons": [_comparison(each, listed_each, places) for each in findings.comparisons],
         "edges": _edges(model, edges),
@@ -176,7 +182,8 @@ def _without_batches(values: np.ndarray, points: pd.DataFrame) -> np.ndarray:
 def _activity(activities: Activities, findings: Findings) -> Part:
     regulators, values, errors = activities.regulators, activities.values, activities.errors
     leading = regulators[leading_rows(values, errors, HEATMAP_ROWS)]
-    featured = _in_turn([each.regulators for each in findings.comparisons], leading)
+    varied = regulators[leading_rows(values, errors, FEATURED)]
+    featured = _in_turn([each.regulators for each in findings.comparisons], varied)
     wanted = np.isin(regulators, [*leading, *featured, *findings.requested])
     rows = np.lexsort((-_variances(values), ~wanted))
     rows = rows[: max(ACTIVITY_VALUES // values.shape[1], wanted.sum())]
@@ -188,6 +195,7 @@ def _activity(activities: Activities, findings: Findings) -> Part:
         "unsigned": regulators[activities.unsigned],
         "leading": leading.tolist(),
         "featured": featured,
+        "faintest": faintest(errors),
     }
 
 
@@ -198,7 +206,7 @@ def _comparison(comparison: Comparison, most: int, places: dict[str, int]) -> Pa
         for names in genes["drivers"][:most]
     ]
     return {
-        "name": f"{comparison.target} against {comparison.reference or 'its start'}",
+        "name": comparison.name,
         "tested": bool(comparison.genes["fdr"].notna().any()),
         "regulators": {"rows": regulators[:most].to_dict("records"), "clear": len(regulators)},
         "genes": {
@@ -262,4 +270,7 @@ def _fates(table: pd.DataFrame) -> Part:
         "groups": changes.columns.astype(str).tolist(),
         "shares": shares.tolist(),
         "changes": changes.to_numpy().tolist(),
+        "largest": table.loc[table["change"].abs().groupby(table["regulator"]).idxmax()]
+        .sort_values("change", key=abs, ascending=False)[:3]
+        .to_dict("records"),
     }

@@ -9,7 +9,7 @@ REGULATORS = 8
 TARGETS_EACH = 7
 NO_EDGES = (
     f"No edge has a probability of {PROBABLE} or more: these data do not say who regulates whom. "
-    "A prior network, more conditions or perturbations would help."
+    "A good prior network, more conditions or perturbations would help."
 )
 
 Places = dict[str, tuple[float, float]]

@@ -25,6 +25,11 @@ def leading_rows(values: np.ndarray, errors: np.ndarray | None, count: int) -> n
     return rows[leaves_list(linkage(shapes, "average", optimal_ordering=True))]
 
 
+def faintest(errors: np.ndarray | None) -> float:
+    """The least range of a heatmap's colours, so that noise looks pale."""
+    return 0.0 if errors is None else 3 * float(np.median(np.nan_to_num(errors)))
+
+
 def clear(changes: pd.DataFrame) -> pd.DataFrame:
     """The significant rows or, where nothing could be tested, all of them."""
     return changes if changes["fdr"].isna().all() else changes[changes["fdr"] < FDR_LEVEL]

@@ -51,11 +51,15 @@ def build_report(
     courses, edges = gather_courses(model, fits[0], measured), regulation.edges(model)
     hubs = regulation.leading_regulators(model, edges if wired else edges[:0])
     arm = regulation.liveliest_arm(model, courses)
+    knockouts = regulation.knockouts(model, fits, arm, measured, hubs)
     flow: pd.DataFrame | None = None
     fates: pd.DataFrame | None = None
     if course is not None and course.cells is not None and scores_cells(model):
-        annotated = cells.annotated(course, expression, reading)
-        flow, fates = cells.flow_and_fates(model, annotated, arm, hubs, fits[0].device)
+        strongest = [row["regulator"] for row in knockouts.rows] if knockouts else []
+        hubs = list(dict.fromkeys(strongest + hubs))
+        flow, fates = cells.flow_and_fates(
+            model, course, expression, reading, arm, hubs, fits[0].device
+        )
     findings = Findings(
         answers=answers,
         caveats={each.about: caveat(model, each.about) for each in answers},
@@ -65,7 +69,7 @@ def build_report(
         edges=edges,
         activities=regulation.activities(model),
         comparisons=regulation.comparisons(model),
-        knockouts=regulation.knockouts(model, fits, arm, measured, hubs),
+        knockouts=knockouts,
         flow=flow,
         fates=fates,
         requested=requested,

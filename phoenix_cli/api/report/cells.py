@@ -5,6 +5,7 @@ import torch
 
 from phoenix_cli.analysis.fates import fate_shares, likely_groups
 from phoenix_cli.analysis.flow import embeddings, flow_table
+from phoenix_cli.api.report.samples import arms_of
 from phoenix_cli.data.aligning import AnnotatedCells, Course
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.data.options import SheetOptions, Source
@@ -16,13 +17,36 @@ from phoenix_cli.io.expression_reader import ROLE, open_expression
 from phoenix_cli.io.orientation import Clues
 from phoenix_cli.model import Model
 
-MOST_KNOCKOUTS = 24
+FEWEST_KNOCKOUTS, MOST_KNOCKOUTS = 8, 24
+FOLLOWED_VALUES = 12_000  # knock-outs x genes; each is followed in hundreds of cells
 
 
-def annotated(course: Course, source: Source | None, options: SheetOptions) -> AnnotatedCells:
+def flow_and_fates(
+    model: Model,
+    course: Course,
+    source: Source | None,
+    options: SheetOptions,
+    arm: Arm,
+    hubs: list[int],
+    device: torch.device,
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Fates need a column of groups. They are of the first `hubs`, named by their positions."""
+    room = min(max(FOLLOWED_VALUES // len(model.genes), FEWEST_KNOCKOUTS), MOST_KNOCKOUTS)
+    cells = _annotated(course, source, options)
+    groups, hubs = likely_groups(cells.obs), hubs[:room]
+    flow = flow_table(model, cells, arms_of(model, course.experiment, arm), device, groups)
+    if groups is None or not hubs:
+        return flow, None
+    knockouts = [Intervention((Perturbation(regulator, "ko"),)) for regulator in hubs]
+    fates = fate_shares(model, cells, groups, arm, knockouts, list(map(str, hubs)), device=device)
+    return flow, fates.astype({"regulator": int})
+
+
+def _annotated(course: Course, source: Source | None, options: SheetOptions) -> AnnotatedCells:
     """Add an h5ad file's annotations and embeddings to the cells that were read from it."""
     assert course.cells is not None
-    names, obs, obsm = course.experiment.samples, pd.DataFrame(), {}
+    names = course.experiment.samples
+    obs, obsm = pd.DataFrame(index=range(len(names))), {}
     if source is not None and is_anndata(source, ROLE):
         with open_expression(source, options, Clues()) as read:
             rows = pd.Index(distinct_names(read.samples)).get_indexer(pd.Index(names))
@@ -31,18 +55,5 @@ def annotated(course: Course, source: Source | None, options: SheetOptions) -> A
                 whole = AnnotatedCells(names, course.cells, read.annotations, read.obsm())
                 obsm = {name: places[rows] for name, places in embeddings(whole).items()}
     # The first such column counts, and these are the times that the fit read.
-    obs = pd.concat([pd.Series(course.experiment.times, name="sampling time"), obs], axis=1)
+    obs.insert(0, "time in the fit", course.experiment.times)
     return AnnotatedCells(names, course.cells, obs, obsm)
-
-
-def flow_and_fates(
-    model: Model, cells: AnnotatedCells, arm: Arm, hubs: list[int], device: torch.device
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """Fates need a column of groups. Their `regulator` is a position, as in `hubs`."""
-    groups, hubs = likely_groups(cells.obs), hubs[:MOST_KNOCKOUTS]
-    flow = flow_table(model, cells, arm, device, groups)
-    if groups is None or not hubs:
-        return flow, None
-    knockouts = [Intervention((Perturbation(regulator, "ko"),)) for regulator in hubs]
-    fates = fate_shares(model, cells, groups, arm, knockouts, list(map(str, hubs)), device=device)
-    return flow, fates.astype({"regulator": int})

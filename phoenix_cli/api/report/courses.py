@@ -11,7 +11,7 @@ from phoenix_cli.analysis.activities import sheet_times
 from phoenix_cli.analysis.activity_changes import evident_pairs
 from phoenix_cli.api.arms import arm_label, arm_labels
 from phoenix_cli.api.metrics import scores_cells
-from phoenix_cli.api.report.samples import Samples
+from phoenix_cli.api.report.samples import Samples, states_of
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.series import forecast_samples
@@ -93,6 +93,7 @@ def _stored_means(model: Model, arms: list[Arm]) -> tuple[pd.DataFrame, np.ndarr
             if profiles.sizes[group] > 1
         ]
     points = pd.DataFrame(rows, columns=["track", "time", "name", "group"])
+    points = points.astype({"track": int, "time": float})
     return points.drop(columns="group"), means[:, points["group"].to_numpy(int)]
 
 
@@ -150,18 +151,21 @@ def _grid(tracks: list[_Track], room: int) -> pd.DataFrame:
 def _forecasts(
     model: Model, fit: Forecaster, samples: Samples | None, tracks: list[_Track], grid: pd.DataFrame
 ) -> np.ndarray:
-    """Return transformed values, genes x rows of `grid`; or none, if there is nothing to start from."""
+    """Return transformed values as genes x rows of `grid`, or none if there is no start."""
     origins = np.array([each.origin for each in tracks])[grid["track"]]
     # One fitted start follows one branch only, so cells are forecast from many.
     if origins.max() < 0 and (scores_cells(model) or model.dynamics.starts is None):
         if samples is None:
             return np.zeros((len(model.genes), 0), np.float32)
-        times = grid.groupby("track")["time"]
-        return np.hstack([_mean_path(model, fit, samples, tracks[n].arm, t) for n, t in times])  # type: ignore[call-overload]
+        paths = (
+            _mean_path(model, fit, samples, track.arm, grid["time"][grid["track"] == number])
+            for number, track in enumerate(tracks)
+        )
+        return np.hstack(list(paths))
     states = np.zeros((len(model.genes), 0))
     waits = grid["time"].to_numpy(float)
     if samples is not None and origins.max() >= 0:
-        states, waits = samples.states(model), waits - samples.grouping.times[origins]
+        states, waits = states_of(model, samples.values), waits - samples.grouping.times[origins]
     values = torch.tensor(states, dtype=torch.float32, device=fit.device)
     arms = [tracks[number].arm for number in grid["track"]]
     forecasts = forecast_samples(fit, values, arms, origins, waits)
@@ -174,6 +178,6 @@ def _mean_path(
     """Average forecasts from the earliest samples on the user's scale, as bins of cells are."""
     transform, waits = model.preparation.transform, times.to_numpy() - samples.grouping.times.min()
     start = samples.earliest(model, arm).start(fit)
-    path = fit.follow(start, np.nan_to_num(waits.clip(min=0), nan=np.inf, posinf=np.inf)).expression
+    path = fit.follow(start, waits.clip(min=0)).expression
     means = [transform.invert(model.scaling.from_state(x.cpu().numpy())).mean(axis=1) for x in path]
     return transform.apply(np.column_stack(means))

@@ -27,9 +27,9 @@ from phoenix_cli.model import Model
 from phoenix_cli.report.findings import Activities, Comparison, Courses, Knockouts
 from phoenix_cli.report.selection import hubs
 
-MOST_COMPARISONS = 60
+FEWEST_COMPARISONS, MOST_COMPARISONS = 30, 300
 FEWEST_KNOCKOUTS, MOST_KNOCKOUTS = 30, 250
-SCREENED_VALUES = 2_000_000  # knock-outs x genes
+SCREENED_VALUES = 2_000_000  # knock-outs or comparisons, times genes
 GENES_EACH_WAY = 12
 STARTS_PER_KNOCKOUT = 8
 
@@ -42,9 +42,7 @@ def edges(model: Model) -> pd.DataFrame:
 
 def leading_regulators(model: Model, edges: pd.DataFrame) -> list[int]:
     """Return those with most targets. On a genome, a screen of all takes as long as the fit."""
-    return hubs(
-        edges, np.clip(SCREENED_VALUES // len(model.genes), FEWEST_KNOCKOUTS, MOST_KNOCKOUTS)
-    )
+    return hubs(edges, _room(model, FEWEST_KNOCKOUTS, MOST_KNOCKOUTS))
 
 
 def liveliest_arm(model: Model, courses: Courses) -> Arm:
@@ -79,19 +77,25 @@ def comparisons(model: Model) -> list[Comparison]:
     labels, found = arm_labels(model), []
     changes = activity_changes(model, labels).rename(columns={"peak_time": "time"})
     changes["gene"] = _positions(model, changes["regulator"])
-    for target, reference in evident_pairs(model)[:MOST_COMPARISONS]:
+    for target, reference in evident_pairs(model)[
+        : _room(model, FEWEST_COMPARISONS, MOST_COMPARISONS)
+    ]:
         genes = (
             ArmComparison(model, target, reference).genes().rename(columns={"peak_time": "time"})
         )
         genes["gene"] = _positions(model, genes["gene"])
         regulators = changes[changes["condition"] == labels[target]]
         comparison = Comparison(
-            labels[target] if len(labels) > 1 or any(model.conditions) else "The course",
+            labels[target] if len(labels) > 1 or any(model.conditions) else "",
             None if reference is None else labels[reference],
             regulators[["gene", "change", "onset", "time", "fdr"]],
             genes[["gene", "change", "time", "fdr", "drivers"]],
         )
-        rank = bool(model.arms[target].perturbations), -(genes["fdr"] < FDR_LEVEL).sum()
+        rank = (
+            bool(model.arms[target].perturbations),
+            -(genes["fdr"] < FDR_LEVEL).sum(),
+            -genes["change"].std(),
+        )
         found.append((rank, comparison))
     return [comparison for _, comparison in sorted(found, key=lambda each: each[0])]
 
@@ -124,6 +128,10 @@ def knockouts(
     rows.sort(key=lambda row: -row["clear"])
     condition = arm_label(model, arm) if len(model.arms) > 1 else ""
     return Knockouts(condition, float(times[0]), len(tried), rows) if rows else None
+
+
+def _room(model: Model, fewest: int, most: int) -> int:
+    return min(max(SCREENED_VALUES // len(model.genes), fewest), most)
 
 
 def _positions(model: Model, names: pd.Series) -> np.ndarray:

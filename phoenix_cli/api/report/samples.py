@@ -8,11 +8,13 @@ import pandas as pd
 from phoenix_cli.analysis.fits import Origins
 from phoenix_cli.api.evaluate_forecast import course_in_model
 from phoenix_cli.data.aligning import Course
+from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.values.scaling import CENTRE
 from phoenix_cli.design.arms import Arm, Grouping
 from phoenix_cli.model import Model
 
 MOST_STARTS = 48
+EARLIEST_SHARE = 0.02  # of a pseudotime, which has no first time that many cells share
 
 
 @dataclass(frozen=True)
@@ -36,18 +38,39 @@ class Samples:
             return pd.DataFrame({"name": experiment.samples, "batch": experiment.batch})
         return pd.DataFrame({"name": ["Sample"] * count})
 
-    def states(self, model: Model) -> np.ndarray:
-        """Return x, with the gene's mean where a value is missing."""
-        filled = np.where(np.isnan(self.values), model.scaling.means[:, None], self.values)
-        return model.scaling.to_state(filled)
-
     def earliest(self, model: Model, arm: Arm) -> Origins:
-        """Some of the samples or cells of the first time, as starts in this arm."""
-        if (cells := self.course.cells) is None:
-            states = self.states(model)[:, self.grouping.times == self.grouping.times.min()]
+        """Some of an arm's first samples or cells; or of all, if it has none at the first time."""
+        cells, experiment = self.course.cells, self.course.experiment
+        if cells is None:
+            times, arms = self.grouping.times, [self.grouping.arms[n] for n in self.grouping.arm]
         else:
-            times = self.course.experiment.times
-            rows = np.flatnonzero(times <= np.quantile(times, 0.02, method="lower"))
-            values = cells.values(rows[:: -(-len(rows) // MOST_STARTS)])
-            states = np.nan_to_num(model.scaling.to_state(values), nan=CENTRE)
-        return Origins([arm] * states.shape[1], states).at_most(MOST_STARTS)
+            times, arms = experiment.times, arms_of(model, experiment, model.arms[0])
+        rows = np.flatnonzero(times <= np.quantile(times, EARLIEST_SHARE, method="lower"))
+        rows = np.array([row for row in rows if arms[row] == arm] or rows)
+        rows = rows[:: -(-len(rows) // MOST_STARTS)]
+        values = self.values[:, rows] if cells is None else cells.values(rows)
+        return Origins([arm] * len(rows), states_of(model, values))
+
+
+def states_of(model: Model, values: np.ndarray) -> np.ndarray:
+    """Return x, with the gene's mean where a value is missing."""
+    return np.nan_to_num(model.scaling.to_state(values), nan=CENTRE)
+
+
+def arms_of(model: Model, experiment: Experiment, otherwise: Arm) -> list[Arm]:
+    """Return each cell's arm in the model, by its condition, perturbations and last doses."""
+    known = {
+        (model.conditions[arm.condition], arm.perturbations, arm.schedule[-1][1]): arm
+        for arm in model.arms
+    }
+    _, firsts, kinds = np.unique(experiment.arm, return_index=True, return_inverse=True)
+    keys = [
+        (
+            experiment.conditions[experiment.serves[row].argmax()].name,
+            experiment.perturbations[experiment.perturbation[row]],
+            tuple(experiment.inputs[row].tolist()),
+        )
+        for row in firsts
+    ]
+    arms = [known.get(key, otherwise) for key in keys]
+    return [arms[kind] for kind in kinds]

@@ -19,7 +19,7 @@ from phoenix_cli.report.plots.style import (
     times_of,
     titled,
 )
-from phoenix_cli.report.selection import leading_rows, strongest_changes
+from phoenix_cli.report.selection import faintest, leading_rows, strongest_changes
 
 ROWS = 30
 COLOURS = "RdBu_r"
@@ -49,7 +49,7 @@ def activity_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     figure = Figure((PAGE_WIDTH, 0.9 + 0.9 * upright + 0.14 * max(len(wide), 6)))
     widths = [part.shape[1] + 1 for part in parts.values()]
     grid = figure.subplots(1, len(parts), sharey=True, width_ratios=widths, squeeze=False)[0]
-    scale = _scale(wide.to_numpy())
+    scale = _scale(wide.to_numpy(), faintest(errors))
     for axes, (name, part), width in zip(grid, parts.items(), widths, strict=True):
         _cells(axes, part.to_numpy(), scale)
         room = width / sum(widths)
@@ -94,8 +94,8 @@ def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     return titled(figure, "Where cells are predicted to end after a perturbation", labels)
 
 
-def _scale(values: np.ndarray, least: float = 1e-6) -> ScalarMappable:
-    reach = max(float(np.quantile(np.abs(np.nan_to_num(values)), 0.99)), least)
+def _scale(values: np.ndarray, least: float) -> ScalarMappable:
+    reach = max(float(np.quantile(np.abs(np.nan_to_num(values)), 0.99)), least, 1e-6)
     return ScalarMappable(CenteredNorm(halfrange=reach), COLOURS)
 
 

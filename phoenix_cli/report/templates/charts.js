@@ -3,6 +3,7 @@
 const plain = (text) =>
   text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const short = (text, most = 28) => plain(text.length > most ? `${text.slice(0, most - 1)}…` : text);
+const MOST_BANDS = 6; // more would hide the lines
 const { up: UP, down: DOWN, grey: GREY, ink: INK } = data.colours;
 
 /** Add a chart to `parent`. Clicking a point whose `customdata` is a gene looks that gene up. */
@@ -44,11 +45,22 @@ const named = (names, more) => ({
 });
 const hover = (texts) => ({ hovertext: texts.map(plain), hoverinfo: "text" });
 
-function legend(entries) {
+/** Clicking an entry hides or shows the traces of that `legendgroup` in the charts beside it. */
+function legend(entries, switches = true) {
   const entry = ({ name, colour }) => {
     const swatch = element("i");
     swatch.style.background = colour;
-    return element("span", "", swatch, name);
+    if (!switches) return element("span", "", swatch, name);
+    const button = element("button", "", swatch, name);
+    button.title = "Hide or show";
+    button.onclick = () => {
+      const visible = !button.classList.toggle("off");
+      for (const drawn of button.parentElement.parentElement.querySelectorAll(".chart")) {
+        const traces = where(drawn.data, (trace) => trace.legendgroup === colour);
+        if (traces.length) Plotly.restyle(drawn, { visible }, traces);
+      }
+    };
+    return button;
   };
   return element("p", "legend", ...(entries.length > 1 ? entries.map(entry) : []));
 }
@@ -80,18 +92,24 @@ function courseChart(parent, height, tracks, lines, dots, unit) {
       ...hover(onDots.map((n) => `${dots.name[n]}: ${rounded(dots.value[n], 3)}`)),
     };
     const told = hover(x.map((time, n) => `${name}, ${when(time)}: ${rounded(y[n], 3)}`));
-    return [lines.error && band, { ...line, ...told, marker: { size: 4 } }, points].filter(Boolean);
+    const banded = lines.error && onCourse(tracks).length <= MOST_BANDS;
+    const own = [banded && band, { ...line, ...told, marker: { size: 4 } }, points].filter(Boolean);
+    return own.map((trace) => ({ ...trace, legendgroup: color }));
   });
   return chart(parent, height, traces, { xaxis: titled(data.units.time), yaxis: titled(unit) });
 }
 
-/** The conditions that were seen only at an end point, beside the others at those times. */
-function endPointChart(parent, tracks, lines, dots, unit) {
+/** The conditions that were seen only at an end point, beside the others at those times.
+ *  Of too many, it keeps the first condition and those that stand out most. */
+function endPointChart(parent, tracks, lines, dots, unit, small) {
   const key = (set, n) => `${set.track[n]} ${set.time[n]}`;
   const sampled = where(lines.time, (_, n) => lines.sampled?.[n] ?? true);
   const loose = sampled.filter((n) => !tracks[lines.track[n]].course || lines.time[n] === Infinity);
   const times = new Set(pick(lines.time, loose));
-  const shown = sampled.filter((n) => times.has(lines.time[n]));
+  const all = sampled.filter((n) => times.has(lines.time[n]));
+  const median = pick(lines.value, all).sort((a, b) => a - b)[all.length >> 1];
+  const distance = (n) => (lines.track[n] ? Math.abs(lines.value[n] - median) : Number.MAX_VALUE);
+  const shown = all.toSorted((a, b) => distance(b) - distance(a)).slice(0, small ? 10 : 64);
   shown.sort((a, b) => lines.time[a] - lines.time[b] || lines.value[a] - lines.value[b]);
   const places = new Map(shown.map((n, place) => [key(lines, n), place]));
   const names = shown.map((n) =>
@@ -116,10 +134,10 @@ function endPointChart(parent, tracks, lines, dots, unit) {
       ...hover(drawn.map((n) => `${dots.name[n]}: ${rounded(dots.value[n], 3)}`)),
     });
   }
-  const ticks = shown.length > 90 ? { showticklabels: false } : named(names);
-  const title = times.size === 1 ? `At ${when([...times][0])}` : "End points, by time and level";
-  return chart(parent, shown.length > 8 ? 420 : 280, traces, {
-    xaxis: titled(title, { ...ticks, tickfont: { size: 11 }, showgrid: false, range: [-0.7, shown.length - 0.3] }),
+  const at = times.size === 1 ? `At ${when([...times][0])}` : "End points";
+  const title = shown.length < all.length ? `${at}: ${shown.length} of ${all.length}` : at;
+  return chart(parent, shown.length > 10 ? 420 : 280, traces, {
+    xaxis: titled(title, { ...named(names), tickfont: { size: 11 }, showgrid: false, range: [-0.7, shown.length - 0.3] }),
     yaxis: titled(unit),
   });
 }
@@ -129,7 +147,7 @@ function profile(parent, tracks, lines, dots, unit, small) {
   const courses = onCourse(tracks).length;
   if (courses) courseChart(parent, small ? 230 : 280, tracks, lines, dots, unit);
   const loose = courses < tracks.length || lines.time.includes(Infinity);
-  if (loose && !(small && courses)) endPointChart(parent, tracks, lines, dots, unit);
+  if (loose && !(small && courses)) endPointChart(parent, tracks, lines, dots, unit, small);
 }
 
 /** Each of these returns whether the page holds that gene's values. */
@@ -153,14 +171,14 @@ function drawActivity(parent, gene, small) {
 /** Red above zero and blue below it. Each row is a gene. */
 function heatmap(parent, genes, z, texts, scaleTitle, layout, more) {
   const sizes = z.flat().map(Math.abs).sort((a, b) => a - b);
-  const reach = Math.max(sizes[Math.floor(0.99 * (sizes.length - 1))], layout.least ?? 1e-6);
+  const reach = Math.max(sizes[Math.floor(0.99 * (sizes.length - 1))], layout.least, 1e-6);
   const trace = {
     type: "heatmap",
     z,
     zmin: -reach,
     zmax: reach,
     colorscale: [[0, DOWN], [0.5, "#f7f7f7"], [1, UP]],
-    colorbar: { title: { text: scaleTitle, side: "right" }, thickness: 12, outlinewidth: 0 },
+    colorbar: { title: { text: scaleTitle, side: "right", font: { size: 13 } }, thickness: 12, outlinewidth: 0 },
     customdata: z.map((row, n) => row.map(() => genes[n])),
     hovertext: texts.map((row) => row.map(plain)),
     hoverinfo: "text",

@@ -49,7 +49,7 @@ function components(parent) {
       marker: { color, symbol: "square", size: 8, line: { color: INK, width: 1 } },
       hoverinfo: "skip",
     };
-    return { course, traces: [samples, fitted, start, texts] };
+    return { course, traces: [samples, fitted, start, texts].map((each) => ({ ...each, legendgroup: color })) };
   });
   layers.sort((a, b) => Boolean(a.course) - Boolean(b.course));
   const traces = [0, 1, 2, 3].flatMap((level) => layers.map((layer) => layer.traces[level]));
@@ -73,6 +73,7 @@ function apart(points, [x, y], [wide, high]) {
 
 function activityMap(parent) {
   const { tracks, track, time, values, leading } = data.activity;
+  const timed = new Set(time).size > 1;
   const byCourse = tracks.length <= 6 && onCourse(tracks).length === tracks.length;
   // A column of null leaves a gap between two conditions.
   const columns = [...tracks.keys()].flatMap((number) => {
@@ -86,19 +87,19 @@ function activityMap(parent) {
     return columns.map((n) => (n === null ? null : row[n] - mean));
   });
   const names = columns.map((n) =>
-    n === null ? "" : [tracks[track[n]].name, when(time[n])].filter(Boolean).join(", "),
+    n === null ? "" : [tracks[track[n]].name, timed && when(time[n])].filter(Boolean).join(", "),
   );
   const texts = leading.map((gene, row) =>
     names.map((name, n) => `${nameOf(gene)} in ${name}: ${signed(z[row][n])}`),
   );
-  const annotations = [...(byCourse ? tracks.keys() : [])].map((number) => {
+  const annotations = [...(byCourse && tracks.length > 1 ? tracks.keys() : [])].map((number) => {
     const own = where(columns, (n) => n !== null && track[n] === number);
     const text = short(tracks[number].name, Math.max(10, (120 * own.length) / columns.length));
     const x = (own[0] + own.at(-1)) / 2;
     return { text, x, y: 1, yref: "paper", yanchor: "bottom", showarrow: false };
   });
   const times = columns.map((n) => (time[n] === Infinity ? "steady" : rounded(time[n], 3)));
-  const step = Math.ceil(columns.length / (byCourse ? 36 : 90));
+  const step = Math.ceil(columns.length / (byCourse ? 36 : 104));
   const ticks = (byCourse ? times : names).map((text, n) => (n % step ? "" : text));
   const xaxis = byCourse ? titled(data.units.time) : { tickfont: { size: 10 }, tickangle: -90 };
   heatmap(parent, leading, z, texts, "Activity, less its mean", {
@@ -106,12 +107,13 @@ function activityMap(parent) {
     annotations,
     margin: { l: 10, r: 10, t: 28, b: 10 },
     extra: byCourse ? 90 : 220,
+    least: data.activity.faintest,
   });
 }
 
 /** Every panel is in place before any is drawn, since a chart takes its width from its panel. */
 function panels(parent, genes, tracks, draw) {
-  const grid = element("div", onCourse(tracks).length || tracks.length <= 8 ? "panels" : "");
+  const grid = element("div", "panels");
   parent.append(legend(onCourse(tracks)), grid);
   const made = genes.map((gene) => grid.appendChild(element("div", "", geneButton(gene, "title"))));
   return genes.map((gene, n) => () => {
@@ -213,10 +215,10 @@ function flow(parent) {
   const { x, y, group, groups, time, embedding } = data.flow;
   const marker = group
     ? { color: Array.from(group, (n) => groups[n]?.colour ?? GREY) }
-    : { color: time ?? GREY, colorscale: "Viridis", colorbar: time && titled(data.units.time) };
+    : { color: time ?? GREY, colorscale: "Viridis", colorbar: time && { title: { text: plain(data.units.time), side: "right" }, thickness: 12 } };
   const cells = { x, y, mode: "markers", marker: { ...marker, size: 5, opacity: 0.5 } };
   const axis = (n) => titled(`${embedding} ${n}`, { showticklabels: false, showgrid: false });
-  parent.append(legend(groups ?? []));
+  parent.append(legend(groups ?? [], false));
   chart(parent, 540, [{ ...cells, hoverinfo: "skip" }, arrows(data.flow.arrows, INK)], {
     xaxis: axis(1),
     yaxis: axis(2),
@@ -226,11 +228,11 @@ function flow(parent) {
 function fates(parent) {
   const { regulators, groups, shares, changes } = data.fates;
   const z = changes.map((row) => row.map((value) => 100 * value));
-  const names = groups.map((name, n) => `${name} (${Math.round(100 * shares[n])}%)`);
+  const ticktext = groups.map((name, n) => `${short(name, 20)}<br>${Math.round(100 * shares[n])}%`);
   const texts = z.map((row, n) =>
     row.map((value, m) => `${nameOf(regulators[n])} knock-out, ${groups[m]}: ${signed(value)}`),
   );
-  const xaxis = named(names, titled("Where cells end (share without a knock-out)"));
+  const xaxis = named(groups, titled("Group, and its share without a knock-out", { ticktext }));
   const text = z.map((row) => row.map((value) => (Math.abs(value) < 0.5 ? "" : signed(Math.round(value)))));
   const layout = { xaxis, extra: 130, least: 5 };
   heatmap(parent, regulators, z, texts, "Change (percentage points)", layout, {
