@@ -1,5 +1,6 @@
 """All that one fit needs to forecast. Values are the field's x, and times the model's."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,12 +67,13 @@ class Dynamics:
     """Features are the course's, then each shift's, and then the spillover's."""
 
     field: Field
-    course: Course = Course()
+    course: Course = dataclasses.field(default_factory=Course)
     shifts: tuple[Shift, ...] = ()
     spillover: Spillover | None = None
     starts: np.ndarray | None = None  # genes x distinct fitted starts
     start_of_arm: tuple[int, ...] = ()  # for each of the model's arms
     reading: StartReading | None = None  # None: a start is taken as it is
+    ranges: np.ndarray | None = None  # the least x possible, then the lowest and highest x seen
 
     def breaks(self, arm: Arm) -> np.ndarray:
         """Return the times between which an arm's own features are straight."""

@@ -19,6 +19,7 @@ from phoenix_cli.dynamics.dynamics import Dynamics
 DISTANT = 200.0  # a later time is taken for the steady state
 SETTLING = 40.0  # at a rate of 1, which leaves the steady states where they are
 LATER_START = 0.9  # a start is placed past time 0 if that cuts its squared distance to this share
+OVERSHOOT = 0.5  # the most that a forecast goes past the observed range, in x
 NOISE_LIMIT = 3.0  # a deviation beyond this many usual ones is no noise
 
 
@@ -69,6 +70,7 @@ class Forecaster:
         )
         self.places = {position: place for place, position in enumerate(regulators.tolist())}
         self.genes = len(self.field.rate)
+        self.ranges = None if dynamics.ranges is None else self._tensor(dynamics.ranges)
         self._courses: tuple[list[Arm], Path] | None = None
 
     def fitted(self, arms: Sequence[Arm]) -> Start:
@@ -182,7 +184,17 @@ class Forecaster:
                         whole[slots[0]] = part
                     else:
                         whole[slots, :, columns] = part.T[columns]
+        if self.ranges is not None:
+            self._bound(path.expression, given, self.ranges)
         return path
+
+    @staticmethod
+    def _bound(expression: Tensor, given: Tensor, ranges: Tensor) -> None:
+        """Edges are straight lines beyond the data, whereas a real gene saturates."""
+        least, lowest, highest = ranges[:, :, None]
+        within = expression.clamp(given.minimum(lowest), given.maximum(highest))
+        expression.sub_(within).div_(OVERSHOOT).tanh_().mul_(OVERSHOOT).add_(within)
+        expression.clamp_(min=given.minimum(least))
 
     def _read_cells(self, values: Tensor, arms: Sequence[Arm]) -> Start:
         landscape = self.field.landscape

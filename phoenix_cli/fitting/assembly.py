@@ -100,7 +100,14 @@ class Assembly:
                 best.dynamics, self.states, self.activities, self.grouping, self.dataset.regulators
             ),
             reading=reading,
+            ranges=self._ranges(),
         )
+
+    def _ranges(self) -> np.ndarray:
+        scaling, zero = self.dataset.scaling, self.dataset.preparation.transform.zero
+        least = scaling.to_state(np.full((len(self.states), 1), -1e6 if zero is None else zero))
+        seen = torch.stack(self.states.aminmax(dim=1)).cpu().numpy()
+        return np.vstack([least.T, seen]).astype(np.float32)
 
     def unexplained(self) -> Tensor:
         """Return the variance of each gene that its edges leave."""

@@ -53,7 +53,19 @@ def with_spillover(
             direction * covariation.programmes @ torch.cat(varying).T,
         ]
         counted = states.new_tensor(np.arange(len(states))[:, None] != perturbed)
-        shares = _shares(torch.stack(features, 2) * counted[:, :, None], measured * counted)
+        # Every change holds the same controls' error, and so do the first two features. These
+        # rows take out the agreement that it makes.
+        controls = states[
+            :, _last(grouping, ~grouping.perturbed & (grouping.treatments == treatment))
+        ]
+        count = controls.shape[1]
+        error = (controls - controls.mean(1, keepdim=True)).square().sum() / max(
+            count * (count - 1), 1
+        )
+        errors = error.sqrt().expand(1, len(arms))
+        design = torch.stack(features, 2) * counted[:, :, None]
+        design = torch.cat([design, errors[:, :, None] * errors.new_tensor([1, 1, 0])])
+        shares = _shares(design, torch.cat([measured * counted, -errors]))
         shared.append(shares[0] * measured.mean(1) + shares[1] * loss)
         last = float(np.median([grouping.times[end][0] for end in ends]))
         taught.append(

@@ -38,7 +38,7 @@ def score_unseen(
     usual = _changes(baselines, others, baselines.training) @ states.new_tensor(
         alike / np.maximum(alike.sum(0), 1e-9)
     )
-    measured, scores = _changes(baselines, samples, np.ones_like(baselines.training)), []
+    measured, scores = _changes(baselines, samples, ~baselines.training), []
     parts = torch.stack([perturbed - plain - shared, shared, measured, usual])
     for perturbations in dict.fromkeys(arm.perturbations for arm in arms):
         columns = np.array([arm.perturbations == perturbations for arm in arms])
@@ -49,7 +49,7 @@ def score_unseen(
 
 
 def _changes(baselines: Baselines, rows: np.ndarray, among: np.ndarray) -> Tensor:
-    """Return these samples minus the controls that are `among` some."""
+    """The two sides get their own controls, or the controls' noise would pass for agreement."""
     grouping, states = baselines.grouping, baselines.states
     differences, compared = contrasts.changes(
         states[:, among], grouping.take(np.flatnonzero(among))

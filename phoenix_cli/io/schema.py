@@ -135,6 +135,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "starts": ndarray | None,
         "start_of_arm": tuple[int, ...],
         "reading": StartReading | None,
+        "ranges": ndarray | None,
     },
     Shift: {"arm": Arm, "times": tuple[float, ...]},
     Carryover: {"example": Arm, "time": float, "covariation": float},
