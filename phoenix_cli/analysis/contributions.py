@@ -18,7 +18,8 @@ class Contributions:
         self.profiles, field = model.profiles, model.dynamics.field
         edges = field.edge_slopes
         self.sources, self.targets = edges.rows, edges.columns
-        self.slopes = edges.values * model.scaling.spread  # on the fitted scale, per activity
+        self.spread = model.scaling.spread
+        self.slopes = edges.values * self.spread  # on the fitted scale, per activity
         self.probable = np.isin(
             self.sources * len(model.genes) + self.targets, probable_pairs(model)
         )

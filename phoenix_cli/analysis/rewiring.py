@@ -15,6 +15,7 @@ from phoenix_cli.dynamics.profiles import Replicated
 
 FEWEST_TIMES = 4
 MEDIAN_CHI_SQUARE = 0.455
+SATURATION = 2.0  # the share by which a slope may change, per unit of its target's x
 MOST_EVIDENCE = 6.0  # -log p
 CHANCE_SQUARE = 4.0  # a difference within two standard errors is shrunk to nothing
 
@@ -51,12 +52,17 @@ def compare_slopes(
         summary, tested = None, contrast
     if (times := len(tested.target)) < FEWEST_TIMES or not edges.probable.any():
         return None
+    groups = tested.target, tested.reference
+    seen = [edges.seen(arm, own) for arm, own in zip(arms, groups, strict=True)]
     sides = [
-        _slopes(edges, edges.seen(arm, groups), means[:, groups], contrast, groups, summary)
-        for arm, groups in zip(arms, (tested.target, tested.reference), strict=True)
+        _slopes(edges, activities, means[:, own], contrast, own, summary)
+        for activities, own in zip(seen, groups, strict=True)
     ]
     shifts, variances = np.array(sides).transpose(1, 0, 2)
-    squares = (shifts[0] - shifts[1]) ** 2 / variances.sum(0)
+    # Promoters saturate, so slopes differ anyway where the regulators hold a gene at other levels.
+    moves = np.abs(edges.slopes) * np.square(seen[0] - seen[1]).mean(1) ** 0.5 / edges.spread
+    bent = SATURATION * edges.slopes * np.bincount(edges.targets, moves)[edges.targets]
+    squares = (shifts[0] - shifts[1]) ** 2 / (variances.sum(0) + bent**2)
     # What shows in the typical edge is a flaw of the linear view, and no rewiring.
     squares /= max(1, np.median(squares[edges.probable]) / MEDIAN_CHI_SQUARE)
     changes = shifts * (1 - CHANCE_SQUARE / squares.clip(min=CHANCE_SQUARE)) * edges.probable

@@ -39,13 +39,7 @@ def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
     scatter = squares / (len(groups) - (~lone).sum())
     # Replicates share their edges, so the chain's own uncertainty does not average out over them.
     uncertainty = group_means(UNIT**2 * posterior.activity_variances[order], groups)[0]
-    # Arms that start from the same cultures cannot differ yet, whatever the chain put there.
-    starts = np.where(
-        grouping.times[first] == 0, np.array(outcome.dynamics.start_of_arm)[grouping.arm[first]], -1
-    )
-    for start in np.unique(starts[starts >= 0]):
-        alike = starts == start
-        means[:, alike] = means[:, alike] @ sizes[alike, None] / sizes[alike].sum()
+    _share_starts(means, grouping.take(first), outcome.dynamics.start_of_arm)
     genes, regulators = _replicated(dataset, outcome, readout)
     profiles = Profiles(
         arm=np.where(grouping.shared, -1 - grouping.arm, grouping.arm)[first],
@@ -70,6 +64,22 @@ def _fitted_activities(dataset: Dataset, outcome: Outcome, samples: Grouping) ->
     start = forecaster.fitted([samples.arms[arm] for arm in arms])
     path = forecaster.follow(start, times).activities
     return path[torch.from_numpy(steps), :, torch.from_numpy(columns)].T
+
+
+def _share_starts(means: Tensor, groups: Grouping, start_of_arm: tuple[int, ...]) -> None:
+    """Arms with one start cannot differ at time 0, where the chain puts some of a fast change.
+
+    All get the value of the arm that moves least, which has the least of that.
+    """
+    starts = np.where(groups.times == 0, np.array(start_of_arm)[groups.arm], -1)
+
+    def movement(group: int) -> float:
+        later = (groups.arm == groups.arm[group]) & (groups.times > 0)
+        return float((means[:, later] - means[:, [group]]).square().mean().nan_to_num(torch.inf))
+
+    for start in np.unique(starts[starts >= 0]):
+        alike = np.flatnonzero(starts == start)
+        means[:, alike] = means[:, [min(alike, key=movement)]]
 
 
 def _served_arms(serves: np.ndarray, samples: Grouping) -> np.ndarray | None:
