@@ -39,14 +39,37 @@ def default_top(model: Model) -> int:
     return top_slice(len(model.genes), len(model.regulators))
 
 
-def edge_tables(model: Model, top: int | None) -> Iterator[pa.Table]:
-    """Yield the best `top` edges, or all for None, best score first. No edges make one table."""
+def edge_tables(model: Model, top: int | None, signed: bool = False) -> Iterator[pa.Table]:
+    """Yield the best `top` edges, or all for None, best score first. No edges make one table.
+
+    With `signed`, an edge that the dynamics do not use gets a small weight of the prior's sign.
+    """
     count = pair_count(model) if top is None else min(top, pair_count(model))
     names = pa.array(model.names, pa.string())
     pages = ranked_edges(model.scorer(), count, tabled_only=count <= len(probable_pairs(model)))
     for page in pages if count else [_NO_EDGES]:
+        if signed and has_probabilities(model):
+            page = page._replace(effects=_with_curated_signs(model, page))
         for first in range(0, max(len(page.pairs), 1), TABLE_ROWS):
             yield _table(model, names, Page(*(part[first : first + TABLE_ROWS] for part in page)))
+
+
+def _with_curated_signs(model: Model, page: Page) -> np.ndarray:
+    """The small weight is the lower quartile of the probable edges', however many are listed."""
+    prior, genes = model.prior, len(model.genes)
+    unused = np.flatnonzero((page.effects == 0) & (page.support & BY_PRIOR > 0))
+    if prior is None or not len(unused):
+        return page.effects
+    probable = ranked_edges(model.scorer(), len(probable_pairs(model)), tabled_only=True)
+    sizes = np.abs(np.concatenate([_NO_EDGES.effects, *(each.effects for each in probable)]))
+    small = np.quantile(sizes[sizes > 0], 0.25) if sizes.any() else 1.0
+    sources, targets = np.divmod(page.pairs[unused], genes)
+    rows = np.searchsorted(
+        prior.sources * genes + prior.targets, model.regulators[sources] * genes + targets
+    )
+    effects = page.effects.copy()
+    effects[unused] = small * prior.signs[rows]
+    return effects
 
 
 def _table(model: Model, names: pa.Array, page: Page) -> pa.Table:

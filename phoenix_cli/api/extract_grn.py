@@ -22,7 +22,7 @@ from phoenix_cli.core.device import device_name
 from phoenix_cli.data.wording import count
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.model_file import load_model
-from phoenix_cli.io.network_writer import in_layout, network_format
+from phoenix_cli.io.network_writer import SIGNED_FORMATS, in_layout, network_format
 from phoenix_cli.model import Model
 
 logger = logging.getLogger(__name__)
@@ -42,14 +42,14 @@ def extract_grn(
     """
     device_name(device)
     name = network_format(format, None)
-    table = pa.concat_tables(network_tables(model, top, all_pairs))
+    table = pa.concat_tables(network_tables(model, top, all_pairs, name))
     plain = [pa.string() if pa.types.is_dictionary(kind) else kind for kind in table.schema.types]
     table = table.cast(pa.schema(zip(table.column_names, plain, strict=True)))
     return in_layout(table, name).to_pandas()
 
 
 def network_tables(
-    model: Model | Path | str, top: int | None, all_pairs: bool
+    model: Model | Path | str, top: int | None, all_pairs: bool, format: str
 ) -> Iterator[pa.Table]:
     """Yield the rows of `extract_grn` in batches."""
     if top is not None and all_pairs:
@@ -68,7 +68,7 @@ def network_tables(
     warn_if_unsupported(model, "network")
     named = with_gene_names(pd.DataFrame({"gene": model.names}), model)
     genes, names = pa.array(model.names), named.get("gene_name")
-    for table in edge_tables(model, listed):
+    for table in edge_tables(model, listed, signed=format in SIGNED_FORMATS):
         if names is not None:
             for end in ("source", "target"):
                 positions = pc.index_in(table[end], genes)

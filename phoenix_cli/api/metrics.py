@@ -183,8 +183,12 @@ def _network(model: Model) -> Answer:
 
 def _perturbations(model: Model) -> Answer:
     scores = model.validation
-    if not model.complete:
+    enough = len({arm.perturbations for arm in model.arms} - {()}) >= FEWEST_PERTURBATIONS
+    if not model.complete or (enough and scores is None):
         return _not_held_out(model, "perturbations")
+    if enough and scores is not None and scores.perturbations_supported is None:
+        words = "The perturbations could not be held out and set against a control."
+        return _answer("perturbations", "untested", words, "unperturbed samples at the same times")
     if scores is None or scores.perturbations_supported is None:
         return _answer(
             "perturbations",

@@ -69,7 +69,7 @@ def extract_grn(
         device_name(device)
         name = network_format(format, output)
         fitted = load_model(model)
-        tables = network_tables(fitted, top, all_pairs)
+        tables = network_tables(fitted, top, all_pairs, name)
         best = next(tables)
         write_network(chain([best], tables), output, name)
         if plot:

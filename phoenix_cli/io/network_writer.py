@@ -19,6 +19,7 @@ LAYOUTS = {
     "sif": {"source": "source", "interaction": "interaction", "target": "target"},
 }
 FORMATS = ("phoenix", *LAYOUTS, "graphml")
+SIGNED_FORMATS = ("decoupler", "sif")  # where an edge is nothing but its sign and weight
 
 _NOT_IN_XML = re.compile(r"[\x00-\x1f\ufffe\uffff]")
 

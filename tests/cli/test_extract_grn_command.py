@@ -35,7 +35,22 @@ def test_the_default_is_every_probable_edge_of_measured_and_unmeasured_regulator
     np.testing.assert_allclose(default.score, -np.log1p(-default.probability), rtol=0.01)
     assert set(model.unmeasured) <= set(default.source)
     assert len(everything) == len(model.regulators) * 199 + len(model.unmeasured)
-    assert (default.weight != 0).all()
+
+
+def test_decoupler_gets_the_curated_sign_of_an_edge_that_the_dynamics_do_not_use(
+    stimulus_file, stimulus
+):
+    model = phoenix_cli.load_model(stimulus_file)
+    field = model.dynamics.field
+    idle = replace(field, rate=field.rate * (np.arange(len(field.rate)) % 2).astype(np.float32))
+    model = replace(model, dynamics=replace(model.dynamics, field=idle))
+    plain, signed = (phoenix_cli.extract_grn(model, format=name) for name in FORMATS[:2])
+    used, prior = plain.weight != 0, pd.read_csv(stimulus / "prior.tsv", sep="\t")
+    assert (signed.weight[used] == plain.weight[used]).all()
+    found = signed[~used].merge(prior, on=["source", "target"], suffixes=("", "_prior"))
+    assert len(found) > 20
+    small = plain.weight[used].abs().quantile(0.25)
+    np.testing.assert_allclose(found.weight, small * found.weight_prior, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", FORMATS)
