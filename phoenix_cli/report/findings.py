@@ -8,7 +8,7 @@ import pandas as pd
 
 Dots = Literal["samples", "means", "cells", "none"]
 
-EXPRESSION_VALUES = 4_500_000  # that the page has room for
+EXPRESSION_VALUES = 3_600_000  # that the page has room for
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from phoenix_cli.data.wording import examples
+
 if TYPE_CHECKING:
     from phoenix_cli.model import Model
 
@@ -25,14 +27,16 @@ class Labels:
     fitted: str = "Expression"
     change: str = "Change in expression"
     given: str = "Expression"
+    logged: bool = False  # the given values were fitted as logs
 
     @classmethod
     def of(cls, model: "Model", caveat: str | None = None, about: str = "") -> "Labels":
-        """Without `about`, a model of one condition names that one."""
+        """Without `about`, the figure names the conditions that were fitted."""
         preparation = model.preparation
-        only = model.conditions[0] if len(model.conditions) == 1 else ""
-        units = _UNITS[preparation.transform.scale]
-        return cls(about or only, caveat, preparation.time_unit, *units)
+        scale, names = preparation.transform.scale, sorted(filter(None, model.conditions))
+        about = about or (f"Fitted on {examples(names, 6)}" if names else "")
+        logged = scale in ("counts", "linear")
+        return cls(about, caveat, preparation.time_unit, *_UNITS[scale], logged=logged)
 
     @property
     def time(self) -> str:

@@ -124,7 +124,9 @@ def _responders(findings: Findings) -> list[int]:
     """The genes that differ most, taken from each comparison in turn; else those that vary most."""
     courses = findings.courses
     values = courses.fitted if courses.fitted.size else courses.measured
-    varied = np.argsort(-_variances(values), kind="stable")[:FEATURED] if values.size else []
+    if not values.size:
+        return []
+    varied = np.argsort(-_variances(values), kind="stable")[:FEATURED]
     return _in_turn([clear(each.genes) for each in findings.comparisons], varied)
 
 
@@ -201,10 +203,9 @@ def _activity(activities: Activities, findings: Findings) -> Part:
 
 def _comparison(comparison: Comparison, most: int, places: dict[str, int]) -> Part:
     genes, regulators = clear(comparison.genes), comparison.regulators
-    drivers = [
-        [places[name] for name in names.split(";") if name in places]
-        for names in genes["drivers"][:most]
-    ]
+    drivers = genes["drivers"][:most].map(
+        lambda names: [places[name] for name in names.split(";") if name in places]
+    )
     return {
         "name": comparison.name,
         "tested": bool(comparison.genes["fdr"].notna().any()),
@@ -256,7 +257,7 @@ def _flow(cells: pd.DataFrame) -> Part:
     }
     if "group" in cells:
         colours = palette.by_name(cells["group"].astype(str))
-        part["group"] = pd.Index(list(colours)).get_indexer(cells["group"].astype(str))
+        part["group"] = pd.Index(list(colours)).get_indexer(pd.Index(cells["group"].astype(str)))
         part["groups"] = [{"name": name, "colour": colour} for name, colour in colours.items()]
     elif "time" in cells:
         part["time"] = cells["time"]

@@ -44,7 +44,7 @@ def build_report(
     model, reading = load_model(model), SheetOptions.of(options)
     requested = _requested(model, genes)
     course = _course(model, dataset, expression, samples, reading)
-    measured = course and Samples.of(model, course)
+    measured = None if course is None else Samples.of(model, course)
     fits = forecasters(model, choose_device(device), members=model.complete)
     answers = verdict_answers(model)
     wired = all(each.answer != "no" for each in answers if each.about == "network")

@@ -123,7 +123,8 @@ def _cultures(samples: Samples, arms: dict[Arm, str]) -> tuple[list[_Track], np.
     series = pd.DataFrame({"series": grouping.series, "arm": grouping.arm, "root": grouping.roots})
     series = series[grouping.previous >= 0].drop_duplicates("series")
     turns = np.argsort(series.groupby("arm").cumcount().to_numpy(), kind="stable")
-    tracks, numbers = [], np.full(len(names), -1)
+    tracks: list[_Track] = []
+    numbers = np.full(len(names), -1)
     for number, arm, root in series.to_numpy()[turns[:MOST_CULTURES]]:
         rows = np.union1d(np.flatnonzero(grouping.series == number), root)
         numbers[rows] = len(tracks)

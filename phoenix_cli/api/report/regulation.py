@@ -67,7 +67,10 @@ def activities(model: Model) -> Activities | None:
     values, errors = (
         table[name].to_numpy().reshape(-1, len(groups)) for name in ("activity", "se")
     )
-    columns = {"track": pd.Index(tracks).get_indexer(groups["condition"]), "time": groups["time"]}
+    columns = {
+        "track": pd.Index(tracks).get_indexer(pd.Index(groups["condition"])),
+        "time": groups["time"],
+    }
     unsigned = (table["sign_from"] == "none").to_numpy()[:: len(groups)]
     return Activities(tracks, pd.DataFrame(columns), model.regulators, values, errors, unsigned)
 

@@ -7,12 +7,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
-from phoenix_cli.data.wording import count
 from phoenix_cli.report.labels import Labels
 from phoenix_cli.report.plots.style import (
+    MODES,
     NARROW,
     PAGE_WIDTH,
     label,
+    leading,
     nothing,
     ranking,
     readable,
@@ -24,7 +25,7 @@ from phoenix_cli.report.selection import faintest, leading_rows, strongest_chang
 ROWS = 30
 COLOURS = "RdBu_r"
 PANELS = 6  # with more conditions, the columns carry their names
-TICKS = 60
+TICKS = 72
 
 
 def activity_figure(table: pd.DataFrame, labels: Labels) -> Figure:
@@ -41,10 +42,9 @@ def activity_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     total, wide = len(wide), wide.iloc[leading_rows(wide.to_numpy(), errors, ROWS)]
     wide = wide.sub(wide.mean(axis=1), axis=0)
     conditions = list(wide.columns.unique(0)) if timed else []
+    parts = {"": wide}
     if 0 < len(conditions) <= PANELS:
-        parts = {name: wide[name].sort_index(axis=1) for name in conditions}
-    else:
-        parts = {"": wide}
+        parts = {name: pd.DataFrame(wide[name]).sort_index(axis=1) for name in conditions}
     upright = list(parts) == [""] and len(conditions) != 1
     figure = Figure((PAGE_WIDTH, 0.9 + 0.9 * upright + 0.14 * max(len(wide), 6)))
     widths = [part.shape[1] + 1 for part in parts.values()]
@@ -56,14 +56,19 @@ def activity_figure(table: pd.DataFrame, labels: Labels) -> Figure:
         axes.set_title(label(name, max(6, int(66 * room))), size=8)
         ticks = [_column_name(column, labels) for column in part.columns]
         step = -(-len(ticks) // max(1, int(room * (TICKS if upright else 22))))
-        axes.set_xticks(range(0, len(ticks), step), ticks[::step], size=6.5, rotation=90 * upright)
+        axes.set_xticks(
+            range(0, len(ticks), step),
+            ticks[::step],
+            size=5.5 if len(ticks) > 50 else 6.5,
+            rotation=90 * upright,
+        )
     names = dict(zip(table["regulator"], readable(table, "regulator"), strict=True))
     grid[0].set_yticks(range(len(wide)), [label(names[each]) for each in wide.index], size=7)
     if not upright:
         figure.supxlabel(labels.time, size=8)
     figure.colorbar(scale, ax=grid, shrink=0.6, label="Activity, less the regulator's mean")
-    title = f"Activities of the {len(wide)} of {count(total, 'regulator')} that vary most"
-    return titled(figure, title if total > len(wide) else "Regulator activities", labels)
+    title = "The activities that vary most" if total > len(wide) else "Regulator activities"
+    return titled(figure, title + leading(len(wide), total, "regulator"), labels)
 
 
 def _column_name(column: object, labels: Labels) -> str:
@@ -88,10 +93,12 @@ def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     axes.set_xlabel("Group (its share without a perturbation)")
     for (row, column), value in np.ndenumerate(top.to_numpy()):
         if abs(value) >= 0.5:
-            colour = "white" if abs(scale.norm(value) - 0.5) > 0.3 else "black"
+            colour = "white" if abs(value) > 0.6 * scale.get_clim()[1] else "black"
             axes.text(column, row, f"{value:+.0f}", ha="center", va="center", size=7, color=colour)
     figure.colorbar(scale, ax=axes, shrink=0.7, label="Change in share (percentage points)")
-    return titled(figure, "Where cells are predicted to end after a perturbation", labels)
+    modes = table["mode"].unique() if "mode" in table else ()
+    kind = MODES.get(modes[0]) if len(modes) == 1 else None
+    return titled(figure, f"Predicted fates after each {kind or 'perturbation'}", labels)
 
 
 def _scale(values: np.ndarray, least: float) -> ScalarMappable:
@@ -100,6 +107,6 @@ def _scale(values: np.ndarray, least: float) -> ScalarMappable:
 
 
 def _cells(axes: Axes, values: np.ndarray, scale: ScalarMappable) -> None:
-    axes.imshow(values, scale.cmap, scale.norm, aspect="auto", interpolation="nearest")
+    axes.imshow(scale.to_rgba(values), aspect="auto", interpolation="nearest")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

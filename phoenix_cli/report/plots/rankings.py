@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from phoenix_cli.data.wording import count
 from phoenix_cli.report.labels import Labels
 from phoenix_cli.report.palette import BLUE, DOWN, GREY, INK, UP
 from phoenix_cli.report.plots.style import (
+    MODES,
     PAGE_WIDTH,
     label,
+    leading,
     legend_below,
     nothing,
     panels,
@@ -26,7 +27,6 @@ from phoenix_cli.report.selection import FDR_LEVEL
 
 ROWS = 20
 PANELS, ROWS_EACH = 6, 12
-MODES = {"ko": "knock-out", "kd": "knock-down", "oe": "overexpression"}
 _ACRONYMS = ("ap", "auroc", "mse", "r2")
 _WHISKERS = {"ecolor": INK, "elinewidth": 0.7}
 
@@ -38,7 +38,7 @@ def influence_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     axes.barh(range(len(top)), top["influence"], xerr=errors, color=BLUE, error_kw=_WHISKERS)
     axes.locator_params(axis="x", nbins=5)
     axes.set_xlabel("Influence (mean change in other genes, scaled) ± standard error")
-    return titled(figure, f"The {len(top)} most influential of {len(table):,} genes", labels)
+    return titled(figure, "Influence" + leading(len(top), len(table), "gene"), labels)
 
 
 def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
@@ -61,7 +61,11 @@ def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
         axes.set_yticks(range(len(rows)), [label(name, 16) for name in readable(rows)], size=7)
         axes.set_ylim(rows_each - 0.4, -0.6)
         axes.tick_params(axis="y", length=0)
-        axes.set_title(label(readable(rows, "regulator").iloc[0]))
+        mode = MODES.get(rows["mode"].iloc[0], "") if "mode" in rows else ""
+        axes.set_title(f"{label(readable(rows, 'regulator').iloc[0], 18)} {mode}".strip())
+        if axes is not grid[0]:
+            axes.sharex(grid[0])
+    grid[0].autoscale(axis="x")
     for axes in grid[-3:]:
         axes.set_xlabel(f"{labels.change}\n(95% interval)")
     title = f"The largest predicted changes at {labels.at(times[~own].max())}"
@@ -76,7 +80,7 @@ def toward_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     figure, axes = ranking(f"{label(name)} {MODES.get(mode, mode)}" for name, mode in names)
     _interval_bars(axes, top, "progress")
     axes.set_xlabel("Progress: 0 is none, 1 is all the way (95% interval)")
-    title = f"The best {len(top)} of {count(len(table), 'perturbation')} for the goal"
+    title = "Progress" + leading(len(top), len(table), "perturbation")
     return titled(figure, title, labels)
 
 
@@ -91,10 +95,13 @@ def _interval_bars(axes: Axes, rows: pd.DataFrame, column: str) -> None:
 
 def pathways_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     top = table.head(ROWS)
-    figure, axes = ranking(top["pathway"], PAGE_WIDTH)
+    names = top["pathway"].astype(str)
+    if "regulator" in top:
+        names = names.map(lambda name: label(name, 44)) + " (" + top["regulator"].astype(str) + ")"
+    figure, axes = ranking(names, PAGE_WIDTH)
     _tested_bars(figure, axes, top["z"], top["fdr"])
     axes.set_xlabel("z against random sets of the same size")
-    return titled(figure, f"The leading {len(top)} of {count(len(table), 'gene set')}", labels)
+    return titled(figure, "Gene sets" + leading(len(top), len(table), "test"), labels)
 
 
 def differential_figure(table: pd.DataFrame, labels: Labels) -> Figure:
@@ -107,7 +114,7 @@ def differential_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     figure, axes = ranking(readable(top, "regulator" if "regulator" in top else "gene"))
     _tested_bars(figure, axes, top[change], top[rate])
     axes.set_xlabel(f"{words} (target against reference)")
-    title = f"The {len(top)} of {count(len(table), 'regulator')} that differ most"
+    title = "Differences" + leading(len(top), len(table), "regulator")
     return titled(figure, title, labels)
 
 

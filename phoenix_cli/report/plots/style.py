@@ -11,10 +11,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from phoenix_cli.data.wording import count
 from phoenix_cli.report.labels import Labels
 
 PAGE_WIDTH = 7.0  # inches: a journal's two columns
 NARROW = 4.8
+MODES = {"ko": "knock-out", "kd": "knock-down", "oe": "over-expression"}
 
 _STYLE = {
     "font.size": 8,
@@ -69,6 +71,11 @@ def titled(figure: Figure, title: str, labels: Labels) -> Figure:
         figure.text(0.12 / width, middle, "\n".join(lines), va="center", **style)
         top -= height
     return figure
+
+
+def leading(shown: int, total: int, noun: str) -> str:
+    """Such as ": the first 20 of 300 genes", or nothing if all are shown."""
+    return f": the first {shown} of {count(total, noun)}" if total > shown else ""
 
 
 def nothing(title: str, reason: str, labels: Labels) -> Figure:

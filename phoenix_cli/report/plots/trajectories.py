@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -23,15 +24,19 @@ def forecast_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     finite = times[times < float("inf")]
     beyond = 1.3 * finite.max() if finite.any() else 1.0  # where a steady state is drawn
     shown = shown.assign(time=times.clip(upper=beyond))
-    perturbed = "change" in shown
-    if perturbed:
-        movement = shown["change"].abs()
-    else:
-        movement = shown.groupby(["gene", "sample"], observed=True)["value"].transform("std")
-    movement = movement.fillna(shown["value"].abs())  # a single time shows the highest genes
+    perturbed = "unperturbed" in shown
+    values = shown[["value", "unperturbed" if perturbed else "value"]].to_numpy(float).T
+    if labels.logged:  # or the most abundant genes would always win
+        values = np.log1p(values.clip(min=0))
+    movement = pd.Series(np.abs(values[0] - values[1]), shown.index)
+    if not perturbed:
+        by_start = pd.Series(values[0], shown.index).groupby(
+            [shown["gene"], shown["sample"]], observed=True
+        )
+        movement = by_start.transform("std").fillna(shown["value"].abs())  # one time: the highest
     genes = movement.groupby(shown["gene"], observed=True).mean().nlargest(GENES).index
     figure, grid = panels(len(genes))
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes, gene in zip(grid, genes, strict=True):
         rows = shown[shown["gene"] == gene].sort_values("time")
         for colour, sample in zip(PALETTE, samples, strict=False):
