@@ -10,7 +10,7 @@ from torch import Tensor
 
 from phoenix_cli.analysis.fits import batch_width, forecasters
 from phoenix_cli.core.solver import Goals, Solver, advance
-from phoenix_cli.core.terms.landscape import STEP_LENGTH
+from phoenix_cli.core.terms.landscape import steps_for
 from phoenix_cli.data.aligning import AnnotatedCells
 from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.wording import examples
@@ -179,15 +179,14 @@ def _earliest(model: Model, cells: AnnotatedCells, fit: Forecaster) -> tuple[np.
     rows = some_cells(cells, REFERENCE_CELLS)
     ages = fit.field.landscape.read(states_on(model, cells, rows, fit.device))[2].cpu().numpy()
     young = ages <= np.quantile(ages, EARLIEST_SHARE)
-    elapsed = ages[young].mean() - float(fit.field.landscape.metacells.ages.min())
-    return rows[young], float(elapsed * model.scaling.time_unit)
+    return rows[young], float(ages[young].mean() * model.scaling.time_unit)
 
 
 class EqualSteps(Solver):
     """Steps as long as in training, for results that need no more than the region of each cell."""
 
     def advance(self, goals: Goals, rates: Tensor, states: Tensor, durations: np.ndarray) -> Tensor:
-        steps = int(np.ceil(durations.max() * float(rates[0]) / STEP_LENGTH - 0.1).clip(1))
+        steps = steps_for(float(durations.max()), float(rates[0]))
         return advance(goals, rates, states, durations, steps)
 
 

@@ -74,7 +74,8 @@ class Field:
             activities, lagging = self.activities(states, drive, clamps)
             if self.landscape is not None:
                 free, _ = self.activities(states, drive, None)
-                goals = self.landscape.value(states[:genes], free, activities, drive.pushes) + goals
+                places = self.landscape.projection @ states[:genes]
+                goals = self.landscape.value(places, free, activities, drive.pushes) + goals
             goals = torch.cat([self.direct.value(activities).add_(goals), lagging])
         elif self.hidden is None:
             goals = goals.repeat(1, states.shape[1])

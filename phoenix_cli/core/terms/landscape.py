@@ -6,13 +6,19 @@ principal axes. A cell is also pushed along those axes, by its arm and by its ow
 Those stand in for noise: they make cells that start alike reach different fates.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from phoenix_cli.core.arrays import Array
 
 # Of a perturbation, the share that the regions see. All of it would put a cell where none was seen.
 STEERING = 0.3
+GAIN = 1.0
 STEP_LENGTH = 1.7  # in lifetimes: of the equal steps that it is trained with
+
+
+def steps_for(duration: float, rate: float) -> int:
+    return max(1, math.ceil(duration * rate / STEP_LENGTH - 0.1))
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Metacells:
     log_sizes: Array
     means: Array  # genes x metacells: of the measured x
     states: Array  # the x of their mean expression. For counts it lies above the mean x
-    ages: Array  # the mean time of their cells
+    ages: Array  # mixed by a cell's memberships, they estimate its time
     lasting: Array  # per gene, the share of a cell's own deviation that a forecast keeps
 
     def memberships(self, places: Array) -> Array:
@@ -54,15 +60,27 @@ class Landscape:
             return pushes
         return pushes.addmm_(self.bias_weight, self.projection @ offsets)
 
-    def value(self, states: Array, free: Array, activities: Array, pushes: Array) -> Array:
+    def value(self, places: Array, free: Array, activities: Array, pushes: Array) -> Array:
         """`free` are the activities as they would be without perturbations."""
         import torch
 
-        regions = self.regions(self.projection @ states, free.lerp(activities, STEERING))
-        return self.output_weight @ torch.cat([regions, pushes])
+        regions = self.regions(places, free)
+        goals = self.output_weight @ torch.cat([regions, pushes])
+        if free is activities or free.equal(activities):
+            return goals
+        turned = self.regions(places, free.lerp(activities, STEERING)) - regions
+        return goals.addmm(self.metacells.states, turned, alpha=GAIN)
+
+    def moved(self, changes: Array) -> "Landscape":
+        """Move each region's goal along the axes, on tensors."""
+        import torch
+
+        goals, lift = self.output_weight.tensor_split([-len(changes)], 1)
+        return replace(self, output_weight=torch.cat([goals + lift @ changes, lift], 1))
 
     def read(self, values: Array) -> tuple[Array, Array, Array]:
         """Return measured cells' x without their noise, their deviations, and their likely times."""
         metacells = self.metacells
         shares = metacells.memberships(self.projection @ values)
-        return metacells.states @ shares, values - metacells.means @ shares, metacells.ages @ shares
+        ages = (metacells.ages @ shares).clamp(min=0)
+        return metacells.states @ shares, values - metacells.means @ shares, ages

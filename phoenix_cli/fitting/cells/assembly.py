@@ -1,18 +1,17 @@
 """Put the edges and the flow into one field, which training then refines."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.activity import Activity, saturated
 from phoenix_cli.core.terms.direct import Direct
-from phoenix_cli.core.terms.landscape import Landscape
 from phoenix_cli.fitting.cells.atlas import Atlas
+from phoenix_cli.fitting.cells.regions import draw_landscape
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import Flow
 from phoenix_cli.fitting.cells.wiring import Wiring
@@ -21,58 +20,48 @@ from phoenix_cli.fitting.limits import USUAL_REMAINS
 LIKE_ITS_ACTIVITY = 0.5  # a regulator's mRNA stands for it from this correlation on
 LEAST_EFFECT = 0.02  # of a gene's spread, for an edge in the field
 BEYOND_RANGE = 0.25  # of an activity's range, where nothing says what none or much of it is
-REGION_WIDTH = 0.7  # over the usual distance between neighbouring metacells
-STIFFNESS = 0.05  # how closely a region's goal stays with its own metacell's
-FIRST_BIAS = 0.7
-PLACE_SAY, LEAST_WIDTH = 0.005, 0.4
-FOLLOWERS, BOOST = 1.0, 0.0
-SAY_POWER, LEAD_POWER = 2.0, 3.0
+SCALE = 0.5  # of the bounded activities, which keeps them above -1 as `Direct` needs
 
 
 def assemble(sample: Sample, atlas: Atlas, flow: Flow, wiring: Wiring, features: int) -> Field:
     """Return a field of tensors. The landscape makes up what the edges leave of each velocity."""
-    states, genes = atlas.metacells.states, len(sample.means)
+    states = atlas.metacells.states
     reporters, slopes = _reporters(sample, wiring)
     activity = _activity(sample, states, reporters, slopes.sign(), features)
     activities = activity.mrna[:, None] * saturated(states[reporters])
-
-    def spread(rows: Tensor) -> Tensor:
-        return (
-            rows.T.sub(rows @ atlas.sizes / atlas.sizes.sum()).square().T.matmul(atlas.sizes).sqrt()
-            + 1e-6
-        )
-
-    # An edge explains the same share of its target's spread as it did among the courses.
-    courses, chosen = wiring.courses, wiring.regulators
-    sizes = courses.values.norm(dim=1) + courses.sampling**0.5 * courses.values.shape[1] ** 0.5
-    shares = wiring.weights * (slopes.abs() * sizes[reporters] / courses.units[reporters])[chosen]
-    shares /= sizes[:, None]
-    shares[reporters[chosen], torch.arange(len(chosen))] = 0
-    steering = torch.zeros_like(sizes).index_put_((reporters[chosen],), wiring.leading)
-    shares *= 1 - FOLLOWERS * steering[:, None] * (1 - wiring.leading)
-    shares *= 1 + BOOST * steering[:, None]
-    gains = shares * spread(states)[:, None] / spread(activities)[chosen]
+    shares = _shares(wiring, reporters[wiring.regulators], slopes[wiring.regulators])
+    gains = shares * atlas.spreads(states)[:, None] / atlas.spreads(activities)[wiring.regulators]
     targets, sources = np.nonzero((shares.abs() > LEAST_EFFECT).cpu().numpy())
-    count, none = len(reporters), np.empty(0, np.int64)
-    values = gains[targets, sources].cpu().numpy()
+    columns, none = len(reporters) + wiring.regulators[sources], np.empty(0, np.int64)
+    edges = Sparse.of(targets, columns, gains[targets, sources].cpu().numpy() / SCALE, len(states))
     direct = Direct(
-        on_device(Sparse.of(targets, chosen[sources] + count, values, genes), sample.device),
-        on_device(Sparse.of(none, none, none, 0), sample.device),
-        activity.floor,
-        activity.ceiling,
-        torch.full_like(activity.floor, 0.5),
+        gains=on_device(edges, sample.device),
+        powers=on_device(Sparse.of(none, none, none, 0), sample.device),
+        lowest=activity.floor,
+        highest=activity.ceiling,
+        scale=torch.full_like(activity.floor, SCALE),
     )
-    direct = replace(direct, gains=replace(direct.gains, values=2 * direct.gains.values))
     left = states + flow.velocities / flow.rate - direct.value(activities)
     baseline = left.mean(1)
     return Field(
         rate=torch.full_like(baseline, flow.rate),
         baseline=baseline,
-        responses=baseline.new_zeros(genes, features),
+        responses=baseline.new_zeros(len(states), features),
         activity=activity,
         direct=direct,
-        landscape=_landscape(atlas, flow, left - baseline[:, None], activities, _say(wiring, activities, spread(activities)), features),
+        landscape=draw_landscape(atlas, flow, wiring, left - baseline[:, None], activities, features),
     )
+
+
+def _shares(wiring: Wiring, reporters: Tensor, slopes: Tensor) -> Tensor:
+    """Return how much of its target's spread each edge makes, as genes x the chains' regulators."""
+    courses = wiring.courses
+    sizes = courses.values.norm(dim=1) + (courses.sampling * courses.values.shape[1]) ** 0.5
+    shares = wiring.weights * slopes.abs() * (sizes / courses.units)[reporters] / sizes[:, None]
+    shares[reporters, torch.arange(len(reporters))] = 0
+    # The weights are means over orders. In no one order does a follower drive its leader.
+    leads = torch.zeros_like(sizes).scatter_reduce_(0, reporters, wiring.leading, "amax")
+    return shares * (1 - leads[:, None] * (1 - wiring.leading))
 
 
 def _reporters(sample: Sample, wiring: Wiring) -> tuple[Tensor, Tensor]:
@@ -81,30 +70,17 @@ def _reporters(sample: Sample, wiring: Wiring) -> tuple[Tensor, Tensor]:
     That is its own, unless it is unmeasured or its targets say otherwise. Then it is the target
     that follows it best.
     """
-    regulators, courses, chosen = sample.dataset.regulators, wiring.courses, wiring.regulators
-    measured = torch.from_numpy(regulators < len(sample.means)).to(sample.device)
-    genes, slopes = torch.from_numpy(regulators).to(sample.device) * measured, measured.float()
-    normalize = torch.nn.functional.normalize
+    positions, courses = torch.from_numpy(sample.dataset.regulators).to(sample.device), wiring.courses
+    measured, chosen = positions < len(sample.means), wiring.regulators
+    genes, slopes, columns = positions * measured, measured.float(), torch.arange(len(chosen))
     likeness = normalize(courses.values, dim=1) @ normalize(wiring.activities, dim=1).T
-    columns = torch.arange(len(chosen), device=sample.device)
-    effects = (
-        wiring.weights.abs()
-        * wiring.activities.norm(dim=1)
-        / (courses.values.norm(dim=1)[:, None] + 1e-9)
-    )
-    quality, best = (likeness.abs() * effects.clamp(max=1)).max(0)
+    ratios = wiring.activities.norm(dim=1) / (courses.values.norm(dim=1)[:, None] + 1e-9)
+    quality, best = (likeness.abs() * (wiring.weights.abs() * ratios).clamp(max=1)).max(0)
     own = likeness[genes[chosen], columns] * measured[chosen]
     replaced = (own < LIKE_ITS_ACTIVITY) & (quality > LIKE_ITS_ACTIVITY * measured[chosen])
-    slope = (
-        likeness[best, columns]
-        * wiring.activities.norm(dim=1)
-        * courses.units[best]
-        / (courses.values[best].norm(dim=1) + 1e-9)
-    )
-    genes[chosen], slopes[chosen] = (
-        best.where(replaced, genes[chosen]),
-        slope.where(replaced, slopes[chosen]),
-    )
+    slope = (likeness * ratios)[best, columns] * courses.units[best]
+    genes[chosen] = best.where(replaced, genes[chosen])
+    slopes[chosen] = slope.where(replaced, slopes[chosen])
     return genes, slopes
 
 
@@ -129,38 +105,3 @@ def _activity(
         ceiling=highest + margin,
         remains=torch.full_like(signs, USUAL_REMAINS),
     )
-
-
-def _landscape(
-    atlas: Atlas, flow: Flow, goals: Tensor, activities: Tensor, say: Tensor, features: int
-) -> Landscape:
-    """`say` weighs each activity in the distance between regions."""
-    places, axes = atlas.places, len(atlas.projection)
-    steering = say[:, None] * (activities - activities.mean(1, keepdim=True))
-    scale = places.var(1).sum() / (steering * activities).mean(1).sum().clamp(min=1e-9)
-    weight = torch.cat([PLACE_SAY * places, (1 - PLACE_SAY) * scale * steering]).T
-    products = weight @ torch.cat([places, activities])
-    squares = products.diagonal()[:, None] + products.diagonal() - products - products.T
-    gaps = squares.clone().fill_diagonal_(torch.inf).amin(1)
-    variance = (REGION_WIDTH**2 * gaps.median()).maximum(LEAST_WIDTH**2 * places.var(1).sum()) + 1e-6
-    blur = (squares / (-2 * variance)).softmax(0)
-    level = (squares[:, 0] / -2 - products[:, 0]) / variance
-    ridge = STIFFNESS * torch.eye(len(blur), device=blur.device)
-    sharpened = torch.linalg.solve(blur @ blur.T + ridge, (blur + ridge) @ goals.T).T
-    return Landscape(
-        projection=atlas.projection,
-        region_weight=weight[:, :axes] / variance,
-        activity_weight=weight[:, axes:] / variance,
-        region_level=level,
-        output_weight=torch.cat([sharpened, atlas.lift], 1),
-        responses=places.new_zeros(axes, features),
-        bias_weight=FIRST_BIAS / atlas.metacells.lasting.mean() * torch.eye(axes, device=places.device),
-        growth=0 * level,
-        metacells=replace(atlas.metacells, ages=flow.ages),
-    )
-
-
-def _say(wiring: Wiring, activities: Tensor, spreads: Tensor) -> Tensor:
-    say = torch.zeros_like(spreads)
-    say[wiring.regulators] = wiring.leading**LEAD_POWER * spreads[wiring.regulators] ** SAY_POWER
-    return say / (spreads.square() + 1e-3 * spreads.square().max())

@@ -33,9 +33,10 @@ class Atlas:
     def sizes(self) -> Tensor:
         return self.shares.sum(1)
 
-    def means_of(self, values: Tensor) -> Tensor:
-        """Average rows x cells over each metacell."""
-        return values @ self.shares.T / self.sizes
+    def spreads(self, rows: Tensor) -> Tensor:
+        """Return the standard deviation over the cells, of rows x metacells."""
+        weights = self.sizes / self.sizes.sum()
+        return ((rows - (rows @ weights)[:, None]).square() @ weights).sqrt() + 1e-6
 
 
 def draw_atlas(sample: Sample, generator: np.random.Generator) -> Atlas:
@@ -51,6 +52,8 @@ def draw_atlas(sample: Sample, generator: np.random.Generator) -> Atlas:
     located = Metacells(centres / scatter, log_sizes, empty, empty, empty, empty)
     shares = located.memberships(places / scatter) + 1e-9
     weights = (shares / shares.sum(1, keepdim=True)).T
+    # A metacell's own cells share the noise that put them there. Its neighbours' even that out.
+    weights = weights @ (shares @ weights)
     means = states = values @ weights
     lasting = torch.ones_like(means[:, 0])
     if sample.counted:

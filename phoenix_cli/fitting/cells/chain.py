@@ -15,18 +15,20 @@ from torch import Tensor
 from phoenix_cli.fitting.cells.courses import Courses
 from phoenix_cli.fitting.cells.covariation import Covariation
 from phoenix_cli.fitting.cells.precedence import Precedence
+from phoenix_cli.fitting.cells.reading import Between, Within, read_between, read_within
 from phoenix_cli.inference.odds import IMPOSSIBLE, Listing, Odds
 from phoenix_cli.inference.selection import SLOTS, Beliefs, sweep
 
 CANDIDATES = 32
 CLOSED_ROUNDS, SHORTLIST_EVERY = 4, 4
 ORDER_FROM, ORDER_EVERY = 7, 4
-WITHIN, CIRCUIT = 1.0, 4.0
-USUAL_SLOPE = 0.7
-PROTEIN_DELAY, DELAY_DEVIATION = 0.3, 0.3  # in lifetimes, the rest of which is the mRNA's
+SWITCH_MISFIT = 4.0  # on the variance, among regulators: switches are the least linear of genes
+USUAL_SLOPE = 0.7  # of a gene's log on a regulator's
+DELAY_DEVIATION = 0.3  # between genes, as a share of the usual delay
 MISFIT, MISFIT_FREEDOM = 0.05, 6.0  # relative to the size of a gene's course
 HIDDEN, HIDDEN_FREEDOM = 0.05, 10.0  # the same for an activity and its mRNA's course
-USUAL_FLUCTUATION = 0.15
+USUAL_FLUCTUATION = 0.15  # of an activity within a metacell, over a typical gene's noise
+MOST_SHARED = 0.6  # of any gene's variance within a metacell, that one activity makes
 MOST_WEIGHT = 15_000  # in cells: with more, the model's faults would pass for edges
 
 
@@ -47,7 +49,7 @@ class CellChain:
         self.confidences, self.signs = listing.rows(self.genes)
         self.degrees = listing.degrees(self.genes)
         self.cells = 1 / (1 / problem.covariation.cells + 1 / MOST_WEIGHT)
-        self.responses = courses.values + (1 - PROTEIN_DELAY) * courses.velocities
+        self.responses = courses.responses
         self.nuisances = torch.cat(
             [DELAY_DEVIATION * courses.velocities[:, None], courses.bends], 1
         )
@@ -64,11 +66,11 @@ class CellChain:
         self.candidates = self.genes.new_tensor(range(count)).repeat(len(self.genes), 1)
         self.held = self.genes.new_full((len(self.genes), SLOTS), count)
 
-    def round(self, number: int, shortlist: bool) -> Tensor:
+    def round(self, number: int) -> Tensor:
         """Return `Draw.expected` for the `candidates`."""
         self.odds.closed &= number < CLOSED_ROUNDS
         between, within = self._read_between(), self._read_within()
-        if shortlist and number % SHORTLIST_EVERY == 0 and len(self.own) > CANDIDATES:
+        if number % SHORTLIST_EVERY == 0 and len(self.own) > CANDIDATES:
             self._shortlist(within)
         candidates, courses = self.candidates, self.problem.courses
         columns = torch.cat([between.features(candidates), self.responses[:, None]], 1)
@@ -107,7 +109,9 @@ class CellChain:
     def _order(self, within: Tensor, between: Tensor, beliefs: Beliefs) -> None:
         measured = (self.own >= 0).nonzero()[:, 0]
         genes = self.own[measured]
-        grams = WITHIN * within[genes] + between[genes] / (CIRCUIT * self.usual_misfit[genes, None, None])
+        grams = within[genes] + between[genes] / (
+            SWITCH_MISFIT * self.usual_misfit[genes, None, None]
+        )
         own = Beliefs(beliefs.log_odds[genes], genes, None, beliefs.ridge[genes])
         precedence = Precedence(grams, own, measured, self.candidates[genes], self.activities)
         forbidden, leading = precedence.draw(self.orders)
@@ -119,7 +123,7 @@ class CellChain:
     def _expected_activities(self) -> tuple[Tensor, Tensor]:
         """An unmeasured regulator starts from the leading course of its listed targets."""
         courses, measured = self.problem.courses, self.own >= 0
-        own = (courses.values - PROTEIN_DELAY * courses.velocities) / courses.units[:, None]
+        own = courses.proteins
         listed, normalize = self.confidences.sign(), torch.nn.functional.normalize
         profiles = normalize(courses.values, dim=1)
         guesses = mean = (listed if self.signs is None else listed + self.signs).T @ profiles
@@ -138,37 +142,25 @@ class CellChain:
         loadings[self.own[measured], measured] = own_loadings
         return loadings
 
-    def _read_between(self) -> "_Between":
-        loadings = self._loadings(0.0)
+    def _read_between(self) -> Between:
         noise = self.misfit + self.nuisances.square().mean(2).sum(1)
-        covariance, gains, influences = _posterior(loadings, noise, self.hidden)
-        moved = gains.T @ (self.responses - loadings @ self.expected)
-        self.activities, axes = self.expected + moved, moved.shape[1]
-        squares = moved.square().sum(1) + axes * covariance.diagonal()
+        read = read_between(self._loadings(0.0), self.responses, noise, self.expected, self.hidden)
+        self.activities, axes = read.activities, self.expected.shape[1]
+        squares = (read.activities - self.expected).square().sum(1) + axes * read.variances
         self.hidden = (squares + HIDDEN_FREEDOM * self.usual_hidden) / (axes + HIDDEN_FREEDOM)
-        return _Between(self.activities, influences, loadings @ self.activities - self.responses)
+        return read
 
-    def _read_within(self) -> "_Within":
-        covariation, units = self.problem.covariation, self.problem.courses.units
-        core, loadings = covariation.core, self._loadings(units[self.own[self.own >= 0]])
-        noise = (1 - loadings[core].square() @ self.fluctuations).clamp(min=0.3)
-        covariance, gains, core_influences = _posterior(loadings[core], noise, self.fluctuations)
-        matches = covariation.correlations @ gains
-        products = gains.T @ matches[core]
-        # MacKay's update, which needs far fewer rounds than expectation-maximisation.
-        known = self.cells * (1 - covariance.diagonal() / self.fluctuations).clamp(min=0) ** 2
-        found = products.diagonal() / (1 - covariance.diagonal() / self.fluctuations).clamp(
-            min=1e-6
-        )
-        ratio = (found / self.fluctuations).clamp(0.3, 3) ** 3
-        self.fluctuations = (known * self.fluctuations * ratio + 2 * self.usual_fluctuation) / (
-            known + 2
-        )
-        self.fluctuations = self.fluctuations.minimum(0.6 / loadings.square().amax(0))
-        influences = torch.zeros_like(loadings).index_copy_(0, core, core_influences)
-        return _Within(products, matches, influences, loadings, loadings @ products - matches)
+    def _read_within(self) -> Within:
+        loadings = self._loadings(self.problem.courses.units[self.own[self.own >= 0]])
+        read = read_within(loadings, self.problem.covariation, self.fluctuations)
+        # MacKay's update, lengthened: expectation-maximisation would take hundreds of rounds.
+        ratios = read.products.diagonal() / (read.reliabilities * self.fluctuations)
+        found, known = self.fluctuations * ratios.clamp(0.3, 3) ** 3, self.cells * read.reliabilities**2
+        pooled = (known * found + 2 * self.usual_fluctuation) / (known + 2)
+        self.fluctuations = pooled.minimum(MOST_SHARED / loadings.square().amax(0))
+        return read
 
-    def _shortlist(self, within: "_Within") -> None:
+    def _shortlist(self, within: Within) -> None:
         """Keep the held edges, those that would add most to them, and those that look like them."""
         activities, misfit = self.activities, self.misfit[:, None]
         norms = activities.square().sum(1) / misfit + self.cells * within.products.diagonal()
@@ -184,50 +176,3 @@ class CellChain:
         self.candidates = scores.topk(CANDIDATES).indices
         places = (sources[:, :, None] == self.candidates[:, None]).int().argmax(2)
         self.held = places.where(self.held < CANDIDATES, CANDIDATES)
-
-
-def _posterior(loadings: Tensor, noise: Tensor, prior: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the activities' covariance, and as genes x regulators, each gene's gain.
-
-    The third is how far the activities move, per unit of a gene's error, if that gene is left out.
-    """
-    precise = loadings / noise[:, None]
-    covariance = ((precise.T @ loadings).double() + (1 / prior).diag()).inverse().float()
-    gains = precise @ covariance
-    return covariance, gains, gains / (1 - (gains * loadings).sum(1, keepdim=True)).clamp(min=1e-3)
-
-
-@dataclass(frozen=True)
-class _Between:
-    activities: Tensor  # regulators x axes
-    influences: Tensor  # genes x regulators
-    errors: Tensor  # genes x axes
-
-    def features(self, candidates: Tensor) -> Tensor:
-        influences = self.influences.gather(1, candidates)
-        return self.activities[candidates].addcmul_(influences[:, :, None], self.errors[:, None])
-
-
-@dataclass(frozen=True)
-class _Within:
-    """Covariances of the activities: with each other, and as genes x regulators."""
-
-    products: Tensor
-    matches: Tensor  # with each gene
-    influences: Tensor
-    loadings: Tensor
-    errors: Tensor  # with each gene's error, which is its fitted value less its own
-
-    def grams(self, candidates: Tensor) -> Tensor:
-        matches, influences, errors = (
-            each.gather(1, candidates) for each in (self.matches, self.influences, self.errors)
-        )
-        with_gene = (self.loadings * self.matches).sum(1, keepdim=True) - 1
-        variances = (self.loadings * self.errors).sum(1, keepdim=True) - with_gene
-        half = influences[:, :, None] * errors.addcmul(influences, variances / 2)[:, None]
-        grams = matches.new_ones(len(matches), matches.shape[1] + 1, matches.shape[1] + 1)
-        grams[:, :-1, :-1] = (
-            self.products[candidates[:, :, None], candidates[:, None]] + half + half.mT
-        )
-        grams[:, -1, :-1] = grams[:, :-1, -1] = matches + influences * with_gene
-        return grams

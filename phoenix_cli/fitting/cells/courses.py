@@ -16,6 +16,8 @@ AXES = 16
 SIZE_POWER = 0.7  # below 1, as the few cells in transit say most about what comes first
 WHITENING = 0.4  # what edges fail to explain is larger along the larger axes, by this power
 BEND = 0.2
+DELAY = 0.6  # in lifetimes of the field: from a regulator's mRNA to its target's
+PROTEIN_DELAY = 0.3  # the share of that which passes before the regulator acts
 
 
 @dataclass(frozen=True)
@@ -23,14 +25,24 @@ class Courses:
     """Genes x axes, unless said otherwise."""
 
     values: Tensor
-    velocities: Tensor  # over one lifetime
+    velocities: Tensor  # times the usual delay
     bends: Tensor  # genes x 2 x axes: what a response that is not straight would add
     units: Tensor  # per gene: how far its residual moves with its log, or with x if not a count
     sampling: float  # the variance of a value that comes from the number of cells
 
+    @property
+    def responses(self) -> Tensor:
+        """What each gene's mRNA is heading for."""
+        return self.values + (1 - PROTEIN_DELAY) * self.velocities
+
+    @property
+    def proteins(self) -> Tensor:
+        """In logs, or in x if not of counts."""
+        return (self.values - PROTEIN_DELAY * self.velocities) / self.units[:, None]
+
 
 def measure_courses(sample: Sample, atlas: Atlas, flow: Flow, covariation: Covariation) -> Courses:
-    states, velocities = atlas.metacells.states, flow.velocities / flow.rate
+    states, velocities = atlas.metacells.states, DELAY * flow.velocities / flow.rate
     weights = atlas.sizes**SIZE_POWER / (atlas.sizes**SIZE_POWER).sum()
     units = 1 / covariation.deviations
     if sample.counted:

@@ -22,6 +22,7 @@ from phoenix_cli.scoring.shuffling import prior_p_value
 
 MOST_CHAINS, CHAIN_BUDGET = 6, 2400  # in genes
 WHOLE_STEPS, MEMBER_STEPS = 80, 50
+MOST_TURNS = 3
 MEMBER_CELLS = 16_000  # beyond which cells add little to the edges
 
 
@@ -73,7 +74,9 @@ class CellFitter:
     def _effort(self, member: int) -> CellEffort:
         chains = int(np.clip(CHAIN_BUDGET // len(self.dataset.genes), 2, MOST_CHAINS))
         edges = Effort(1, Schedule(8, 6)) if member else Effort(chains, Schedule(10, 10))
-        return CellEffort(edges, (MEMBER_STEPS if member else WHOLE_STEPS) * self.libraries.timed)
+        # A step sees only a few of the arms.
+        turns = np.clip(len(self.libraries.grouping.arms) / 2, 1, MOST_TURNS) * self.libraries.timed
+        return CellEffort(edges, round((MEMBER_STEPS if member else WHOLE_STEPS) * turns))
 
     def _fit(
         self,

@@ -13,6 +13,7 @@ from phoenix_cli.fitting.cells.distances import distances
 from phoenix_cli.fitting.cells.once import CellOutcome
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import earliest_cells
+from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.verdict import BASELINES, FoldScores, Gain, Unseen
 
 CELLS = 256  # of each set that is compared
@@ -147,23 +148,29 @@ class Holdout:
         measured = positions < len(held_out.means)
         shares = atlas.metacells.memberships(atlas.projection @ held_out.values)
         left = residuals(held_out, atlas, held_out.rows, held_out.values, shares)
-        library = held_out.tensor(np.unique(held_out.library)[:, None] == held_out.library)
-        known = torch.cat(
-            [
-                atlas.projection @ held_out.values,
-                shares,
-                library,
-                left.mean(0, keepdim=True),
-                held_out.depths(held_out.rows).log()[None],
-            ]
-        ).double()
-        gram = known @ known.T + 1e-3 * torch.eye(len(known), device=known.device)
-        left -= (torch.linalg.solve(gram, known @ left.T.double()).T @ known).float()
+        left -= group_means(left, held_out.library)[0][:, held_out.library]
         left /= left.std(1, keepdim=True) + 1e-6
-        by_edges = wiring.weights[:, measured] @ left[positions[measured]]
-        agreements = (by_edges * left).sum(0)
-        if len(agreements) <= 2 * len(known) or not by_edges.any():
+        # The metacells were told apart along the first of these, and depth acts along the last two.
+        units = wiring.courses.units[:, None]
+        shared = torch.cat([atlas.lift, units, torch.ones_like(units)], 1)
+        if held_out.counted:
+            shared[:, :-2] /= (held_out.values - atlas.metacells.means @ shares).std(
+                1, keepdim=True
+            ) + 1e-6
+        else:
+            shared[:, :-2] *= units
+        axes = torch.linalg.qr(shared).Q
+        left -= axes @ (axes.T @ left)
+        weights, sources = (
+            wiring.weights[:, measured] / units[positions[measured], 0],
+            positions[measured],
+        )
+        if left.shape[1] < CELLS // 4 or axes.shape[1] >= len(axes) or not weights.any():
             return None
+        # Taking those out makes even independent genes covary, by this much.
+        by_chance = -(weights * (axes @ axes[sources].T)).sum()
+        by_chance = by_chance * left.square().sum(0) / (len(axes) - axes.shape[1])
+        agreements = (weights @ left[sources] * left).sum(0) - by_chance
         # A cell's agreement is its own draw, however many genes it sums over.
         size = float(agreements.sum())
         return Gain(size, float(agreements.var()) * len(agreements), 0.0)

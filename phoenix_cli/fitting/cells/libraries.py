@@ -49,8 +49,9 @@ def sort_into_libraries(dataset: Dataset) -> Libraries:
     if timed:
         # A steady state is taken to lie one interval after the last time.
         times = np.where(finite, experiment.times, experiment.times[finite].max() + unit)
-        times = binned(times)
-    donor = np.where(experiment.replicate >= 0, experiment.replicate, experiment.trajectory)
+    # Along a pseudotime, trajectories are branches, whose differences are no donor's offset.
+    followed = (experiment.replicate < 0) & (len(np.unique(times)) <= MOST_TIMES)
+    donor, times = np.where(followed, experiment.trajectory, experiment.replicate), binned(times)
     library = number_rows(experiment.arm, times, experiment.batch, donor)
     first = np.unique(library, return_index=True)[1]
     one_each = replace(

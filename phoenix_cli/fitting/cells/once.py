@@ -14,13 +14,12 @@ from phoenix_cli.dynamics.forecaster import Forecaster, Intervention
 from phoenix_cli.fitting.cells.assembly import assemble
 from phoenix_cli.fitting.cells.atlas import Atlas, draw_atlas
 from phoenix_cli.fitting.cells.effects import Effects
-from phoenix_cli.fitting.cells.matching import match_distributions
+from phoenix_cli.fitting.cells.matching import STEPS_PER_ROUND, Matching
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import Flow, earliest_cells, estimate_flow
 from phoenix_cli.fitting.cells.wiring import Wiring, infer_wiring
 from phoenix_cli.fitting.once import Effort
 
-STEPS_PER_ROUND = 5
 EARLIEST_SHARE = 0.1  # of cells without times, that a fitted start is the mean of
 
 
@@ -60,19 +59,10 @@ def fit_cells_once(
         return Forecaster(dynamics, arms, sample.dataset.regulators, sample.device)
 
     if sample.libraries.timed:
-        steps = 0
-
-        def on_step() -> None:
-            nonlocal steps
-            if (steps := steps + 1) % STEPS_PER_ROUND == 0:
-                on_round()
-
         first = forecaster()
         features = partial(effects.features, first.dynamics)
         clamps, _ = first.clamps(arms, [Intervention()] * len(arms))
-        field = match_distributions(
-            field, sample, features, clamps, effort.steps, generator, on_step
-        )
+        field = Matching(field, sample, features, clamps, generator).trained(effort.steps, on_round)
         responses = effects.gene_responses(forecaster(), wiring.covariation, generator)
         assert field.landscape is not None
         landscape = replace(field.landscape, responses=effects.completed(field.landscape.responses))

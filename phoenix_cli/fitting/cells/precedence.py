@@ -52,7 +52,9 @@ class Precedence:
         later = ranks[:, self.sources[rows]] > ranks[:, self.regulators[rows], None]
         return later & self.alike[rows]
 
-    def _likelihoods(self, forbidden: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def _likelihoods(
+        self, forbidden: np.ndarray, rows: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
         """Return orders x regulators, as logs."""
         allowed = np.append(~forbidden, np.ones((*forbidden.shape[:2], 1)), 2).transpose(1, 0, 2)
         return np.log((allowed @ self.odds[rows] * allowed).sum(2)).T
@@ -65,8 +67,12 @@ def _odds_of_pairs(grams: Tensor, beliefs: Beliefs) -> Tensor:
     products = pad(grams[:, :-1, :-1], (0, 1, 0, 1))
     ridge = beliefs.ridge.double()
     norms = products.diagonal(dim1=1, dim2=2).clamp(min=0) + ridge
-    determinants = (norms[:, :, None] * norms[:, None] - products**2).maximum(ridge[:, :, None] ** 2)
-    half = matches[:, :, None] * (matches[:, :, None] * norms[:, None] - matches[:, None] * products)
+    determinants = (norms[:, :, None] * norms[:, None] - products**2).maximum(
+        ridge[:, :, None] ** 2
+    )
+    half = matches[:, :, None] * (
+        matches[:, :, None] * norms[:, None] - matches[:, None] * products
+    )
     explained = (half + half.mT) / determinants
     logs = log_odds[:, :, None] + log_odds[:, None] + (explained - determinants.log()) / 2
     # Every pair appears twice, except that of none with none.

@@ -18,7 +18,8 @@ from phoenix_cli.fitting.cells.sample import Sample
 # Both relative to the mean squared length of the paths between two times' cells.
 BLUR, GROWTH_COST = 0.02, 5.0
 SINKHORN_ROUNDS = 200
-LIFETIMES = 10.0  # of a regulator's mRNA and protein together, that an experiment usually lasts
+LIFETIMES = 6.0  # in the course. With more, the field's small errors swamp the slow cells' velocities
+LEAST_SLOPE = 0.1
 FEWEST_MEASURED = 3  # cells of a metacell with a velocity for a gene
 
 
@@ -53,7 +54,10 @@ def estimate_flow(sample: Sample, atlas: Atlas) -> Flow:
         if (measured * velocities * known).sum() > 0:
             scale = (velocities.square() * known).sum() / (measured.square() * known).sum()
             velocities = velocities.lerp(measured * scale.sqrt(), 0.8 * (known > 0))
-    return Flow(velocities, atlas.metacells.ages, float(sample.times.max()))
+    # A metacell's mean time lies nearer the middle than its cells' own. This undoes that on average.
+    ages = atlas.metacells.ages
+    slope, level = np.polyfit(sample.times, (ages @ atlas.shares).cpu().numpy(), 1).tolist()
+    return Flow(velocities, (ages - level) / max(slope, LEAST_SLOPE), float(sample.times.max()))
 
 
 def earliest_cells(sample: Sample, arm: int) -> np.ndarray:

@@ -34,7 +34,7 @@ class Wiring:
     courses: Courses
     covariation: Covariation
     listed_share: float  # of the prior's edges that act
-    leading: Tensor
+    leading: Tensor  # the chance that each regulates a regulator, and follows none that is like it
 
 
 def infer_wiring(
@@ -64,7 +64,7 @@ def infer_wiring(
     for seed in generator.integers(2**62, size=effort.chains).tolist():
         chain = CellChain(CellProblem(courses, covariation, listing, prior_weight), seed)
         for number in range(schedule.warm_up + schedule.averaged):
-            expected = chain.round(number, shortlist=True)
+            expected = chain.round(number)
             if number >= schedule.warm_up:
                 totals.scatter_add_(2, chain.candidates.expand(4, -1, -1), expected)
                 leading += chain.leading / (effort.chains * schedule.averaged)
@@ -80,7 +80,15 @@ def infer_wiring(
         sample, atlas, covariation, chosen, totals, confidences.nnz > 0, generator
     )
     return Wiring(
-        evidence, features, chosen, totals[2], activities, courses, covariation, listed_share, leading
+        evidence,
+        features,
+        chosen,
+        totals[2],
+        activities,
+        courses,
+        covariation,
+        listed_share,
+        leading,
     )
 
 
