@@ -28,7 +28,7 @@ class Gain:
 class Unseen:
     """A held-out perturbation's measured change, against what was predicted."""
 
-    # Over genes: the edges' part, the spillover's, the measured change, and the others' mean change.
+    # Over genes: the edges' part, the spillover's, the measured change, and the others' mean.
     covariances: np.ndarray
     complete: bool  # False for a knock-down, of which nobody knows beforehand how much it leaves
 

@@ -1,4 +1,4 @@
-"""A field holds NumPy arrays at rest, so that reading a model needs no torch, and tensors to run."""
+"""A field holds NumPy arrays at rest, so that reading it needs no torch, and tensors to run."""
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace

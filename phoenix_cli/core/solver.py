@@ -67,7 +67,7 @@ class Solver:
                 if remaining <= 1:
                     return states
         raise PhoenixError(
-            "The solver gave up. Ask for earlier times, or start closer to the training data's range."
+            "The solver gave up. Ask for earlier times, or start closer to the data's range."
         )
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from phoenix_cli.data.experiment import Experiment, Perturbation
 
 Doses = tuple[float, ...]
+Schedule = tuple[tuple[float, Doses], ...]
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Arm:
 
     condition: int
     perturbations: tuple[Perturbation, ...] = ()
-    schedule: tuple[tuple[float, Doses], ...] = ((0.0, ()),)  # from each model time on
+    schedule: Schedule = ((0.0, ()),)  # from each model time on
 
     def treatment(self, own_effect: tuple[int, ...]) -> tuple[int, object]:
         return self.condition if self.condition in own_effect else -1, self.schedule
@@ -42,8 +42,8 @@ class Grouping:
         previous = self.previous[rows]
         while (gone := (previous >= 0) & (place[previous] < 0)).any():
             previous = np.where(gone, self.previous[previous], previous)
-        per_sample = (self.arm, self.shared, self.times, self.series)
-        return Grouping(self.arms, *(each[rows] for each in per_sample), place[previous])
+        arm, shared, times = self.arm[rows], self.shared[rows], self.times[rows]
+        return Grouping(self.arms, arm, shared, times, self.series[rows], place[previous])
 
     @property
     def roots(self) -> np.ndarray:
@@ -89,6 +89,12 @@ def number_rows(*columns: np.ndarray) -> np.ndarray:
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
 
 
+def rows_by(labels: np.ndarray) -> list[np.ndarray]:
+    """Return the rows of each distinct label, in ascending order of both."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
+
+
 def group_samples(experiment: Experiment, time_unit: float) -> Grouping:
     finite = np.isfinite(experiment.times)
     times = (
@@ -124,7 +130,7 @@ def _previous(
 ) -> np.ndarray:
     """A series goes back to its culture's own earlier samples, which several arms may share."""
     previous = np.full(len(times), -1)
-    for members in pd.Series(culture).groupby(culture).indices.values():
+    for members in rows_by(culture):
         if len(members) == 1:
             continue
         members = members[np.argsort(times[members], kind="stable")]
@@ -141,15 +147,15 @@ def _previous(
 
 def _schedules(
     experiment: Experiment, times: np.ndarray, series: np.ndarray, alone: np.ndarray
-) -> list[tuple[tuple[float, Doses], ...]]:
+) -> list[Schedule]:
     """Unpaired samples share a schedule if each of their times has one set of doses."""
     doses = [tuple(row) for row in experiment.inputs.tolist()]
-    schedules = [((0.0, row),) for row in doses]
+    schedules: list[Schedule] = [((0.0, row),) for row in doses]
     if not experiment.input_names:
-        return schedules  # type: ignore[return-value]
+        return schedules
     pools = number_rows(experiment.condition, experiment.perturbation)
     units = np.where(alone, -1 - pools, series)
-    for members in pd.Series(units).groupby(units).indices.values():
+    for members in rows_by(units):
         steps = sorted({(times[n], doses[n]) for n in members if 0 < times[n] < np.inf})
         if not steps or len(dict(steps)) < len(steps):
             continue
@@ -158,5 +164,5 @@ def _schedules(
             (begins[n], row) for n, (_, row) in enumerate(steps) if not n or row != steps[n - 1][1]
         )
         for member in members[np.isfinite(times[members])]:
-            schedules[member] = schedule  # type: ignore[call-overload]
-    return schedules  # type: ignore[return-value]
+            schedules[member] = schedule
+    return schedules

@@ -126,7 +126,7 @@ def _with_gaps_filled(times: np.ndarray) -> np.ndarray:
     return np.concatenate(
         [
             times[:1],
-            *(np.linspace(*times[n : n + 2], count + 1)[1:] for n, count in enumerate(pieces)),
+            *(np.linspace(times[n], times[n + 1], count + 1)[1:] for n, count in enumerate(pieces)),
         ]
     )
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from phoenix_cli.core.arrays import Array
 from phoenix_cli.core.field import Field
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.design.arms import Arm
@@ -56,9 +57,9 @@ class Spillover:
 class StartReading:
     """How a start's deviation from its arm's fitted course is split. The rest is noise."""
 
-    lasting: np.ndarray  # per gene, the share that stays, as a donor's or a batch's offset does
-    fading: np.ndarray  # the share that is the state, and so fades at the gene's rate
-    usual: np.ndarray  # the deviations' standard deviation
+    lasting: Array  # per gene, the share that stays, as a donor's or a batch's offset does
+    fading: Array  # the share that is the state, and so fades at the gene's rate
+    usual: Array  # the deviations' standard deviation
     drift: float = 0.0  # the rate at which even the lasting part goes
 
 

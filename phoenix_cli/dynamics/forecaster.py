@@ -1,4 +1,4 @@
-"""Solve a fit's field for a batch of starts. Fitting, validation and every command come through here."""
+"""Solve a fit's field for a batch of starts. Fitting, validation and all commands use this."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -74,14 +74,14 @@ class Forecaster:
         self._courses: tuple[list[Arm], Path] | None = None
 
     def fitted(self, arms: Sequence[Arm]) -> Start:
-        """Start each arm where the fit found it to. One that was not fitted starts like its nearest."""
+        """Start each arm at its fitted start, or else at that of the nearest fitted arm."""
         assert self.dynamics.starts is not None
         nearest = {arm: self.nearest(arm) for arm in set(arms)}
         columns = [self.dynamics.start_of_arm[nearest[arm]] for arm in arms]
         return self._at_rest(self._tensor(self.dynamics.starts[:, columns]), arms)
 
     def read(self, values: Tensor, arms: Sequence[Arm]) -> Start:
-        """Place samples on their arms' fitted courses, and keep what is no noise of their deviations."""
+        """Place samples on their arms' fitted courses, with their deviations less the noise."""
         if self.field.landscape is not None:
             return self._read_cells(values, arms)
         if self.reading is None:
@@ -209,7 +209,7 @@ class Forecaster:
         return replace(start, states=torch.cat([states, proteins]), offsets=offsets)
 
     def _anchors(self, values: Tensor, arms: Sequence[Arm]) -> tuple[Tensor, Tensor, np.ndarray]:
-        """Return the expression, state and time of the nearest point on each arm's fitted course."""
+        """Return the expression, state and time of the nearest point on each arm's course."""
         assert self.reading is not None
         distinct, knots = list(dict.fromkeys(arms)), np.array(self.dynamics.course.knots)
         if self._courses is None or not set(distinct) <= set(self._courses[0]):
@@ -236,7 +236,7 @@ class Forecaster:
     ) -> tuple[np.ndarray, Tensor, np.ndarray]:
         """Return each column's grid of times, the features there, and each wanted time's step.
 
-        A grid holds the wanted times and every bend of the features, and ends with any steady state.
+        A grid holds the wanted times and every bend of the features, and any steady state last.
         """
         dynamics, plans = self.dynamics, {}
         intervened = any(each.perturbations for each in interventions)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.core.device import block_length
-from phoenix_cli.design.arms import Arm, number_rows
+from phoenix_cli.design.arms import Arm, number_rows, rows_by
 from phoenix_cli.dynamics.forecaster import Forecaster
 
 FEWEST_COLUMNS = 16  # narrower rows do not fill a CPU's vector registers
@@ -24,7 +24,7 @@ def forecast_samples(
     forecasts = values.new_empty(len(values), len(origins))
     numbers = {arm: number for number, arm in enumerate(dict.fromkeys(arms))}
     runs = number_rows(origins >= 0, np.array([numbers[arm] for arm in arms]), origins)
-    members = np.split(np.argsort(runs, kind="stable"), np.cumsum(np.bincount(runs))[:-1])
+    members = rows_by(runs)
     length = max(FEWEST_COLUMNS, block_length(len(values), values.device))
     for given in (False, True):
         chosen = [

@@ -46,7 +46,7 @@ class Assembly:
         problem = posed.problem
         self.grouping, self.rest = problem.samples.grouping, self.chain.noise.rest
         self.genes, self.regulators = np.argsort(posed.genes), np.argsort(posed.regulators)
-        # Where little of an activity is hidden, fit the responses to what the field will have of it.
+        # Where little of an activity is hidden, fit the responses to the part that the field has.
         shown = (self.chain.activities.features @ posterior.coefficients[:, :, None])[:, :, 0]
         hidden = posterior.activities - shown
         groups = self.grouping.groups
@@ -57,7 +57,7 @@ class Assembly:
         self.direct, self.constants = direct_term(
             self.equations, activities.cpu().numpy(), posed.genes, posed.regulators
         )
-        # A gene that is too slow to move and has no regulator stays where it is, at a steady state too.
+        # A gene that is too slow to move and has no regulator stays put, at a steady state too.
         moves = (self.chain.targets.rates > 0) | (edges.chances > 0).any(1)
         self.rates = (self.equations.rates * moves)[self.genes]
 

@@ -46,9 +46,9 @@ class Baselines:
         return self.states @ self.states.new_tensor(weights)
 
     def forecasts(self, samples: np.ndarray) -> list[Tensor]:
-        """Return no change, the gene's mean, decay to that mean, a flat line and the mean at that time.
+        """Return no change, the gene's mean, decay to it, a flat line and the mean at that time.
 
-        The flat line is what pure noise calls for: the mean of all arms, and part of a start's offset.
+        The flat line suits pure noise: the mean of all arms, and part of a start's offset.
         """
         before, waits, means = self._starts(samples)
         trained = np.flatnonzero(self.training & (self.grouping.times > self.grouping.times.min()))
@@ -68,7 +68,7 @@ class Baselines:
         ]
 
     def _starts(self, samples: np.ndarray) -> tuple[Tensor, np.ndarray, Tensor]:
-        """A sample with no earlier one of its own starts from its peers' mean at their last time."""
+        """A sample with no earlier one of its own starts from its peers' previous mean."""
         times, previous = self.grouping.times, self.grouping.previous[samples]
         peers = np.array([self.peers(sample) for sample in samples]).reshape(
             len(samples), len(times)
@@ -86,7 +86,7 @@ class Baselines:
         return before, waits, self.states @ self.states.new_tensor(peers.T / peers.sum(1))
 
     def _rates(self, samples: np.ndarray) -> Tensor:
-        """Score a grid of rates for every gene, and shrink towards the rates that many genes share."""
+        """Score a grid of rates for every gene, and shrink towards those that many share."""
         before, waits, means = self._starts(samples)
         before, after = before - means, self.states[:, samples] - means
         log_rates = torch.linspace(math.log(RATES[0]), math.log(RATES[1]), RATES[2]).to(before)

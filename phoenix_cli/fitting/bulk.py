@@ -102,7 +102,7 @@ class BulkFitter(_Folded):
         return self.scored(number, self._model(self._fit(number, on_round)))
 
     def _effort(self, member: int) -> Effort:
-        return Effort.of(*self.measured.shape, member=member > 0)
+        return Effort.of(len(self.measured), len(self.dealt.fold), member > 0)
 
     def _fit(self, member: int, on_round: Callable[[], None]) -> Outcome:
         how = self.settings.prior_weight, self._effort(member), self.generator(member)

@@ -58,7 +58,7 @@ def noise_deviations(values: Tensor, grouping: Grouping) -> Tensor:
 
 
 def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tensor]:
-    """Return the regulators that were perturbed alone, and for each the genes' log likelihood ratios.
+    """Return the regulators that were perturbed alone, and the genes' log likelihood ratios.
 
     A direct target moves more than an indirect one, so the ratio keeps growing with the z-score. It
     averages 1 over all perturbations. A knock-down that moved nothing thus says little.
@@ -75,7 +75,9 @@ def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tenso
     if not used.any():
         return np.empty(0, np.int64), values.new_empty(0, len(values))
     _, first, groups = np.unique(grouping.groups[used], return_index=True, return_inverse=True)
-    means, sizes = group_means(differences[:, used] / noise_deviations(values, grouping), groups)
+    means, sizes = group_means(
+        differences[:, np.flatnonzero(used)] / noise_deviations(values, grouping), groups
+    )
     positions, owners = np.unique(regulator[used][first], return_inverse=True)
     ratios = STEEPNESS * (group_means(means.square() * sizes, owners)[0] / 4).log1p().T
     return positions, ratios - (ratios.logsumexp((0, 1)) - np.log(ratios.numel()))

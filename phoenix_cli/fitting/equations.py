@@ -155,7 +155,7 @@ def _between_rates(evidence: Tensor, best: Tensor, samples: Samples) -> tuple[Te
 
 
 def _with_signs(found: Tensor, signs: Tensor, scales: Tensor, products: list[Tensor]) -> Tensor:
-    """Give an edge whose weight opposes a sign that stands a small weight of that sign, and no bend."""
+    """Where a weight opposes a sign that stands, make it small and of that sign, with no bend."""
     count = signs.shape[1]
     opposed = found[:, :count] * signs < 0
     kept = [~opposed[:, each].any(2) for each in products]
@@ -181,7 +181,10 @@ def direct_term(
     slope = 1 / (scale * equations.units)
     intercept = -slope - equations.centres / equations.units
     constants = np.zeros(len(genes))
-    rows, columns, values, keys = [], [], [], []
+    rows: list[np.ndarray] = []
+    columns: list[np.ndarray] = []
+    values: list[np.ndarray] = []
+    keys = []
     for owners, factors, coefficients in equations.terms:
         degree = factors.shape[1]
         if degree == 1:

@@ -34,10 +34,8 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
         & ~grouping.perturbed.all()
     )
     turns = _replicate_turns(experiment, grouping, ~unseen)
-    available, leave_out = (
-        len(set(turns[turns != NEVER])),
-        "cells" if experiment.shares else "replicates",
-    )
+    available = len(set(turns[turns != NEVER]))
+    leave_out: LeftOut = "cells" if experiment.shares else "replicates"
     if 2 * np.sum(turns[~unseen] != NEVER) < np.sum(~unseen) or available < 2:
         turns, leave_out = _time_turns(grouping, asked or USUAL_FOLDS), "times"
         available = len(set(turns[turns != NEVER]))
@@ -59,7 +57,7 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
         folds,
         leave_out,
         unseen,
-    )  # type: ignore[arg-type]
+    )
 
 
 def _replicate_turns(experiment: Experiment, grouping: Grouping, among: np.ndarray) -> np.ndarray:

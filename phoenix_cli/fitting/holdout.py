@@ -23,7 +23,7 @@ def score_fold(
     held_out: np.ndarray,
     unseen: np.ndarray,
 ) -> FoldScores:
-    """`measured` is x, with NaN where it is missing. `unseen` samples have a held-out perturbation."""
+    """`measured` is x, NaN where missing. `unseen` samples have a held-out perturbation."""
     observed, times = ~measured.isnan(), grouping.times
     states = torch.where(
         observed, measured, measured[:, ~held_out].nanmean(1, keepdim=True).nan_to_num(0.5)

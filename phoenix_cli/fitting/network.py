@@ -26,12 +26,13 @@ def weigh_edges(dataset: Dataset, posed: Posed, posterior: Posterior, values: Te
     pairs = _in_data_order(posterior.pairs.cpu().numpy(), posed)
     order = np.argsort(pairs)
     perturbed, moved = edge_evidence(values, problem.samples.grouping)
+    parts = posterior.chances, posterior.unlisted_chances, posterior.t_values
+    chances, unlisted_chances, t_values = (part.cpu().numpy()[order] for part in parts)
     findings = Findings(
         pairs[order],
-        *(
-            part.cpu().numpy()[order]
-            for part in (posterior.chances, posterior.unlisted_chances, posterior.t_values)
-        ),
+        chances,
+        unlisted_chances,
+        t_values,
         perturbed=np.searchsorted(dataset.regulators, perturbed),
         moved=moved[:, back].cpu().numpy(),
     )
@@ -60,7 +61,7 @@ def weigh_edges(dataset: Dataset, posed: Posed, posterior: Posterior, values: Te
 
 
 def field_edges(evidence: Evidence, posed: Posed, posterior: Posterior) -> Edges:
-    """Keep each gene's likeliest edges. A curated sign stands unless the chain clearly reverses it."""
+    """Keep each gene's likeliest edges. A curated sign stands unless clearly reversed."""
     genes, regulators, listing = len(posed.genes), len(posed.regulators), posed.problem.listing
     chances = expit(evidence.log_odds)
     sources, targets = np.divmod(evidence.pairs[chances > LEAST_CHANCE], genes)

@@ -31,7 +31,7 @@ class Effort:
 
     @classmethod
     def of(cls, genes: int, samples: int, member: bool) -> "Effort":
-        """Small experiments have the most explanations to average over, and chains are cheap there."""
+        """Small experiments have the most explanations to average over, and the cheapest chains."""
         if member:
             return cls(1, BRIEF)
         averaged = 9 if genes <= 1.5 * CORE_GENES else 6

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -224,6 +225,6 @@ def _intervals(grouping: Grouping) -> tuple[np.ndarray, np.ndarray]:
         np.flatnonzero(unpaired & (grouping.times == time))
         for time in np.unique(grouping.times[unpaired])
     ]
-    for earlier, later in zip(at, at[1:], strict=False):
+    for earlier, later in pairwise(at):
         previous[later] = np.resize(earlier, len(later))
     return previous[previous >= 0], np.flatnonzero(previous >= 0)

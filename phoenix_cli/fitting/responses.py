@@ -1,4 +1,4 @@
-"""Split what regulation leaves unexplained into a level, a smooth course and perturbations' shifts."""
+"""Split what regulation leaves into a level, a smooth course and perturbations' shifts."""
 
 import numpy as np
 import torch

@@ -69,7 +69,7 @@ class Smoother:
         return weights, (residuals - weights @ self._features.T) @ counted / counted.sum()
 
     def _whitened(self, rows: Tensor) -> Tensor:
-        """Take out the level, and as much of each culture's mean as leaves the noise independent."""
+        """Take out the level, and as much of each culture's mean as makes the noise white."""
         rows = rows - group_means(rows, self._cultures)[0][:, self._cultures] * self._offset_shares
         level = torch.nn.functional.normalize(1 - self._offset_shares, dim=0)
         return rows - torch.outer(rows @ level, level)

@@ -126,7 +126,7 @@ class _Covariation:
 
 
 def _shares(features: Tensor, responses: Tensor) -> list[float]:
-    """Regress with no negative weight, and shrink the sum by how much the perturbations disagree."""
+    """Regress with no negative weight, and shrink by how much the perturbations disagree."""
     from scipy.optimize import nnls
 
     design, wanted = features.flatten(0, 1).cpu().numpy(), responses.flatten().cpu().numpy()

@@ -34,9 +34,9 @@ def first_reading(
     variances = squares / freedom if freedom > 2 else unexplained.square().mean(1)
     variances = torch.maximum(variances, noise)
     usual = (variances + 0.2 * variances.median()).sqrt()
-    return StartReading(
-        *(part.cpu().numpy() for part in (0 * usual, 1 - noise / variances, usual + 1e-4))
-    )
+    parts = 0 * usual, 1 - noise / variances, usual + 1e-4
+    lasting, fading, deviations = (part.cpu().numpy() for part in parts)
+    return StartReading(lasting, fading, deviations)
 
 
 def refined_reading(

@@ -41,8 +41,8 @@ def score_unseen(
     measured, scores = _changes(baselines, samples, ~baselines.training), []
     parts = torch.stack([perturbed - plain - shared, shared, measured, usual])
     for perturbations in dict.fromkeys(arm.perturbations for arm in arms):
-        columns = np.array([arm.perturbations == perturbations for arm in arms])
-        genes = ~np.isin(np.arange(len(states)), [each.regulator for each in perturbations])
+        columns = [n for n, arm in enumerate(arms) if arm.perturbations == perturbations]
+        genes = np.setdiff1d(np.arange(len(states)), [each.regulator for each in perturbations])
         covariances = parts[:, :, columns].mean(2)[:, genes].cov().cpu().numpy()
         scores.append(Unseen(covariances, all(each.mode != "kd" for each in perturbations)))
     return tuple(scores)

@@ -45,7 +45,7 @@ class Activities:
         self._axes: Blocks | None = None
 
     def start_from(self, guesses: Tensor) -> None:
-        """Give a regulator whose mRNA hardly moves a guess with variance 1, or its edges all fail."""
+        """A regulator whose mRNA hardly moves needs a guess (variance 1), or its edges fail."""
         lacking = (LEAST_FIRST_VARIANCE - self.values.var(1, correction=0)).clamp(min=0)
         agreement = (guesses * self.values).sum(1, keepdim=True)
         self.values = self.values + lacking.sqrt()[:, None] * torch.where(
@@ -119,7 +119,7 @@ class Activities:
         return (self.features @ self.means[:, :, None])[:, :, 0]
 
     def _diagonalise(self, basis: Basis, mix: Tensor) -> None:
-        """Find axes on which the prior is white and the typical regulator's data are independent."""
+        """Find axes on which the prior is white and a typical regulator's data independent."""
         prior = self.samples.activity_kernels.mixed(self.kernel_weights).map(torch.linalg.cholesky)
         weights = Blocks(list(basis.responses.split(mix[:, None])))
         seen = basis.responses.map(lambda part, weight: ((part * weight) @ part.mT).sum(0), weights)

@@ -62,7 +62,7 @@ class Chain:
             on_round()
         if len(self.problem.core) < len(self.problem.values):
             self._extend()
-        totals = []
+        totals: list[Tensor] = []
         for number in range(schedule.averaged):
             surveying = number % SURVEY_EVERY == 0
             if surveying:

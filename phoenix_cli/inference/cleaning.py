@@ -18,7 +18,7 @@ BAD_SAMPLE = 5.0  # times the usual sample's squared error, for the median gene
 
 
 def left_out(basis: Basis, targets: Targets, residuals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each value's white noise, its forecast from all the others, and that one's variance."""
+    """Return each value's white noise, its forecast from the others, and that one's variance."""
     white = by_rate(residuals * targets.precisions, targets.rates, basis.axes.T)
     own = by_rate(targets.precisions, targets.rates, basis.axes.map(torch.square).T)
     return white, targets.values - white / own, targets.variances[:, None] / own
@@ -41,7 +41,7 @@ def cleaned(
 
 
 def bad_samples(errors: Tensor, variances: Tensor, grouping: Grouping) -> Tensor:
-    """Mark samples that are far off in most genes. Neighbours look off too, so take one a culture."""
+    """Mark samples that are far off in most genes. Neighbours look off too: one per culture."""
     sizes = (errors.square() / variances).median(0).values
     roots = torch.from_numpy(grouping.roots).to(sizes.device)
     worst = torch.zeros_like(sizes).scatter_reduce_(0, roots, sizes, "amax")[roots]

@@ -1,7 +1,7 @@
 """The covariance between samples of all that the edges do not explain.
 
-For a gene it is variance * (base + spread * K). The base is white noise, the fading memory of where a
-culture started, and programmes that show in many genes' residuals. K mixes the kinds of variation
+For a gene it is variance * (base + spread * K). The base is white noise, the fading memory of a
+culture's start, and programmes that show in many genes' residuals. K mixes the kinds of variation
 that the design allows, such as a smooth response to an input or a batch's offset. All weights are
 estimated from all genes together. An edge gains only from what these would not as readily produce.
 """
@@ -68,7 +68,9 @@ class Noise:
             turn=turn,
             to_samples=roots.map(torch.matmul, turn),
             variances=variances,
-            log_volumes=sum(part.diagonal(dim1=1, dim2=2).log().sum(1) for part in roots.parts),
+            log_volumes=torch.stack(
+                [part.diagonal(dim1=1, dim2=2).log().sum(1) for part in roots.parts]
+            ).sum(0),
             filters=filters,
             responses=filters.map(torch.matmul, axes),
             starts=self.samples.from_start.T.map(lambda part: (1 - self.rest) * part),

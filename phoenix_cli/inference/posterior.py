@@ -1,4 +1,4 @@
-"""Pool independent chains. One chain settles on one of several explanations, and is too sure of it."""
+"""Pool independent chains. Each settles on one of several explanations, and is too sure of it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -54,7 +54,7 @@ def relate_samples(
     rates: np.ndarray,
     device: torch.device,
 ) -> Samples:
-    """The samples are in blocks of these sizes. `labels` is samples x kinds of batch, -1 if none."""
+    """Samples are in blocks of these sizes. `labels` is samples x kinds of batch, -1 if none."""
     features, priors = course.of_samples(grouping), course.covariances()
     parts = [
         _relate(

@@ -35,7 +35,7 @@ class Draw(NamedTuple):
 
 
 def sweep(
-    grams: Tensor, freedom: int, beliefs: Beliefs, held: Tensor, generator: torch.Generator
+    grams: Tensor, freedom: float, beliefs: Beliefs, held: Tensor, generator: torch.Generator
 ) -> Draw:
     """Redraw every slot once. `grams` hold the products of the candidates and then the response."""
     genes, count = beliefs.log_odds.shape
@@ -73,7 +73,7 @@ def sweep(
 
 
 class _Projection:
-    """The candidates and the response, with the held candidates regressed out by rank-one updates."""
+    """The candidates and the response, with the held ones regressed out by rank-one updates."""
 
     def __init__(self, grams: Tensor, ridge: Tensor, held: Tensor) -> None:
         genes, self.width, slots = len(grams), grams.shape[1], held.shape[1]

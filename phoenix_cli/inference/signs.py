@@ -1,4 +1,4 @@
-"""Which way up is an activity? Turning it over along with its weights fits the data just as well."""
+"""Which way up is an activity? Turning it over with its weights fits the data just as well."""
 
 import torch
 from torch import Tensor

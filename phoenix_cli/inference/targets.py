@@ -137,7 +137,7 @@ class Targets:
         self.rotate(basis)
 
     def fit_bends(self, basis: Basis, stacked: Tensor, activities: Tensor) -> None:
-        """Set aside what curvature or a rate between those tried explains: it is no further edge."""
+        """Set aside what curvature or an untried rate explains: it is no further edge."""
         sources, deviations = self.sources, activities.std(1, correction=0)
         standard = (activities - activities.mean(1, keepdim=True)) / (deviations[:, None] + 1e-4)
         sizes, slots = (self.weights.abs() * deviations[sources]).topk(
@@ -203,7 +203,7 @@ class Targets:
         return totals
 
     def _by_need(self, edges: Tensor, few: int, floats: int) -> list[tuple[Tensor, int]]:
-        """Split the genes into blocks, with their slots. Most of a genome expects no edge at all."""
+        """Split the genes into blocks, with their slots. Most of a genome expects no edge."""
         tiers = (edges < IDLE, few), (edges >= IDLE, self.held.shape[1])
         return [
             (genes, slots)

@@ -78,7 +78,8 @@ def weigh(
     chances, _, t_values = findings.at(pairs)
     support = np.zeros(len(pairs), np.uint8)
     if regulons is None or features is None:
-        trust, rest = TRUST_MEANS[0] + TRUST_MEANS[1] * _log_t(t_values), otherwise
+        trust = TRUST_MEANS[0] + TRUST_MEANS[1] * _log_t(t_values)
+        rest = np.full(len(pairs), otherwise)
     else:
         described, listed = features.of_pairs(pairs), among(pairs, worth.listed_pairs)
         trust = worth.trust(described, t_values, listed)
@@ -151,7 +152,7 @@ class _Worth:
             + 1e-30
         )
         self._usual = float(np.log(np.average(np.exp(own), weights=like_listed)))
-        # The share of listed edges that must be real, for them to look as unlike the others as they do.
+        # The share of listed edges that must be real, to look so unlike the others.
         surplus = np.average(
             np.maximum(0, -np.expm1(self._usual - own)), weights=counts * listed + 1e-30
         )
@@ -212,7 +213,7 @@ class _Worth:
 def _listing_odds(
     described: np.ndarray, listed: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Regress being listed on the degrees, and on all features. The prior is that only out-degree counts."""
+    """Regress being listed on the degrees, and on all features. A priori only out-degree counts."""
     means, precisions = np.array([0.0, 1, 0, 0, 0]), np.array([1e-6, 4, 4, 4, 0.25])
     first, second = (
         logistic_regression(described[: n - 1].T, listed, counts, means[:n], precisions[:n])

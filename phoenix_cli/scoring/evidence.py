@@ -1,4 +1,4 @@
-"""The log odds of every regulator-gene pair: a table of those that stand out, and a rule for the rest."""
+"""Each regulator-gene pair's log odds: a table of those that stand out, and a rule for the rest."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Small models of a yes-or-no outcome. Importing SciPy's optimisers would take longer than these fits."""
+"""Small models of a yes-or-no outcome. SciPy's optimisers take longer to import than these fits."""
 
 from collections.abc import Callable
 
@@ -40,7 +40,7 @@ def newton(
     precisions: np.ndarray,
     lowest: np.ndarray,
 ) -> np.ndarray:
-    """Find the mode under normal priors, by Fisher scoring. `model` gives chances and their slopes."""
+    """Find the mode under normal priors, by Fisher scoring. `model` gives chances and slopes."""
 
     def evaluate(parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         chances, slopes = model(parameters)

@@ -1,4 +1,4 @@
-"""Sets of pairs as ascending integers. NumPy's set routines hash, and are ten times as slow here."""
+"""Sets of pairs as ascending integers. NumPy's set routines hash, and are much slower here."""
 
 import numpy as np
 

@@ -30,7 +30,7 @@ def ranked_edges(
 ) -> Iterator[Page]:
     """Yield the best `count` edges, without self-edges. Ties go by source, then by target.
 
-    `sources` are places among the regulators. `tabled_only` skips the pairs that cannot be probable.
+    `sources` are places among the regulators. `tabled_only` skips pairs that cannot be probable.
     """
     sources = np.arange(len(scorer.regulators)) if sources is None else sources
     ceiling = np.uint64(2**64 - 1)

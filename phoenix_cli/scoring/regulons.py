@@ -35,7 +35,7 @@ class Coexpression:
 
 
 def measure_coexpression(loadings: "Tensor", spreads: "Tensor", among: "Tensor") -> Coexpression:
-    """Take the principal components of the genes' unit profiles. Only genes `among` get neighbours."""
+    """From the components of the genes' unit profiles. Only genes `among` get neighbours."""
     import torch
 
     from phoenix_cli.core.device import gene_blocks

@@ -1,46 +1,102 @@
-"""Random fields, and the model's formula written plainly for autograd."""
+"""Random fields, with the model's formula written plainly in NumPy."""
 
-import torch
+from dataclasses import dataclass
 
-from phoenix_cli.core.field import Direct, Field, Hidden
+import numpy as np
+from scipy.integrate import solve_ivp
+
+from phoenix_cli.core.field import Field
+from phoenix_cli.core.sparse import Sparse
+from phoenix_cli.core.terms.activity import Activity
+from phoenix_cli.core.terms.direct import Direct
+from phoenix_cli.core.terms.hidden import Hidden
+from phoenix_cli.design.course import Course
+from phoenix_cli.dynamics.dynamics import Dynamics
+
+GENES, REGULATORS, PRODUCTS = 7, 3, 4
+KNOTS = (0.0, 1.0, 3.0)
 
 
-def random_field(seed=0, genes=7, hidden=True, direct=True, dtype=torch.float64):
-    generator = torch.Generator().manual_seed(seed)
+def sparse_of(dense):
+    rows, columns = np.nonzero(dense)
+    return Sparse.of(rows, columns, dense[rows, columns], len(dense))
 
-    def normal(*shape):
-        return 0.4 * torch.randn(*shape, generator=generator, dtype=dtype)
 
-    targets, sources = (
-        (torch.rand(genes, genes, generator=generator) < 0.3).nonzero().T.contiguous()
+def saturated(x):
+    return (x - 0.5) / (1 + np.abs(x - 0.5))
+
+
+@dataclass
+class Plain:
+    dynamics: Dynamics
+    gains: np.ndarray
+    powers: np.ndarray
+
+    def production(self, y, activities):
+        field = self.dynamics.field
+        direct, hidden = field.direct, field.hidden
+        bounded = activities.clip(direct.lowest, direct.highest) * direct.scale
+        read = np.r_[activities, bounded, np.prod((1 + bounded) ** self.powers, axis=1)]
+        sums, products = (
+            hidden.sum_weight @ saturated(y),
+            (1 + saturated(y)) ** hidden.product_weight,
+        )
+        return (
+            field.baseline
+            + self.gains @ read
+            + hidden.output_weight @ np.r_[sums, products.prod(1)]
+        )
+
+    def solve(self, start, times, knocked_out=None):
+        """Return x, as times x genes."""
+        field, activity = self.dynamics.field, self.dynamics.field.activity
+
+        def features(time):
+            return np.array([np.interp(time, KNOTS, hat) for hat in np.eye(len(KNOTS))[1:]])
+
+        def derivative(time, states):
+            y, lagging = states[:GENES], states[GENES:]
+            own = saturated((y + field.responses @ features(time))[activity.genes])
+            values = (
+                activity.mrna * own + lagging + activity.level + activity.responses @ features(time)
+            )
+            if knocked_out is not None:
+                values[knocked_out] = activity.floor[knocked_out]
+            return np.r_[
+                field.rate * (self.production(y, values) - y), activity.lagged * own - lagging
+            ]
+
+        first = np.r_[start, activity.lagged * saturated(start[activity.genes])]
+        solved = solve_ivp(derivative, (0, times[-1]), first, t_eval=times, rtol=1e-8, atol=1e-10)
+        return solved.y[:GENES].T + np.array([field.responses @ features(time) for time in times])
+
+
+def random_field(seed=0):
+    generator = np.random.default_rng(seed)
+
+    def normal(size, *shape):
+        return generator.normal(0, size, shape).astype(np.float32)
+
+    gains = normal(0.3, GENES, 2 * REGULATORS + PRODUCTS)
+    gains *= generator.random(gains.shape) < 0.4
+    powers = generator.integers(3, size=(PRODUCTS, REGULATORS)).astype(np.float32)
+    ones, features = np.ones(REGULATORS, np.float32), len(KNOTS) - 1
+    activity = Activity(
+        genes=np.arange(REGULATORS),
+        mrna=0.7 * ones,
+        lagged=0.3 * ones,
+        level=normal(0.1, REGULATORS),
+        responses=normal(0.2, REGULATORS, features),
+        floor=-0.5 * ones,
+        ceiling=0.5 * ones,
+        remains=0.3 * ones,
     )
-    offsets = torch.searchsorted(targets, torch.arange(genes + 1))
-    return Field(
-        rate=normal(genes).exp(),
-        baseline=normal(genes),
-        hidden=Hidden(normal(2, genes), normal(2, genes), normal(genes, 4)) if hidden else None,
-        direct=Direct(sources, offsets, normal(3, len(sources)), normal(2, genes))
-        if direct
-        else None,
+    field = Field(
+        rate=np.exp(normal(1, GENES)),
+        baseline=0.5 + normal(0.1, GENES),
+        responses=normal(0.1, GENES, features),
+        activity=activity,
+        direct=Direct(sparse_of(gains), sparse_of(powers), -0.6 * ones, 0.6 * ones, 1.2 * ones),
+        hidden=Hidden(normal(0.3, 2, GENES), normal(0.2, 2, GENES), normal(0.2, GENES, 4)),
     )
-
-
-def random_states(seed=0, genes=7, batch=3, dtype=torch.float64):
-    return torch.rand(genes, batch, generator=torch.Generator().manual_seed(seed), dtype=dtype)
-
-
-def plain_production(field, states):
-    activity = (states - 0.5) / (1 + (states - 0.5).abs())
-    total = field.baseline[:, None] + 0 * states
-    if field.hidden is not None:
-        products = ((1 + activity) ** field.hidden.product_weight[:, :, None]).prod(1)
-        units = torch.cat([field.hidden.sum_weight @ activity, products])
-        total = total + field.hidden.output_weight @ units
-    if field.direct is not None:
-        targets = torch.arange(len(states)).repeat_interleave(field.direct.offsets.diff())
-        dense = states.new_zeros(3, len(states), len(states))
-        dense[:, targets, field.direct.sources] = field.direct.weights
-        products = ((1 + activity) ** dense[1:, :, :, None]).prod(2)
-        products = products * (field.direct.offsets.diff() > 0)[:, None]
-        total = total + dense[0] @ activity + (field.direct.gains[:, :, None] * products).sum(0)
-    return total
+    return Plain(Dynamics(field, Course(KNOTS)), gains, powers)

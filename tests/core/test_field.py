@@ -4,81 +4,90 @@ import numpy as np
 import pytest
 import torch
 
-from phoenix_cli.core.adjoint import advance_with_gradients
-from phoenix_cli.core.field import Direct
-from phoenix_cli.core.losses import PriorMatrix, prior_loss
-from phoenix_cli.core.solver import advance, step_weights, take_steps
-from phoenix_cli.core.tensors import map_tensors
-from tests.core.fields import plain_production, random_field, random_states
+from phoenix_cli.core.arrays import on_device
+from phoenix_cli.core.components import principal_components
+from phoenix_cli.core.sparse import Sparse
+from phoenix_cli.data.experiment import Perturbation
+from phoenix_cli.design.arms import Arm
+from phoenix_cli.dynamics.forecaster import OVERSHOOT, Forecaster, Intervention
+from phoenix_cli.fitting.paper import INPUT_VARIANCE, prior_loss
+from tests.core.fields import GENES, REGULATORS, random_field, sparse_of
 
-TERMS = pytest.mark.parametrize(
-    ("hidden", "direct"), [(True, True), (True, False), (False, True), (False, False)]
-)
+CPU = torch.device("cpu")
+STARTS = np.random.default_rng(0).random((GENES, 3))
 
 
-@TERMS
+def forecast(dynamics, starts, times, intervention=None):
+    arms = [Arm(0)] * starts.shape[1]
+    forecaster = Forecaster(dynamics, arms[:1], np.arange(REGULATORS), CPU)
+    start = forecaster.read(torch.tensor(starts).float(), arms)
+    path = forecaster.follow(start, np.array(times), intervention and [intervention] * len(arms))
+    return path.expression.numpy()
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_production_follows_the_formula(hidden, direct, seed):
-    field, states = random_field(seed, hidden=hidden, direct=direct), 4 * random_states(seed) - 1
-    torch.testing.assert_close(
-        field.production(states), plain_production(field, states), rtol=1e-5, atol=1e-5
+@pytest.mark.parametrize("knocked_out", [None, 1])
+def test_forecasts_match_scipy_over_short_and_long_intervals(seed, knocked_out):
+    plain, times = random_field(seed), [0.0, 0.3, 2.0, 25.0]
+    removal = knocked_out and Intervention((Perturbation(knocked_out, "ko"),))
+    ours = forecast(plain.dynamics, STARTS, times, removal)
+    for column, start in enumerate(STARTS.T):
+        np.testing.assert_allclose(
+            ours[..., column], plain.solve(start, times, knocked_out), atol=1e-3
+        )
+
+
+def test_the_steady_state_is_where_a_long_solve_ends():
+    plain = random_field()
+    ours = forecast(plain.dynamics, STARTS[:, :1], [np.inf])[0, :, 0]
+    np.testing.assert_allclose(ours, plain.solve(STARTS[:, 0], [150.0])[0], atol=1e-3)
+
+
+def test_a_held_gene_stays_at_its_value():
+    held = forecast(random_field().dynamics, STARTS, [0, 1, 5], Intervention(held=((2, 0.125),)))
+    np.testing.assert_allclose(held[:, 2], 0.125, atol=1e-6)
+
+
+def test_forecasts_saturate_past_the_observed_range_and_are_unchanged_within_it():
+    dynamics, starts = random_field().dynamics, np.full((GENES, 1), 0.5)
+    dynamics = replace(dynamics, field=replace(dynamics.field, baseline=np.linspace(-4, 4, GENES)))
+    ranges = np.tile([[-0.2], [0.0], [1.0]], GENES)
+    free, bounded = (
+        forecast(replace(dynamics, ranges=r), starts, [0.05, 9]) for r in (None, ranges)
     )
+    inside = (free > 0) & (free < 1)
+    assert inside.any() and free.max() > 2 and free.min() < -1
+    np.testing.assert_allclose(bounded[inside], free[inside], atol=1e-6)
+    assert bounded.min() == pytest.approx(-0.2) and 1 < bounded.max() <= 1 + OVERSHOOT
 
 
-@TERMS
-def test_effects_are_autograds_jacobian_at_the_centre(hidden, direct):
-    field = random_field(hidden=hidden, direct=direct)
-    jacobian = torch.autograd.functional.jacobian(
-        lambda x: field.rate * plain_production(field, x[:, None])[:, 0],
-        torch.full((7,), 0.5, dtype=torch.float64),
+def test_weights_are_the_slopes_of_the_direct_term():
+    plain, centre, step = random_field(), np.full(GENES, 0.5), 1e-4 * np.eye(REGULATORS)
+    slopes = [(plain.production(centre, h) - plain.production(centre, -h)) / 2e-4 for h in step]
+    field, sources = replace(plain.dynamics.field, hidden=None), np.arange(REGULATORS)
+    np.testing.assert_allclose(field.effects(sources, sources), slopes * field.rate, atol=1e-4)
+
+
+def test_a_sparse_product_adds_repeated_entries_and_allows_empty_rows():
+    matrix = Sparse.of(np.array([2, 0, 2]), np.array([1, 2, 1]), np.array([1.0, 5, 2]), 4)
+    expected = torch.tensor([[0.0, 0, 5], [0, 0, 0], [0, 3, 0], [0, 0, 0]])
+    torch.testing.assert_close(on_device(matrix, CPU) @ torch.eye(3), expected)
+
+
+def test_the_papers_prior_loss_equals_its_dense_form():
+    field, prior = (
+        random_field().dynamics.field,
+        np.random.default_rng(0).integers(-1, 2, (GENES, GENES)),
     )
-    sources = torch.tensor([5, 0, 3])
-    torch.testing.assert_close(field.effects(sources), jacobian.T[sources])
+    dense = np.square(field.hidden.slopes(np.arange(GENES)) - prior).sum() * INPUT_VARIANCE
+    ours = prior_loss(on_device(field, CPU), on_device(sparse_of(prior), CPU))
+    assert float(ours) == pytest.approx(dense, rel=1e-5)
 
 
-@TERMS
-@pytest.mark.parametrize("durations", [[0.7], [0.01, 1.0, 3.0]])
-def test_hand_written_gradients_equal_autograds(hidden, direct, durations):
-    durations, leaves = np.array(durations), [random_states()]
-
-    def watch(tensor):
-        if tensor.is_floating_point():
-            leaves.append(tensor.requires_grad_())
-        return tensor
-
-    field = map_tensors(random_field(hidden=hidden, direct=direct), watch)
-    states = leaves[0].requires_grad_()
-    ours = advance_with_gradients(field, states, durations, 2)
-    weights = step_weights(field.rate, durations / 2)
-    plain = take_steps(lambda x: plain_production(field, x), states, weights, 2)
-    direction = random_states(1) - 0.5
-    torch.testing.assert_close(
-        torch.autograd.grad(ours, leaves, direction),
-        torch.autograd.grad(plain, leaves, direction),
-        rtol=1e-4,
-        atol=1e-5,
-    )
-
-
-def test_a_direct_term_without_edges_has_no_effect_and_can_be_trained():
-    field, states = random_field(hidden=False), random_states()
-    no_edges, weights = torch.zeros(0, dtype=torch.int64), states.new_zeros(3, 0).requires_grad_()
-    direct = Direct(no_edges, torch.zeros(8, dtype=torch.int64), weights, field.direct.gains)
-    moved = advance_with_gradients(replace(field, direct=direct), states, 1.0, 1)
-    moved.sum().backward()
-    torch.testing.assert_close(moved, advance(replace(field, direct=None), states, 1.0, 1))
-
-
-def test_production_stays_finite_from_absurd_states():
-    states = torch.tensor([-1e12, 1e12]).expand(7, 2)
-    assert random_field(dtype=torch.float32).production(states).isfinite().all()
-
-
-def test_prior_loss_equals_the_dense_formula():
-    hidden = random_field().hidden
-    sources, targets = torch.tensor([0, 0, 2, 6]), torch.tensor([1, 4, 0, 3])
-    values = torch.tensor([1.0, -1.0, 0.5, 1.0], dtype=torch.float64)
-    dense = torch.zeros(7, 7, dtype=torch.float64).index_put((targets, sources), values)
-    effects = hidden.output_weight @ torch.cat([hidden.sum_weight, hidden.product_weight])
-    expected = (effects - dense).square().sum() / 7 / 12
-    torch.testing.assert_close(prior_loss(hidden, PriorMatrix(sources, targets, values)), expected)
+@pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
+def test_components_match_the_singular_vectors(shape):
+    values = np.random.default_rng(0).normal(size=shape)
+    vectors, sizes, _ = np.linalg.svd(values)
+    loadings, deviations = principal_components(torch.tensor(values).float(), 3)
+    np.testing.assert_allclose(np.abs(vectors[:, :3].T @ loadings.numpy()), np.eye(3), atol=1e-4)
+    np.testing.assert_allclose(deviations, sizes[:3] / shape[1] ** 0.5, rtol=1e-4)

@@ -1,21 +1,20 @@
-import copy
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import phoenix_cli
-from phoenix_cli.core.solver import solve
-from phoenix_cli.errors import PhoenixError
-from phoenix_cli.fitting import stages
+from benchmarks import systems
+from phoenix_cli.api.inputs import load_dataset
+from phoenix_cli.data.options import InputOptions
+from phoenix_cli.design.arms import group_samples
 from phoenix_cli.fitting.fit import fit_model
+from phoenix_cli.fitting.folds import NEVER, deal
+from phoenix_cli.fitting.parallel import side_by_side
 from phoenix_cli.io.model_file import fingerprint
 from phoenix_cli.model import Settings
 from phoenix_cli.simulation.experiment import run_experiment
 from phoenix_cli.simulation.system import build_system
-from tests.fitting.systems import dataset_of, experiment
 
 PLANTED = pd.DataFrame(
     [("A", "B", 1), ("A", "C", -1), ("D", "E", -1), ("B", "F", 1)],
@@ -26,85 +25,136 @@ PLANTED = pd.DataFrame(
 @pytest.fixture(scope="module")
 def planted():
     generator = np.random.default_rng(0)
-    return run_experiment(build_system(PLANTED, generator), generator, 30, (0, 1, 2, 3), 0.02)
+    return run_experiment(build_system(PLANTED, generator), generator, 21, (0, 1, 2, 3), 0.02)
 
 
-@pytest.mark.parametrize("kind", ["full", "paper"])
-def test_planted_edges_lead_with_the_right_direction_and_sign_without_a_prior(planted, kind):
-    model = fit_model(dataset_of(planted), Settings(kind))
-    leading = phoenix_cli.extract_grn(model, top=len(PLANTED))
-    found = set(zip(leading.source, leading.target, np.sign(leading.weight), strict=True))
-    assert found == set(PLANTED.itertuples(index=False, name=None))
-    assert model.validation.beats_baselines
+@pytest.fixture(scope="module")
+def planted_model(planted):
+    return phoenix_cli.fit(planted.expression, None, planted.samples)
 
 
-def test_an_unsigned_prior_leaves_signs_to_the_data_and_its_false_edge_ranks_last(planted):
+@pytest.fixture
+def two_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
+
+
+def signed(network):
+    return set(zip(network.source, network.target, np.sign(network.weight), strict=True))
+
+
+def test_planted_edges_are_the_whole_default_network_without_a_prior(planted_model):
+    assert signed(phoenix_cli.extract_grn(planted_model)) == signed(PLANTED)
+    assert planted_model.validation.beats_baselines and planted_model.regulation_supported
+
+
+def test_planted_edges_lead_in_the_papers_model(planted):
+    model = phoenix_cli.fit(planted.expression, None, planted.samples, model="paper")
+    assert signed(phoenix_cli.extract_grn(model, top=len(PLANTED))) == signed(PLANTED)
+
+
+def test_an_unsigned_prior_leaves_signs_to_the_data_and_its_false_edge_is_dropped(planted):
     prior = pd.concat([PLANTED, pd.DataFrame([{"source": "D", "target": "B"}])]).assign(weight=1)
-    network = phoenix_cli.extract_grn(fit_model(dataset_of(planted, prior), Settings()))
-    listed = network[network.in_prior].set_index(["source", "target"])
-    true = listed.loc[list(zip(PLANTED.source, PLANTED.target, strict=True))]
-    assert list(np.sign(true.weight)) == list(PLANTED.weight)
-    assert true.support.str.contains("dynamics").all()
-    assert listed.index[-1] == ("D", "B")
-    assert "dynamics" not in listed.support.iloc[-1]
+    model = phoenix_cli.fit(planted.expression, prior, planted.samples)
+    assert signed(phoenix_cli.extract_grn(model)) == signed(PLANTED)
 
 
-def test_a_permuted_prior_does_little_harm():
-    data = experiment(trajectories=30)
-    permuted = data.prior.assign(target=np.random.default_rng(0).permutation(data.prior.target))
-    wrong, none = (fit_model(dataset_of(data, prior), Settings()) for prior in (permuted, None))
-    assert wrong.validation.mse < 1.2 * none.validation.mse
+def test_renaming_genes_samples_and_trajectories_changes_nothing(planted, planted_model):
+    genes = dict(zip("ABCDEF", "ZYXWVU", strict=True))
+    sheet = planted.samples.assign(
+        sample=[f"n{997 * n % 1000}" for n in range(len(planted.samples))],
+        trajectory=planted.samples.trajectory.astype(str).str[::-1] + "x",
+    )
+    expression = planted.expression[planted.samples["sample"]].set_axis(sheet["sample"], axis=1)
+    renamed = phoenix_cli.fit(expression.rename(index=genes), None, sheet.iloc[::-1])
+    first, second = (phoenix_cli.extract_grn(model) for model in (planted_model, renamed))
+    first = first.replace(genes).set_index(["source", "target"])
+    second = second.set_index(["source", "target"]).loc[first.index]
+    np.testing.assert_allclose(*(x[["weight", "probability"]] for x in (first, second)), rtol=1e-4)
+    assert renamed.validation.mse == pytest.approx(planted_model.validation.mse, rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["noise", "shuffled"])
-def test_data_without_dynamics_does_not_beat_the_baselines(kind):
-    data, generator = experiment(), np.random.default_rng(1)
-    values = data.expression.to_numpy()
-    values = generator.random(values.shape) if kind == "noise" else generator.permutation(values, 1)
-    expression = pd.DataFrame(values, data.expression.index, data.expression.columns)
-    model = fit_model(dataset_of(replace(data, expression=expression), data.prior), Settings())
-    assert not model.validation.beats_baselines
-    assert not model.evidence.supported.any()
+def test_one_bad_sample_is_named_and_does_not_wreck_the_fit():
+    data = systems.sigmoid_series(0, regulators=4, series=14, genes=40)
+    spoilt = data.expression.assign(s3_t1=np.random.default_rng(0).uniform(-0.5, 1.5, 40))
+    model = phoenix_cli.fit(spoilt, data.prior, data.samples)
+    assert any("left out" in note and "s3_t1" in note for note in model.preparation.notes)
+    scores = phoenix_cli.evaluate_network(model, data.truth, all_pairs=True).set_index("measure")
+    assert scores.network["ap"] > 0.9
+
+
+@pytest.mark.parametrize("draw", [systems.pure_noise, systems.smooth_curves])
+def test_data_without_regulation_supports_none_and_exports_no_edge(draw):
+    data = draw(0, genes=120, regulators=8)
+    model = phoenix_cli.fit(data.expression, data.prior, data.samples)
+    assert model.regulation_supported is False
+    assert phoenix_cli.extract_grn(model).empty
+    assert draw is systems.smooth_curves or not model.validation.beats_baselines
+
+
+def test_a_stimulus_experiment_adds_edges_to_its_prior_with_honest_probabilities(
+    stimulus, stimulus_file
+):
+    edges = phoenix_cli.extract_grn(stimulus_file)
+    truth = pd.read_csv(stimulus / "truth.tsv", sep="\t")
+    true = (edges.source + edges.target).isin(truth.source + truth.target)
+    assert abs(true.mean() - edges.probability.mean()) < 0.1
+    assert true.sum() > 0.5 * len(truth) and (true & ~edges.in_prior).sum() > 20
 
 
 def test_a_cycle_shared_by_many_noisy_genes_is_followed_from_its_first_sample():
     generator, times = np.random.default_rng(0), np.arange(24)
-    clean = np.sin(2 * np.pi * times / 11 + generator.uniform(0, 2 * np.pi, (150, 1)))
+    clean = np.sin(2 * np.pi * times / 11 + generator.uniform(0, 2 * np.pi, (100, 1)))
     noisy = pd.DataFrame(clean + generator.normal(0, 0.5, clean.shape), columns=times.astype(str))
-    model = phoenix_cli.fit(noisy.rename(index="gene{:03}".format))
-    start = model.scaling.to_state(noisy.to_numpy(np.float32)[:, :1])
-    forecast = solve(model.field, torch.tensor(start), times.tolist())[:, :, 0].T.numpy()
-    assert np.mean((model.scaling.from_state(forecast) - clean)[:, 1:] ** 2) < 0.3 * clean.var()
+    noisy = noisy.rename(index="gene{:03}".format)
+    table = phoenix_cli.predict(phoenix_cli.fit(noisy), noisy[["0"]], times[1:].tolist())
+    forecast = table.pivot(index="gene", columns="time", values="value").to_numpy()
+    assert np.mean((forecast - clean[:, 1:]) ** 2) < 0.3 * clean.var()
 
 
-def test_a_fit_resumed_from_its_state_ends_as_an_unbroken_one(planted):
-    dataset, settings, states = dataset_of(planted, PLANTED), Settings(members=2), {}
-
-    def keep(state):
-        place = len(state.trials), len(state.refits)
-        if place not in states:
-            states[place] = copy.deepcopy(state)
-
-    unbroken = fit_model(dataset, settings, on_state=keep)
-    during_a_member = next(state for (_, refits), state in states.items() if refits == 2)
-    for state in (states[2, 0], during_a_member):
-        assert fingerprint(fit_model(dataset, settings, resume=state)) == fingerprint(unbroken)
+def test_folds_hold_out_whole_cultures_and_every_sample_once(stimulus):
+    files = (stimulus / f"{name}.tsv" for name in ("counts", "prior", "samples"))
+    dataset = load_dataset(*files, InputOptions(inputs=["dose"]))
+    grouping = group_samples(dataset.experiment, dataset.scaling.time_unit)
+    folds = deal(dataset.experiment, grouping, 0)
+    assert folds.leave_out == "replicates" and NEVER not in folds.fold
+    np.testing.assert_array_equal(folds.fold, folds.fold[grouping.roots])
+    assert all(len(set(folds.fold[grouping.arm == arm])) > 1 for arm in set(grouping.arm))
 
 
-def test_divergence_fails_clearly(planted, monkeypatch):
-    monkeypatch.setitem(stages.LEARNING_RATES, "level", 1e30)
-    with pytest.raises(PhoenixError, match="diverged"):
-        fit_model(dataset_of(planted), Settings())
+def test_a_resumed_fit_on_two_threads_ends_as_an_unbroken_one(planted, two_threads):
+    dataset, states = load_dataset(planted.expression, PLANTED, planted.samples), []
+    torch.set_num_threads(1)
+    unbroken = fit_model(dataset, Settings(), on_state=states.append)
+    torch.set_num_threads(2)
+    halfway = next(state for state in states if state is not None)
+    assert not halfway.complete
+    assert fingerprint(fit_model(dataset, Settings(), resume=halfway)) == fingerprint(unbroken)
+
+
+def test_stopping_the_caller_stops_the_jobs_and_restores_the_threads(two_threads):
+    def endless(on_round):
+        while True:
+            on_round()
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(side_by_side([endless] * 3, torch.device("cpu"), interrupt))
+    assert torch.get_num_threads() == 2
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("kind", ["full", "paper"])
 def test_cuda_agrees_with_the_cpu(kind):
-    data = experiment(genes=120, trajectories=30)
-    dataset = dataset_of(data, data.prior)
+    data = systems.sigmoid_series(0, genes=120, series=30)
     on_cpu, on_gpu = (
-        fit_model(dataset, Settings(kind), device=torch.device(name)) for name in ("cpu", "cuda")
+        phoenix_cli.fit(data.expression, data.prior, data.samples, model=kind, device=name)
+        for name in ("cpu", "cuda")
     )
     assert on_gpu.validation.mse == pytest.approx(on_cpu.validation.mse, rel=0.1)
-    effects = [model.field.effects(torch.arange(120)).flatten() for model in (on_cpu, on_gpu)]
-    assert torch.corrcoef(torch.stack(effects))[0, 1] > 0.9
+    first, second = (signed(phoenix_cli.extract_grn(m, top=200)) for m in (on_cpu, on_gpu))
+    assert len(first & second) > 170

@@ -1,0 +1,77 @@
+"""No GPU is needed here, and no CUDA kernel runs: these tests find tensors on the wrong device."""
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+from phoenix_cli.core.solver import advance
+from phoenix_cli.core.terms.hidden import Hidden
+from phoenix_cli.inference.regression import regress
+from tests.core.pretend_cuda import CUDA, PretendCuda
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the real device is tested")
+
+
+def test_the_solver_and_the_regressions_run_on_fake_cuda_tensors():
+    """The rest branches on values or selects by them, which fake tensors cannot do."""
+    with FakeTensorMode():
+        features, responses = torch.ones(5, 3, 8, device="cuda"), torch.ones(5, 8, device="cuda")
+        scales = torch.ones(5, 3, device="cuda")
+        assert regress(features, responses, responses, scales).residuals.is_cuda
+        hidden = Hidden(scales.T, scales.T, torch.ones(5, 6, device="cuda"))
+        assert advance(
+            lambda x, _: hidden.value(x), scales.sum(1), responses, np.ones(8), 2
+        ).is_cuda
+
+
+def test_the_pretend_device_refuses_what_cuda_refuses():
+    with PretendCuda():
+        there = torch.ones(3, device=CUDA).exp()
+        with pytest.raises(RuntimeError, match="two devices"):
+            there + torch.ones(3)
+        with pytest.raises(TypeError, match="cannot become"):
+            there.numpy()
+        assert there.cpu().numpy().shape == (3,) and there.device == CUDA
+
+
+@pytest.fixture
+def on_cuda(phoenix, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**28, 2**28))
+    monkeypatch.setattr(torch, "set_deterministic_debug_mode", lambda _: None)
+
+    def run(command):
+        with PretendCuda() as device:
+            result = phoenix(*command.split(), "--device", "cuda")
+        assert result.status == 0, result.err
+        assert device.calls
+
+    return run
+
+
+def test_bulk_commands_keep_their_tensors_on_the_device(on_cuda, phoenix, tmp_path):
+    phoenix("simulate", "-o", tmp_path, "--design", "laboratory", "--genes", 80, "--regulators", 15)
+    data, arm = "expression.tsv --samples samples.tsv", "--condition A10"
+    on_cuda(f"fit {data} --prior prior.tsv --input dose_a --input dose_b -o model")
+    on_cuda(f"predict model {arm} --initial expression.tsv --times 1,steady")
+    on_cuda(f"perturb model {arm} --toward control")
+    on_cuda(f"influence model {arm}")
+    on_cuda(f"activity model --expression {data}")
+    on_cuda(f"evaluate model --expression {data}")
+    on_cuda(f"report model --expression {data} -o page.html")
+
+
+def test_the_papers_model_keeps_its_tensors_on_the_device(on_cuda, phoenix, tmp_path):
+    phoenix("simulate", "-o", tmp_path, "--genes", 12, "--trajectories", 1, "--times", "0,1,2")
+    on_cuda("fit expression.tsv --samples samples.tsv --prior prior.tsv --model paper -o model")
+    on_cuda("influence model")
+
+
+def test_cells_keep_their_tensors_on_the_device(on_cuda, branching, tmp_path):
+    for name in ("cells.h5ad", "prior.tsv"):
+        (tmp_path / name).write_bytes((branching / name).read_bytes())
+    on_cuda("fit cells.h5ad --prior prior.tsv -o model")
+    on_cuda("annotate model cells.h5ad -o annotated.h5ad")
+    on_cuda("perturb model --initial cells.h5ad --groups cell_type --genes G031")
