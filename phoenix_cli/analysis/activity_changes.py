@@ -99,7 +99,7 @@ def _changes(model: Model, target: int, reference: int | None) -> pd.DataFrame:
     scores = differences * np.sign(changes)[:, None] / (contrast.activity_errors + 1e-12)
     clarity = scores[peak]
     begun = (scores > CLEAR) & (np.abs(differences) >= np.abs(changes)[:, None] / 2)
-    p_values = contrast.p_values(model.profiles.regulators)
+    p_values = contrast.activity_p_values()
     rates = np.nan if p_values is None else false_discovery_rates(p_values)
     clear = (
         clarity > CLEAR_UNTESTED if p_values is None else (clarity > CLEAR) & (rates < FDR_LEVEL)

@@ -32,7 +32,7 @@ class ArmComparison:
         differences = contrast.of(self.profiles.activities)
         peak = at_peak(differences)
         changes, errors = spread * differences[peak], spread * contrast.activity_errors[peak]
-        p_values = _or_missing(contrast.p_values(self.profiles.regulators), len(changes))
+        p_values = _or_missing(contrast.activity_p_values(), len(changes))
         table = pd.DataFrame(
             {
                 "gene": self.model.regulator_names,

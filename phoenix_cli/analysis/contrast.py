@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from phoenix_cli.analysis.statistics import joined_p_values
+from phoenix_cli.analysis.statistics import SMALLEST, joined_p_values
 from phoenix_cli.dynamics.profiles import Profiles, Replicated, culture_shape
+
+FITTED_NOISE = 1.15  # how much more readings differ between equal arms than replicates suggest
 
 
 @dataclass(frozen=True)
@@ -56,17 +58,36 @@ class Contrast:
         return replace(self, target=self.target[kept], reference=self.reference[kept])
 
     def p_values(self, summary: Replicated | None) -> np.ndarray | None:
-        """Test each row for any difference. Return None without replicates.
-
-        The differences are split into the shapes in which whole cultures vary, and a rest. Each
-        part has its own variance, and its own test.
-        """
+        """Test each row for any difference. Return None without replicates."""
         tested = self.replicated()
         if summary is None or not len(tested.target):
             return None
+        return joined_p_values(tested._tests(summary))
+
+    def activity_p_values(self) -> np.ndarray | None:
+        """Test the regulators, which are read through edges that were fitted to these samples.
+
+        Those edges have taken up some of the groups' noise, mostly as ripples. So a difference in
+        anything but the level must also pass Fisher's test of all the parts together.
+        """
+        tested, summary = self.replicated(), self.profiles.regulators
+        if summary is None or not len(tested.target):
+            return None
+        from scipy.special import gammaincc
+
+        tests = tested._tests(replace(summary, variances=FITTED_NOISE * summary.variances))
+        together = gammaincc(len(tests), -np.log(tests.clip(min=SMALLEST)).sum(0))
+        return np.maximum(joined_p_values(tests), np.minimum(together, len(tests) * tests[0]))
+
+    def _tests(self, summary: Replicated) -> np.ndarray:
+        """Return parts x rows of p-values.
+
+        The differences are split into the shapes in which whole cultures vary, and a rest. Each
+        part has its own variance.
+        """
         from scipy.special import fdtrc
 
-        differences, errors, batches = tested._differences(summary)
+        differences, errors, batches = self._differences(summary)
         standard, strata = differences / errors, Strata.of(summary, differences.shape[1])
         tests = []
         parts = zip(strata.shapes, strata.variances, strata.freedoms, strict=True)
@@ -79,7 +100,7 @@ class Contrast:
         if rest := standard.shape[1] - len(strata.shapes):
             squares = np.square(standard - standard @ strata.shapes.T @ strata.shapes).sum(1)
             tests.append(fdtrc(rest, summary.freedoms[0], squares / rest / strata.noise))
-        return joined_p_values(np.array(tests))
+        return np.array(tests)
 
     def in_other_batches(self, summary: Replicated | None) -> bool:
         """Whether the sides lie in different batches, and nothing shows how much batches differ."""

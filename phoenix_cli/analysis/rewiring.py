@@ -16,6 +16,7 @@ from phoenix_cli.dynamics.profiles import Replicated
 FEWEST_TIMES = 4
 MEDIAN_CHI_SQUARE = 0.455
 SATURATION = 2.0  # the share by which a slope may change, per unit of its target's x
+DOUBT = 0.1  # of an activity's error: most of that concerns its level, and not its course
 MOST_EVIDENCE = 6.0  # -log p
 CHANCE_SQUARE = 4.0  # a difference within two standard errors is shrunk to nothing
 
@@ -96,4 +97,6 @@ def _slopes(
         factors += (1 - shares.sum(0)) * strata.noise[edges.targets]
         usual = np.interp(means[edges.targets], *summary.trend) / contrast.profiles.sizes[groups]
         noise = np.maximum(noise, factors * usual.mean(1))
-    return shifts, noise / sizes
+    # An activity that moves by next to nothing is fitted noise, and so are slopes on it.
+    doubt = np.square(DOUBT * contrast.profiles.errors[:, groups]).sum(1)[edges.sources]
+    return shifts, noise / sizes * (1 + doubt / sizes)
