@@ -12,13 +12,12 @@ POOLED_FREEDOM = 4.0  # that the typical gene's error counts for in each one's o
 COVERAGE = 0.95
 NORMAL_SQUARE = 1.96**2
 
-CHANGE_SHARE = 0.015  # of a gene's forecast error: most of it cancels in a change
-CHANGE_MEMBERS = 0.75
-CHANGE_RELATIVE = 0.45  # of a change's square, as are the next three
-FALLS_SHORT, OVERSHOOTS, WRONG_EDGE = 0.5, 0.15, 2.0
+CHANGE_SHARE = 0.02  # of a gene's forecast error: most of it cancels in a change
+CHANGE_RELATIVE = 0.5  # of a change's square, as are the next three
+FALLS_SHORT, OVERSHOOTS, WRONG_EDGE = 0.6, 0.15, 2.2
 MISSED_EDGE = 1.5  # times its probability
-MISSED_PATHS = 4.5  # over the number of regulators: with few, each reaches more of the genes
-MISSED_WITHIN_RANGE = 0.04
+MISSED_PATHS = 4.7  # over the number of regulators: with few, each reaches more of the genes
+MISSED_WITHIN_RANGE = 0.05
 NOTICED = 0.06  # an effect that is predicted this large is less likely to hide an opposite one
 
 Ends = tuple[np.ndarray, np.ndarray]
@@ -96,5 +95,5 @@ def margins_from(errors: np.ndarray, counts: np.ndarray, members: int) -> Margin
     variances = (errors / 2 + POOLED_FREEDOM / 4 * typical) / (freedom + POOLED_FREEDOM / 4)
     quantiles = stdtrit(freedom + POOLED_FREEDOM, (1 + COVERAGE) / 2)
     genes = (quantiles**2 * variances).astype(np.float32)
-    by_members = CHANGE_MEMBERS * (members - 1)
-    return Margins(genes, 1.0, CHANGE_SHARE * genes, by_members, CHANGE_RELATIVE, 1.0)
+    # Members that share a prior agree on wrong edges too, so their spread says little of a change.
+    return Margins(genes, 1.0, CHANGE_SHARE * genes, 0.0, CHANGE_RELATIVE, 1.0)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from phoenix_cli.analysis.doubts import Doubter, start_variances
-from phoenix_cli.analysis.fits import Origins
+from phoenix_cli.analysis.fits import Origins, usable_margins
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.model import Model
@@ -23,7 +23,7 @@ def forecast_columns(
     times: np.ndarray,
 ) -> Columns:
     """Each origin has its own size factor and, unless there are none, its own manipulation."""
-    transform, margins = model.preparation.transform, model.margins
+    transform, margins = model.preparation.transform, usable_margins(model)
     states, uncertain = _solved(model, fits, origins, manipulations, times)
     free, forecasts = states[..., : len(origins)], states[..., -len(origins) :]
     changes = forecasts - free

@@ -33,4 +33,6 @@ def knockout_scores(
         estimates[:, block.numbers] = block.estimates.mean(axis=(1, 2), dtype=np.float64)
     members = len(fits) - 1
     errors = np.sqrt((members - 1 if members > 1 else np.nan) * member_variance(estimates))
-    return np.stack([estimates[0], errors])
+    # A fit's random draws move single regulators' scores, which a mean over the fits steadies.
+    scores = (estimates[0] + estimates[1:].mean(axis=0)) / 2 if members else estimates[0]
+    return np.stack([scores, errors])

@@ -9,7 +9,17 @@ import pandas as pd
 from phoenix_cli.data.experiment.times import STEADY
 from phoenix_cli.errors import InputError
 
-NUMBERS = ("influence", "standard_error", "time", "change", "progress", "lower", "upper", "share")
+NUMBERS = (
+    "influence",
+    "standard_error",
+    "time",
+    "change",
+    "progress",
+    "lower",
+    "upper",
+    "strength",
+    "share",
+)
 RANKED_BY = {"influence": ["gene"], "progress": ["regulator", "mode"]}
 DIGEST_LENGTH = 16
 

@@ -13,7 +13,7 @@ from phoenix_cli.analysis.screen import screen
 from phoenix_cli.analysis.shards import time_text
 from phoenix_cli.api import scenario
 from phoenix_cli.api.arms import Inputs, choose_arm
-from phoenix_cli.api.model_inputs import find_perturbation, load_change_matrix
+from phoenix_cli.api.model_inputs import find_perturbations, load_change_matrix
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.options import MatrixOptions, Source
 from phoenix_cli.data.wording import count, examples
@@ -69,7 +69,7 @@ def _predictable(model: Model, columns: list[str], measured: np.ndarray) -> dict
     mechanism, found = Mechanism(model), {}
     for number in np.flatnonzero(~np.isnan(measured).all(axis=0)).tolist():
         try:
-            perturbations = find_perturbation(columns[number], model, model.unmeasured)
+            (perturbations,) = find_perturbations([columns[number]], model, model.unmeasured)
         except InputError:
             continue
         if perturbations and all(mechanism.acts(each.regulator) for each in perturbations):

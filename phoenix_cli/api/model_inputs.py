@@ -179,15 +179,16 @@ def find_genes(genes: GeneList, model: Fitted, unmeasured: Sequence[str] = ()) -
     )
 
 
-def find_perturbation(
-    text: str, model: Fitted, unmeasured: Sequence[str] = (), mode: Mode = "ko"
-) -> tuple[Perturbation, ...]:
-    """Read `A+B` or `MYC:oe`. `mode` is for the names that give none."""
-    named = parse_perturbation(text, _regulators(model, unmeasured), mode)
-    found = (
-        Perturbation(int(find_genes([name], model, unmeasured)[0]), how) for name, how in named
-    )
-    return tuple(sorted(found))
+def find_perturbations(
+    texts: Sequence[str], model: Fitted, unmeasured: Sequence[str] = (), mode: Mode = "ko"
+) -> list[tuple[Perturbation, ...]]:
+    """Read each `A+B` or `MYC:oe`. `mode` is for the names that give none."""
+    known = _regulators(model, unmeasured)
+    named = [parse_perturbation(text, known, mode) for text in texts]
+    names = list(dict.fromkeys(name for each in named for name, _ in each))
+    found = lookup.find_genes(names, known, "the model", model.preparation.dropped)
+    places = dict(zip(names, found.tolist(), strict=True))
+    return [tuple(sorted(Perturbation(places[name], how) for name, how in each)) for each in named]
 
 
 def model_times(times: str | Iterable[float | str], model: Fitted) -> list[float]:

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from phoenix_cli.analysis.fits import Origins, forecasters
+from phoenix_cli.analysis.fits import Origins, forecasters, usable_margins
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism
 from phoenix_cli.analysis.screen import Changes, clearly_moving, intervals, screen
 from phoenix_cli.analysis.shards import label_shard, rank, shard_of
@@ -41,6 +41,7 @@ Kind = Literal["changes", "toward", "groups"]
 
 MODES: tuple[Mode, ...] = ("ko", "oe")
 MOST_AVERAGED = 200
+LEAST_PROGRESS = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,13 +163,17 @@ class _Job:
 
 def _expression(job: _Job) -> Screen:
     model, request, times = job.model, job.request, job.times
-    fits, origins = forecasters(model, job.device), _origins(model, job.arm, request)
+    margins, origins = usable_margins(model), _origins(model, job.arm, request)
+    members = request.toward is not None or margins is None or margins.members_for_change > 0
+    fits = forecasters(model, job.device, members)
     names = _names(model, job.manipulations)
     scenario.note_extrapolation(model, fits[0], origins, times)
     changes = screen(model, fits, origins, job.manipulations, times, progress=job.progress)
     if request.toward is not None:
         goal = read_goal(model, request.toward, request.options, fits, origins, times)
-        scores = pd.concat(progress_towards(each, goal, model.margins) for each in changes)
+        scores = pd.concat(progress_towards(each, goal, margins) for each in changes)
+        if request.shard is None and scores["progress"].max() < LEAST_PROGRESS:
+            logger.warning("None of these perturbations comes noticeably closer to the goal.")
         return job.result("toward", [_ranked(names, scores)], goal.name)
     result = job.result("changes", _change_tables(model, changes, names, times, request.all_genes))
     if model.dynamics.field.landscape is None or request.initial is None or len(names) > 1:
@@ -245,7 +250,7 @@ def _change_tables(
     regulators, genes = _arrow(names), scenario.gene_columns(model)
     labels, silent = scenario.time_column(times), np.ones(len(names), bool)
     for block in blocks:
-        found = intervals(block, model.margins)
+        found = intervals(block, usable_margins(model))
         listed = np.ones(found[0].shape, bool) if all_genes else clearly_moving(block, *found)
         change, lower, upper, listed = (part.transpose(2, 0, 1) for part in (*found, listed))
         column, time, gene = np.nonzero(listed)

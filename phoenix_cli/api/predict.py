@@ -15,7 +15,7 @@ from phoenix_cli.analysis.forecast import Columns, forecast_columns
 from phoenix_cli.analysis.manipulations import Manipulation
 from phoenix_cli.analysis.shards import time_text
 from phoenix_cli.api import scenario
-from phoenix_cli.api.arms import Inputs, arm_label, choose_arm
+from phoenix_cli.api.arms import Inputs, arm_label, choose_arm, perturbation_label
 from phoenix_cli.api.metrics import caveat
 from phoenix_cli.api.model_inputs import find_genes, load_starts, states_of
 from phoenix_cli.core.device import block_length, choose_device
@@ -40,7 +40,7 @@ class Forecast:
     """`blocks` solves a few starts at a time, and can be read once."""
 
     model: Model
-    about: str  # the arm
+    about: str  # the arm, and what was done to it
     caveat: str | None
     samples: tuple[str, ...]
     obs: pd.DataFrame  # what else the starts' file says of each
@@ -161,7 +161,8 @@ def plan_forecast(
             yield rows, forecast_columns(model, fits, origins(rows), size_factors[rows], done, grid)
             progress("Forecasting", int(rows[-1]) + 1, len(samples))
 
-    about = arm_label(model, arm) if len(model.arms) > 1 else ""
+    said = [arm_label(model, arm) * (len(model.arms) > 1), perturbation_label(model, removed)]
+    about = ", ".join(filter(None, [*said, *(f"{name} held at {x:g}" for name, x in hold)]))
     obs = pd.DataFrame(index=range(1)) if read is None else read.obs
     return Forecast(model, about, warning or None, samples, obs, grid, blocks())
 

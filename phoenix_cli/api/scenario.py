@@ -12,7 +12,7 @@ from phoenix_cli.analysis.manipulations import Manipulation, Mechanism
 from phoenix_cli.analysis.shards import time_text
 from phoenix_cli.api.arms import nearest_names, perturbation_label
 from phoenix_cli.api.gene_names import with_gene_names
-from phoenix_cli.api.model_inputs import find_perturbation, model_times
+from phoenix_cli.api.model_inputs import find_perturbations, model_times
 from phoenix_cli.data.aligning import States
 from phoenix_cli.data.experiment import Mode, Perturbation
 from phoenix_cli.data.experiment.times import STEADY
@@ -86,9 +86,11 @@ def read_perturbations(
     model: Model, genes: GeneList, mode: Mode = "ko"
 ) -> list[tuple[Perturbation, ...]]:
     """Read names such as `A`, `A+B` and `A:oe`, of genes or unmeasured regulators."""
-    found = []
-    for text in read_gene_list(genes, "list of genes"):
-        if not (perturbations := find_perturbation(text, model, model.unmeasured, mode)):
+    found, texts = [], read_gene_list(genes, "list of genes")
+    for text, perturbations in zip(
+        texts, find_perturbations(texts, model, model.unmeasured, mode), strict=True
+    ):
+        if not perturbations:
             raise InputError(
                 f"'{text}' names no gene. {nearest_names(text, model.regulator_names)}"
             )

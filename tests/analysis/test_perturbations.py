@@ -102,8 +102,12 @@ def test_progress_is_the_share_of_the_squared_distance_that_goes():
     assert len(table) == 2 * len(REGULATORS)
     assert table["progress"].is_monotonic_decreasing
     goal = solved([10]) - solved([10], dose=0)
-    left = goal - true_changes([10], {"U": "oe"}, dose=0)
-    assert table["progress"][0] == pytest.approx(1 - (left**2).sum() / (goal**2).sum(), abs=3e-3)
+    change, strengths = true_changes([10], {"U": "oe"}, dose=0), np.linspace(0, 1, 1001)
+    progress = 1 - np.square(goal - strengths * change).sum(axis=0) / np.square(goal).sum()
+    best = table.loc[0, ["progress", "strength"]].tolist()
+    assert best == pytest.approx([progress.max(), strengths[progress.argmax()]], abs=3e-3)
+    assert table.iloc[-1][["regulator", "mode"]].tolist() == ["U", "ko"]
+    assert -1 <= table["progress"].min() < -0.9
 
 
 @pytest.mark.parametrize("name", REGULATORS)

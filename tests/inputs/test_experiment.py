@@ -6,7 +6,7 @@ import pytest
 
 import phoenix_cli
 from phoenix_cli.api.inputs import InputOptions
-from phoenix_cli.api.model_inputs import find_perturbation, load_course
+from phoenix_cli.api.model_inputs import find_perturbations, load_course
 from phoenix_cli.api.planning import dataset_for
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.errors import InputError
@@ -239,7 +239,7 @@ def test_a_perturbed_gene_is_kept_and_is_a_regulator():
     names = dataset.genes + dataset.unmeasured
     assert [names[gene] for gene in dataset.regulators] == ["G001", "G005", "Zeb1"]
     model = as_model(dataset)
-    typed = find_perturbation("zeb1+G001:oe", model, dataset.unmeasured)
+    (typed,) = find_perturbations(["zeb1+G001:oe"], model, dataset.unmeasured)
     assert typed == (Perturbation(0, "oe"), Perturbation(len(dataset.genes), "ko"))
     with pytest.raises(InputError, match="not measured: Zeb1"):
         dataset_for("paper", table, network, samples, InputOptions(perturbation_column="guide"))
