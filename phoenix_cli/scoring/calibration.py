@@ -193,9 +193,11 @@ class _Worth:
         def model(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             coverage = expit(parameters[3])
             real = expit(evidence @ parameters[:3] + np.logaddexp(0, parameters[3]))
-            gain = (1 - by_chance) * coverage * real
+            # The chain's own doubt is no reason to distrust it, or that doubt would count twice.
+            held = counts / (counts + (1 - counts) * (1 - coverage))
+            gain = (1 - by_chance) * coverage * real * held
             slopes = (
-                np.column_stack([evidence * (1 - real)[:, None], 1 - coverage * real])
+                np.column_stack([evidence * (1 - real)[:, None], 1 - coverage * (real + held - 1)])
                 * gain[:, None]
             )
             return by_chance + gain, slopes

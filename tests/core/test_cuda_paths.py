@@ -1,28 +1,20 @@
 """No GPU is needed here, and no CUDA kernel runs: these tests find tensors on the wrong device."""
 
-import numpy as np
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from phoenix_cli.core.solver import advance
 from phoenix_cli.core.terms.hidden import Hidden
-from phoenix_cli.inference.regression import regress
 from tests.core.pretend_cuda import CUDA, PretendCuda
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the real device is tested")
 
 
-def test_the_solver_and_the_regressions_run_on_fake_cuda_tensors():
-    """The rest branches on values or selects by them, which fake tensors cannot do."""
+def test_the_hidden_term_runs_on_fake_cuda_tensors():
+    """The rest cannot: it branches on values, and torch's CPU build cannot index such tensors."""
     with FakeTensorMode():
-        features, responses = torch.ones(5, 3, 8, device="cuda"), torch.ones(5, 8, device="cuda")
-        scales = torch.ones(5, 3, device="cuda")
-        assert regress(features, responses, responses, scales).residuals.is_cuda
-        hidden = Hidden(scales.T, scales.T, torch.ones(5, 6, device="cuda"))
-        assert advance(
-            lambda x, _: hidden.value(x), scales.sum(1), responses, np.ones(8), 2
-        ).is_cuda
+        weights = (torch.ones(shape, device="cuda") for shape in ((3, 5), (3, 5), (5, 6)))
+        assert Hidden(*weights).value(torch.ones(5, 8, device="cuda")).is_cuda
 
 
 def test_the_pretend_device_refuses_what_cuda_refuses():
