@@ -36,8 +36,8 @@ def advance(
 class Solver:
     """Chooses its own steps, and starts each call with the length that last worked."""
 
-    def __init__(self, length: float = 0.25) -> None:
-        self.length = length
+    def __init__(self, length: float = 0.25, slack: float = 1.0) -> None:
+        self.length, self.slack = length, slack  # `slack` multiplies the tolerances
 
     @torch.no_grad()
     def advance(self, goals: Goals, rates: Tensor, states: Tensor, durations: np.ndarray) -> Tensor:
@@ -54,7 +54,7 @@ class Solver:
             # With the goals at the new state as the last stage, the method is of third order.
             squares = (end - last_stage).mul_(weights[-1]).square_()
             usual, worst = squares.mean(0).max() / TOLERANCE**2, squares.max() / WORST_TOLERANCE**2
-            error = float(torch.maximum(usual, worst)) ** 0.5
+            error = float(torch.maximum(usual, worst)) ** 0.5 / self.slack
             if not np.isfinite(error):
                 break
             if error > 1 or remaining > 1 or error < 0.1:

@@ -9,6 +9,7 @@ from phoenix_cli.design.arms import Grouping, number_rows
 ENOUGH_FREEDOM = 6
 MANY_PERTURBED = 10
 POOLED_SHARE = 0.3  # of a gene's variance that is taken from the median gene's
+POOLED_FOR_EDGES = 0.9  # a direct target moves far, and not just surely as a quiet gene may
 STEEPNESS = 2.0
 
 
@@ -41,7 +42,7 @@ def changes(values: Tensor, grouping: Grouping) -> tuple[Tensor, np.ndarray]:
     return differences, compared
 
 
-def noise_deviations(values: Tensor, grouping: Grouping) -> Tensor:
+def noise_deviations(values: Tensor, grouping: Grouping, pooled: float = POOLED_SHARE) -> Tensor:
     """Return each gene's standard deviation between samples that should be alike."""
     differences, compared = changes(values, grouping)
     means, sizes = group_means(values, grouping.groups)
@@ -54,7 +55,7 @@ def noise_deviations(values: Tensor, grouping: Grouping) -> Tensor:
         variances = (values - means[:, grouping.groups]).square().sum(1) / freedom
     else:
         variances = values.var(1, correction=0)
-    return (variances.lerp(variances.median(), POOLED_SHARE) + 1e-6).sqrt()[:, None]
+    return (variances.lerp(variances.median(), pooled) + 1e-6).sqrt()[:, None]
 
 
 def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tensor]:
@@ -76,7 +77,8 @@ def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tenso
         return np.empty(0, np.int64), values.new_empty(0, len(values))
     _, first, groups = np.unique(grouping.groups[used], return_index=True, return_inverse=True)
     means, sizes = group_means(
-        differences[:, np.flatnonzero(used)] / noise_deviations(values, grouping), groups
+        differences[:, np.flatnonzero(used)] / noise_deviations(values, grouping, POOLED_FOR_EDGES),
+        groups,
     )
     positions, owners = np.unique(regulator[used][first], return_inverse=True)
     ratios = STEEPNESS * (group_means(means.square() * sizes, owners)[0] / 4).log1p().T

@@ -22,6 +22,7 @@ from phoenix_cli.inference.targets import WEIGHT_VARIANCE, rows_of
 MOST_EDGES = 8
 MOST_BENDING = {2: 6, 3: 4}  # by degree, the edges of a gene that enter its products
 BEND_VARIANCES = {2: 0.06, 3: 0.01}
+LEAST_BENDING_CHANCE = 0.25  # products are most of a solve's cost, and unlikely ones add nothing
 LARGEST_FACTOR = 0.8  # of the scaled activities in products, which must stay above -1
 
 
@@ -104,6 +105,7 @@ def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: Edges
                 regress(features[:, :count], *data, scales * noise).coefficients.abs()
                 * units[sources]
                 * chances
+                * (chances > LEAST_BENDING_CHANCE)
             )
             bends = [
                 sizes[:, each].prod(2) ** (1 / degree) * BEND_VARIANCES[degree] ** 0.5
