@@ -155,6 +155,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "region_weight": ndarray,
         "activity_weight": ndarray,
         "region_level": ndarray,
+        "priming": ndarray,
         "output_weight": ndarray,
         "responses": ndarray,
         "bias_weight": ndarray,

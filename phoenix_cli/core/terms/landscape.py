@@ -3,7 +3,8 @@
 A softmax over the regions mixes their goals, so the term is bounded everywhere. Which region a cell
 is in follows mostly from the leading regulators' activities, and a little from its place on the
 principal axes. A cell is also pushed along those axes, by its arm and by its own lasting offsets.
-Those stand in for noise: they make cells that start alike reach different fates.
+Those stand in for noise: they make cells that start alike reach different fates. A perturbation
+draws a cell from the regions that it is in towards those that its changed activities would suit.
 """
 
 import math
@@ -11,9 +12,7 @@ from dataclasses import dataclass, replace
 
 from phoenix_cli.core.arrays import Array
 
-# Of a perturbation, the share that the regions see. All of it would put a cell where none was seen.
-STEERING = 0.3
-GAIN = 1.0
+STEERING = 2.0  # a perturbation must outweigh the region's own goal to turn a cell away
 STEP_LENGTH = 1.7  # in lifetimes: of the equal steps that it is trained with
 
 
@@ -44,6 +43,7 @@ class Landscape:
     region_weight: Array  # regions x axes
     activity_weight: Array  # regions x regulators
     region_level: Array
+    priming: Array  # per regulator, the activity up to which its loss turns no cell away
     output_weight: Array  # genes x (regions + axes)
     responses: Array  # axes x features
     bias_weight: Array  # axes x axes: the push of a cell's own offsets
@@ -68,8 +68,9 @@ class Landscape:
         goals = self.output_weight @ torch.cat([regions, pushes])
         if free is activities or free.equal(activities):
             return goals
-        turned = self.regions(places, free.lerp(activities, STEERING)) - regions
-        return goals.addmm(self.metacells.states, turned, alpha=GAIN)
+        steered = activities.maximum(free.minimum(self.priming[:, None]))
+        turned = self.regions(places, steered) - regions
+        return goals.addmm(self.metacells.states, turned, alpha=STEERING)
 
     def moved(self, changes: Array) -> "Landscape":
         """Move each region's goal along the axes, on tensors."""

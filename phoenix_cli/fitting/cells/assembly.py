@@ -37,7 +37,8 @@ def assemble(sample: Sample, atlas: Atlas, flow: Flow, wiring: Wiring, features:
     direct = Direct(
         gains=on_device(edges, sample.device),
         powers=on_device(Sparse.of(none, none, none, 0), sample.device),
-        lowest=activity.floor,
+        # A slope that was seen over a small range says little about a knock-out far below it.
+        lowest=activity.floor.maximum(activities.amin(1).lerp(activities.amax(1), -BEYOND_RANGE)),
         highest=activity.ceiling,
         scale=torch.full_like(activity.floor, SCALE),
     )
@@ -49,7 +50,9 @@ def assemble(sample: Sample, atlas: Atlas, flow: Flow, wiring: Wiring, features:
         responses=baseline.new_zeros(len(states), features),
         activity=activity,
         direct=direct,
-        landscape=draw_landscape(atlas, flow, wiring, left - baseline[:, None], activities, features),
+        landscape=draw_landscape(
+            atlas, flow, wiring, left - baseline[:, None], activities, features
+        ),
     )
 
 
@@ -70,7 +73,10 @@ def _reporters(sample: Sample, wiring: Wiring) -> tuple[Tensor, Tensor]:
     That is its own, unless it is unmeasured or its targets say otherwise. Then it is the target
     that follows it best.
     """
-    positions, courses = torch.from_numpy(sample.dataset.regulators).to(sample.device), wiring.courses
+    positions, courses = (
+        torch.from_numpy(sample.dataset.regulators).to(sample.device),
+        wiring.courses,
+    )
     measured, chosen = positions < len(sample.means), wiring.regulators
     genes, slopes, columns = positions * measured, measured.float(), torch.arange(len(chosen))
     likeness = normalize(courses.values, dim=1) @ normalize(wiring.activities, dim=1).T

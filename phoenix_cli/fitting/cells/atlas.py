@@ -23,6 +23,7 @@ class Atlas:
     lift: Tensor  # genes x axes, which `projection` undoes
     metacells: Metacells
     shares: Tensor  # metacells x the sample's cells
+    sharp: Tensor  # the states of each metacell's own cells, without its neighbours'
 
     @property
     def places(self) -> Tensor:
@@ -51,20 +52,35 @@ def draw_atlas(sample: Sample, generator: np.random.Generator) -> Atlas:
     empty = values[:, :0]
     located = Metacells(centres / scatter, log_sizes, empty, empty, empty, empty)
     shares = located.memberships(places / scatter) + 1e-9
-    weights = (shares / shares.sum(1, keepdim=True)).T
+    own = (shares / shares.sum(1, keepdim=True)).T
     # A metacell's own cells share the noise that put them there. Its neighbours' even that out.
-    weights = weights @ (shares @ weights)
-    means = states = values @ weights
-    lasting = torch.ones_like(means[:, 0])
-    if sample.counted:
-        counts, depths = sample.to_counts(values), sample.depths(sample.rows)
-        usual = counts @ (weights * depths[:, None]) / (depths @ weights)
-        states, expected = sample.from_counts(usual), usual @ shares
-        by_counting = (expected / depths).mean(1) / (counts - expected).square_().mean(1).add(1e-9)
-        lasting = (1 - by_counting).clamp(LEAST_LASTING**2, 1).sqrt()
-    ages = sample.tensor(sample.times) @ weights
-    metacells = Metacells(located.centres, log_sizes, means, states, ages, lasting)
-    return Atlas((axes * unit).T.contiguous(), axes / unit, metacells, shares)
+    weights = own @ (shares @ own)
+    means, (states, sharp) = (
+        values @ weights,
+        _states(sample, torch.cat([weights, own], 1)).chunk(2, 1),
+    )
+    ages, lasting = sample.tensor(sample.times) @ weights, _lasting(sample, states, shares)
+    metacells = Metacells(located.centres, log_sizes, means, states.contiguous(), ages, lasting)
+    return Atlas((axes * unit).T.contiguous(), axes / unit, metacells, shares, sharp)
+
+
+def _states(sample: Sample, weights: Tensor) -> Tensor:
+    """Return the x of each weighted mean of cells. Counts are pooled before their log is taken."""
+    if not sample.counted:
+        return sample.values @ weights
+    depths = sample.depths(sample.rows)
+    pooled = sample.to_counts(sample.values) @ (weights * depths[:, None])
+    return sample.from_counts(pooled / (depths @ weights))
+
+
+def _lasting(sample: Sample, states: Tensor, shares: Tensor) -> Tensor:
+    """Return the share of each gene's spread within metacells that does not come from counting."""
+    if not sample.counted:
+        return torch.ones_like(states[:, 0])
+    expected = sample.to_counts(states) @ shares
+    variances = sample.to_counts(sample.values).sub_(expected).square_().mean(1) + 1e-9
+    by_counting = (expected / sample.depths(sample.rows)).mean(1)
+    return (1 - by_counting / variances).clamp(LEAST_LASTING**2, 1).sqrt()
 
 
 def leading_components(

@@ -155,7 +155,10 @@ class CellChain:
         read = read_within(loadings, self.problem.covariation, self.fluctuations)
         # MacKay's update, lengthened: expectation-maximisation would take hundreds of rounds.
         ratios = read.products.diagonal() / (read.reliabilities * self.fluctuations)
-        found, known = self.fluctuations * ratios.clamp(0.3, 3) ** 3, self.cells * read.reliabilities**2
+        found, known = (
+            self.fluctuations * ratios.clamp(0.3, 3) ** 3,
+            self.cells * read.reliabilities**2,
+        )
         pooled = (known * found + 2 * self.usual_fluctuation) / (known + 2)
         self.fluctuations = pooled.minimum(MOST_SHARED / loadings.square().amax(0))
         return read

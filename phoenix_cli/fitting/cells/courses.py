@@ -42,7 +42,7 @@ class Courses:
 
 
 def measure_courses(sample: Sample, atlas: Atlas, flow: Flow, covariation: Covariation) -> Courses:
-    states, velocities = atlas.metacells.states, DELAY * flow.velocities / flow.rate
+    states, velocities = atlas.sharp, DELAY * flow.velocities / flow.rate
     weights = atlas.sizes**SIZE_POWER / (atlas.sizes**SIZE_POWER).sum()
     units = 1 / covariation.deviations
     if sample.counted:

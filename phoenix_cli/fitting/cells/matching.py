@@ -23,7 +23,7 @@ STEPS_PER_ROUND = 5
 # Goals and pushes are relative to the cells' spread, and growth to the length of the course.
 RATES = {"goals": 0.015, "bias": 0.03, "growth": 0.02, "pushes": 0.02}
 # The goals stay near the transport's, which has the better velocities.
-GOAL_PENALTY, BIAS_PENALTY, GROWTH_PENALTY, PUSH_PENALTY = 1.0, 0.001, 0.02, 0.01
+GOAL_PENALTY, BIAS_PENALTY, GROWTH_PENALTY, PUSH_PENALTY = 0.2, 0.001, 0.02, 0.01
 
 Features = Callable[[int, np.ndarray], np.ndarray]
 """Takes an arm's number and times, and returns times x features."""
@@ -56,7 +56,10 @@ class Matching:
         self.features = {arm: sample.tensor(features(arm, self.times)) for arm in self.arms}
         self.cells = {
             arm: [earliest_cells(sample, arm)]
-            + [np.flatnonzero((sample.arm == arm) & (sample.times == time)) for time in self.times[1:]]
+            + [
+                np.flatnonzero((sample.arm == arm) & (sample.times == time))
+                for time in self.times[1:]
+            ]
             for arm in self.arms
         }
 
@@ -121,15 +124,23 @@ class Matching:
             earlier, steps = states, steps_for(after - before, float(system.rates[0]))
             states = advance(goals, system.rates, states, np.array([after - before]), steps)
             grown = grown + growing((earlier + states) / 2) * (after - before)
-            cells, seen = self._draw(arms, step, each), [len(self.cells[arm][step]) > 0 for arm in arms]
+            cells, seen = (
+                self._draw(arms, step, each),
+                [len(self.cells[arm][step]) > 0 for arm in arms],
+            )
             forecast = states[:axes] + offsets + self.noise[:, self._draw(arms, step, each)]
-            sets = torch.cat([forecast, self.measured[:, cells], grown[None]]).T.view(count, each, -1)
+            sets = torch.cat([forecast, self.measured[:, cells], grown[None]]).T.view(
+                count, each, -1
+            )
             compared.append(sets[seen])
             # Training on whole courses alone would leave the late regions untrained at first.
             fresh = np.outer(seen, self.generator.random(each) < FRESH_SHARE).ravel()
             fresh = torch.from_numpy(fresh).to(states.device)
             states = self.states[:, cells].where(fresh, states)
-            offsets, grown = self.offsets[:, cells].where(fresh, offsets), grown.mean().where(fresh, grown)
+            offsets, grown = (
+                self.offsets[:, cells].where(fresh, offsets),
+                grown.mean().where(fresh, grown),
+            )
         forecast, measured, grown = torch.cat(compared).split([axes, axes, 1], 2)
         return energy_distances(forecast, measured, grown[..., 0].softmax(1)).mean()
 

@@ -21,20 +21,27 @@ class Reduced:
     def __init__(self, field: Field, clamps: Clamps) -> None:
         whole, activity, direct = field.landscape, field.activity, field.direct
         assert whole is not None and activity is not None and direct is not None
-        self.projection, self.axes, count = whole.projection, len(whole.projection), len(activity.genes)
+        self.projection, self.axes, count = (
+            whole.projection,
+            len(whole.projection),
+            len(activity.genes),
+        )
         reach = torch.zeros_like(activity.floor)
         reach.index_add_(0, direct.gains.columns - count, direct.gains.values.abs())
-        both = torch.stack([reach, whole.activity_weight.std(0)]) * (activity.ceiling - activity.floor)
+        both = torch.stack([reach, whole.activity_weight.std(0)]) * (direct.highest - direct.lowest)
         worth = (both / (both.amax(1, keepdim=True) + 1e-9)).sum(0) + (clamps.kept < 1).any(1)
         self.followed = followed = worth.topk(min(count, MOST_REGULATORS)).indices
         self.genes, self.signs = activity.genes[followed], activity.mrna[followed, None]
-        self.lowest, self.highest = activity.floor[followed, None], activity.ceiling[followed, None]
+        self.lowest, self.highest = direct.lowest[followed, None], direct.highest[followed, None]
 
         def by_edges(activities: Tensor) -> Tensor:
             return self.of(direct.gains @ (activities * direct.scale[:, None]).repeat(2, 1))
 
         states = whole.metacells.states
-        places, others = self.projection @ states, activity.mrna[:, None] * saturated(states[activity.genes])
+        places, others = (
+            self.projection @ states,
+            activity.mrna[:, None] * saturated(states[activity.genes]),
+        )
         self.blur = whole.regions(places, others)
         others[followed] = 0
         # What the others say of the region, the places say in their stead.
@@ -47,10 +54,13 @@ class Reduced:
             region_weight=whole.region_weight + instead[:, :-1],
             activity_weight=whole.activity_weight[:, followed],
             region_level=whole.region_level + instead[:, -1],
+            priming=whole.priming[followed],
             output_weight=output,
             metacells=replace(whole.metacells, states=self.of(states)),
         )
-        self.gains = by_edges((torch.arange(count, device=reach.device)[:, None] == followed).float())
+        self.gains = by_edges(
+            (torch.arange(count, device=reach.device)[:, None] == followed).float()
+        )
         self.rates = field.rate[:1].expand(len(output))
 
     def of(self, rows: Tensor) -> Tensor:

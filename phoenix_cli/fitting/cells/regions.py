@@ -15,8 +15,9 @@ STEERED_WIDTH, PLACED_WIDTH = 0.4, 0.15
 LEAST_WIDTH = 0.7  # over the usual distance between neighbouring metacells
 USELESS_EDGES = 0.75  # edges that leave this share of the courses unexplained steer nothing
 SURENESS = 3.0  # the power on a regulator's chance of leading
-STIFFNESS = 3e-4  # how closely a region's goal stays with its own metacell's
-FIRST_BIAS = 0.06  # of a cell's own push, over the spread of all metacells
+STIFFNESS = 0.1  # holds a region's goal near its metacell's; without it, knock-outs go astray
+PRIMING = 0.4  # of an activity's range: rivals rise together this far before one of them wins
+FIRST_BIAS = 0.08  # of a cell's own push, over the spread of all metacells
 
 
 def draw_landscape(
@@ -46,6 +47,7 @@ def draw_landscape(
         region_weight=weight[:, :axes] / variance,
         activity_weight=weight[:, axes:] / variance,
         region_level=-(products.diagonal() / 2 + weight @ centre[:, 0]) / variance,
+        priming=activities.amin(1).lerp(activities.amax(1), PRIMING),
         output_weight=torch.cat([sharpened.float(), atlas.lift], 1),
         responses=places.new_zeros(axes, features),
         bias_weight=bias * torch.eye(axes, device=places.device),
@@ -60,5 +62,7 @@ def _share_by_place(wiring: Wiring) -> float:
     The axes read all genes, so through them a regulator's mere number of targets would sway a fate.
     """
     responses = wiring.courses.responses
-    left = (responses - wiring.weights @ wiring.activities).square().sum() / responses.square().sum()
+    left = (
+        responses - wiring.weights @ wiring.activities
+    ).square().sum() / responses.square().sum()
     return float((left / USELESS_EDGES).pow(4).nan_to_num(1.0).clamp(0.005, 0.95))

@@ -18,7 +18,9 @@ from phoenix_cli.fitting.cells.sample import Sample
 # Both relative to the mean squared length of the paths between two times' cells.
 BLUR, GROWTH_COST = 0.02, 5.0
 SINKHORN_ROUNDS = 200
-LIFETIMES = 6.0  # in the course. With more, the field's small errors swamp the slow cells' velocities
+LIFETIMES = (
+    6.0  # in the course. With more, the field's small errors swamp the slow cells' velocities
+)
 LEAST_SLOPE = 0.1
 FEWEST_MEASURED = 3  # cells of a metacell with a velocity for a gene
 

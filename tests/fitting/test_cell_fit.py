@@ -1,0 +1,152 @@
+"""The fit of single cells, and its parts against independent answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.optimize import linprog
+from scipy.spatial.distance import cdist, pdist
+from scipy.stats import multivariate_normal
+
+import phoenix_cli as phoenix
+from benchmarks.cells import hidden_time, precisions
+from benchmarks.systems import unregulated_cells
+from phoenix_cli.api.cell_arms import arms_of_cells
+from phoenix_cli.fitting.cells import fitter
+from phoenix_cli.fitting.cells.distances import energy_distances
+from phoenix_cli.fitting.cells.libraries import spread_sample
+from phoenix_cli.fitting.cells.precedence import _odds_of_pairs
+from phoenix_cli.fitting.cells.reading import read_between
+from phoenix_cli.fitting.cells.transport import _Paths, _unbalanced_plan
+from phoenix_cli.inference.selection import Beliefs
+from phoenix_cli.simulation.cells import sample_cells
+from phoenix_cli.simulation.switches import random_lineage
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    for name, value in {"MOST_CHAINS": 2, "WHOLE_STEPS": 20, "MEMBER_STEPS": 5}.items():
+        monkeypatch.setattr(fitter, name, value)
+
+
+@pytest.fixture(scope="module")
+def lineage():
+    return random_lineage(np.random.default_rng(1), genes=100, regulators=8, fates=2)
+
+
+def test_the_energy_distance_matches_its_definition():
+    generator = np.random.default_rng(0)
+    first, second = generator.normal(size=(2, 40, 3)) * 5 + [[[0]], [[3]]]
+    found = energy_distances(
+        *map(torch.tensor, (first[None], second[None], np.full((1, 40), 1 / 40)))
+    )
+    assert float(found) == pytest.approx(
+        2 * cdist(first, second).mean() - pdist(first).mean(), rel=1e-3
+    )
+
+
+def test_transport_is_nearly_optimal_and_lets_far_groups_grow():
+    places = np.arange(6.0)
+    costs = (places[:, None] - places) ** 2
+    before, after = np.array([[4, 3, 2, 1, 0, 0], [0, 0, 1, 2, 3, 4]]) / 10
+    margins = np.vstack([np.kron(np.eye(6), np.ones(6)), np.kron(np.ones(6), np.eye(6))])
+    best = linprog(costs.ravel(), A_eq=margins, b_eq=np.append(before, after)).fun
+    assert (_unbalanced_plan(before, after, costs=costs) * costs).sum() == pytest.approx(
+        best, rel=0.15
+    )
+    apart = _unbalanced_plan(np.array([0.5, 0.5]), np.array([0.45, 0.55]), costs=1 - np.eye(2))
+    assert apart[0, 1] < 0.001
+
+
+def test_cells_travel_round_a_corner_at_their_speed():
+    places = np.array([[0.0, 0], [1, 0], [2, 0], [2, 1], [2, 2]])
+    moved = np.zeros((5, 5))
+    moved[0, 4] = 1
+    velocities = (places.T @ _Paths(places).generator(moved, 2 * moved)).T
+    np.testing.assert_allclose(velocities, [[2, 0], [2, 0], [1, 1], [0, 2], [0, 2]], atol=0.1)
+
+
+def test_a_gene_is_regressed_on_activities_read_without_it():
+    torch.manual_seed(0)
+    loadings, values, noise = torch.randn(6, 3), torch.randn(6, 4), torch.rand(6) + 0.5
+    zeros, prior = torch.zeros(3, 4), torch.ones(3)
+    found = read_between(loadings, values, noise, zeros, prior).features(
+        torch.arange(3).repeat(6, 1)
+    )
+    without = read_between(loadings[1:], values[1:], noise[1:], zeros, prior).activities
+    torch.testing.assert_close(found[0], without, atol=1e-4, rtol=1e-4)
+
+
+def test_the_odds_of_two_sources_are_their_marginal_likelihood():
+    columns = np.random.default_rng(0).normal(size=(4, 9))
+    beliefs = Beliefs(torch.zeros(1, 3), None, None, torch.ones(1, 1))
+    odds = _odds_of_pairs(torch.tensor(columns @ columns.T)[None], beliefs)[0]
+    pair, alone = (
+        multivariate_normal(cov=np.eye(9) + columns[rows].T @ columns[rows]).pdf(columns[3])
+        for rows in ([0, 1], [2])
+    )
+    assert float(odds[0, 1] / odds[2, 3]) == pytest.approx(pair / alone)
+
+
+def test_a_sample_is_spread_over_the_groups():
+    groups = np.repeat([0, 1, 2], [100, 5, 100])
+    assert np.bincount(groups[spread_sample(groups, 45, np.random.default_rng(0))]).tolist() == [
+        20,
+        5,
+        20,
+    ]
+
+
+def test_a_hidden_day_and_new_edges_are_found(lineage):
+    made = sample_cells(lineage, np.random.default_rng(0), 1800)
+    model = phoenix.fit(made.expression, made.prior)
+    forecast, mixed = hidden_time(model, made.expression, made.test_cells, "day")
+    assert forecast < 0.7 * mixed
+    assert precisions(model, made.truth, made.prior)[1] > 0.3
+    assert model.members_leave_out == "times"
+    assert model.regulation_supported
+
+
+def test_velocities_alone_give_a_network_and_a_direction(lineage):
+    made = sample_cells(lineage, np.random.default_rng(0), 1200, velocity_noise=1.0)
+    days = made.expression.obs.pop("day")
+    model = phoenix.fit(made.expression, made.prior, velocity_layer="velocity")
+    assert precisions(model, made.truth, made.prior)[0] > 0.65
+    moving = made.test_velocity.loc[:, days[made.test_velocity.columns] <= 6]
+    found = (
+        phoenix.annotate(model, made.expression).to_df("phoenix_velocity").T.reindex_like(moving)
+    )
+    assert np.polyfit(found.stack(), moving.stack(), 1)[0] == pytest.approx(1, abs=0.4)
+    assert model.validation is None
+
+
+def test_donors_are_held_out_and_labels_are_arms(lineage):
+    driver, other = lineage.drivers
+    made = sample_cells(
+        lineage, np.random.default_rng(0), 2400, (0, 4, 8), donors=2, perturbations=[driver]
+    )
+    cells = made.expression
+    model = phoenix.fit(cells, made.prior)
+    assert (model.members_leave_out, model.folds) == ("replicates", 2)
+    arms = arms_of_cells(model, cells.obs, None, None)
+    assert [bool(arm.perturbations) for arm in arms] == list(cells.obs.perturbation != "control")
+    shares = phoenix.perturb(model, [driver], initial=cells, groups="cell_type").set_index("group")
+    assert shares.change["fate_a"] < -0.15
+    last = phoenix.activity(model).query("time == 8").set_index(["regulator", "condition"]).activity
+    assert last[other].idxmax() == f"{driver}:ko"
+
+
+@pytest.mark.parametrize("programmes", [None, 4])
+def test_cells_without_regulation_support_none(programmes):
+    made = unregulated_cells(0, genes=80, regulators=8, cells=900, programmes=programmes)
+    model = phoenix.fit(made.expression, made.prior)
+    assert model.regulation_supported is False
+    assert phoenix.extract_grn(model).empty
+
+
+def test_the_cells_order_and_the_unit_of_time_do_not_matter(lineage):
+    made = sample_cells(lineage, np.random.default_rng(0), 600, (0, 4, 8))
+    other = made.expression[::-1].copy()
+    other.obs = pd.DataFrame({"hours": 24 * other.obs.day})
+    first, second = (phoenix.fit(each, made.prior).evidence for each in (made.expression, other))
+    np.testing.assert_array_equal(first.log_odds, second.log_odds)
