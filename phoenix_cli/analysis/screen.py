@@ -9,12 +9,15 @@ import numpy as np
 from phoenix_cli.analysis.doubts import Doubter
 from phoenix_cli.analysis.fits import Origins, batches
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
+from phoenix_cli.core.solver import Solver
 from phoenix_cli.dynamics.forecaster import Forecaster, Start
 from phoenix_cli.margins import Doubts, Margins
 from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
 
 CLEAR_WITHOUT_INTERVALS = 0.025  # in x: a tenth of the pooled standard deviation
+# Most of the solver's error cancels in a change, so a large field can take longer steps.
+CHEAP_TERMS, MOST_SLACK = 10_000, 10
 
 
 @dataclass(frozen=True)
@@ -85,5 +88,10 @@ def _paths(
     interventions = [
         mechanism.intervention(each, arm) for arm in start.arms for each in manipulations
     ]
-    expression = fit.follow(each_with_all, grid, interventions).expression
+    direct = fit.field.direct
+    slack = np.clip(
+        (0 if direct is None else len(direct.gains.values)) / CHEAP_TERMS, 1, MOST_SLACK
+    )
+    solver = Solver(slack=float(slack))
+    expression = fit.follow(each_with_all, grid, interventions, solver=solver).expression
     return expression.unflatten(2, (-1, len(manipulations))).cpu().numpy()
