@@ -79,7 +79,7 @@ def _share_starts(means: Tensor, groups: Grouping, start_of_arm: tuple[int, ...]
 
     for start in np.unique(starts[starts >= 0]):
         alike = np.flatnonzero(starts == start)
-        means[:, alike] = means[:, [min(alike, key=movement)]]
+        means[:, alike] = means[:, [min(alike.tolist(), key=movement)]]
 
 
 def _served_arms(serves: np.ndarray, samples: Grouping) -> np.ndarray | None:
