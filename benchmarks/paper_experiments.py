@@ -7,6 +7,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
+import phoenix_cli
 from benchmarks import tanh_ode
 from benchmarks.accuracy import score
 from benchmarks.commands import (
@@ -19,7 +20,7 @@ from benchmarks.commands import (
     use_threads,
 )
 
-NOISE_AND_CORRUPTION = [(0, 0), (0.025, 0.05), (0.05, 0.1), (0.1, 0.2)]
+NOISE_AND_CORRUPTION = [(0, 0), (0.1, 0.2)]
 MEASURES = ("whole_mse", "auroc", "ap")
 
 
@@ -29,7 +30,7 @@ def compare(system: Path, folder: Path) -> list[str]:
     without_prior = {role: path for role, path in inputs.items() if role != "prior"}
     for kind, files in product(("full", "paper"), (inputs, without_prior)):
         fit(files, model, "--model", kind)
-        results.append(score(model, system))
+        results.append(score(phoenix_cli.load_model(model), system))
     values = [[result[measure].iloc[0] for measure in MEASURES] for result in results]
     plain = tanh_ode.fit_and_score(folder, system)
     values.append([plain[measure] for measure in MEASURES])
@@ -39,7 +40,7 @@ def compare(system: Path, folder: Path) -> list[str]:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--systems", nargs="+", default=["sim350", "sim690"])
+    parser.add_argument("--systems", nargs="+", default=["sim350"])
     arguments = parser.parse_args()
     use_threads(arguments.threads)
     print("Cells are whole MSE / AUROC / AP.")

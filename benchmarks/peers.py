@@ -3,6 +3,7 @@
 Run this with a Python that has inferelator 0.6.4 and arboreto 0.1.6. Both tools regress each target
 on its own, so every worker does the regulators and some evenly spread genes, all at once, and the
 rest is extrapolated. Start-up and reading the input are left out, which flatters the peer.
+For `cells`, EXPR is an h5ad file and GRNBoost2 does only a few genes; SHEET is ignored.
 """
 
 import os
@@ -14,17 +15,18 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import anndata
 import pandas as pd
 from arboreto.core import SGBM_KWARGS, infer_partial_network
 from inferelator import MPControl, inferelator_workflow
 
-OTHER_GENES = 50
+OTHER_GENES, GENES_OF_CELLS = 50, 3
 
 
-def grnboost2(expression, samples, prior):
+def grnboost2(expression, samples, prior, targets=None):
     names = sorted(set(prior.source) & set(expression.index))
     regulators = expression.loc[names].T.to_numpy()
-    for target in expression.index:
+    for target in expression.index if targets is None else targets:
         values = expression.loc[target].to_numpy()
         infer_partial_network("GBM", SGBM_KWARGS, regulators, names, target, values, seed=0)
 
@@ -58,18 +60,24 @@ def inferelator(expression, samples, prior):
 
 
 def main():
-    tool = {"grnboost2": grnboost2, "inferelator": inferelator}[sys.argv[1]]
-    expression = pd.read_csv(sys.argv[2], sep="\t", index_col=0)
-    samples = pd.read_csv(sys.argv[3], sep="\t")
-    prior = pd.read_csv(sys.argv[4], sep="\t", names=["source", "target", "weight"])
-    prior = prior[prior.target.isin(expression.index)]  # which drops a header too
-    spread = expression.index[:: len(expression) // OTHER_GENES]
-    timed = expression[expression.index.isin([*prior.source, *spread])]
-    workers = int(sys.argv[5])
-    with Pool(workers) as pool:
+    name, expression_file, sheet, prior_file, workers = sys.argv[1:]
+    prior = pd.read_csv(prior_file, sep="\t", names=["source", "target", "weight"])
+    if name == "cells":
+        expression = anndata.read_h5ad(expression_file).to_df().T
+        targets = expression.index[:: len(expression) // GENES_OF_CELLS][:GENES_OF_CELLS]
+        needed = expression[expression.index.isin([*prior.source, *targets])]
+        tool, arguments = grnboost2, (needed, None, prior, targets)
+    else:
+        expression = pd.read_csv(expression_file, sep="\t", index_col=0)
+        prior = prior[prior.target.isin(expression.index)]  # which drops a header too
+        spread = expression.index[:: len(expression) // OTHER_GENES]
+        targets = expression[expression.index.isin([*prior.source, *spread])]
+        tool = {"grnboost2": grnboost2, "inferelator": inferelator}[name]
+        arguments = targets, pd.read_csv(sheet, sep="\t"), prior
+    with Pool(int(workers)) as pool:
         started = time.perf_counter()
-        pool.starmap(tool, [(timed, samples, prior)] * workers)
-        print((time.perf_counter() - started) * len(expression) / (len(timed) * workers))
+        pool.starmap(tool, [arguments] * int(workers))
+        print((time.perf_counter() - started) * len(expression) / (len(targets) * int(workers)))
 
 
 if __name__ == "__main__":

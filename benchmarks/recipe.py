@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from torchdiffeq import odeint, odeint_adjoint
+from torchdiffeq import odeint_adjoint
 
-from phoenix_cli.fitting.plain import PlainDataset
+from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.design.arms import group_samples
 
-SAMPLES_PER_STEP, PRIOR_INPUTS, INFLUENCE_STARTS = 4, 10_000, 60
+SAMPLES_PER_STEP, PRIOR_INPUTS = 4, 10_000
 
 
 class PaperNetwork(torch.nn.Module):
@@ -40,12 +41,14 @@ def seconds_per_call(work: Callable[[], None], calls: int) -> float:
     return (time.perf_counter() - started) / calls
 
 
-def training_step_seconds(dataset: PlainDataset, units: int, steps: int) -> float:
+def training_step_seconds(dataset: Dataset, units: int, steps: int) -> float:
     """Time the first steps, on the data's own values and times."""
     torch.manual_seed(0)
-    course, prior, generator = dataset.course, dataset.prior, np.random.default_rng(0)
-    values, times = torch.tensor(course.values.T), torch.tensor(course.times, dtype=torch.float32)
-    starts, genes = np.flatnonzero(np.diff(course.series) == 0), len(course.genes)
+    prior, generator = dataset.prior, np.random.default_rng(0)
+    values = torch.tensor(np.nan_to_num(dataset.values.T))
+    times = torch.tensor(dataset.experiment.times, dtype=torch.float32)
+    previous = group_samples(dataset.experiment, dataset.scaling.time_unit).previous
+    ends, genes = np.flatnonzero(previous >= 0), len(dataset.genes)
     matrix = torch.zeros(genes, genes)
     matrix[prior.sources, prior.targets] = torch.tensor(
         np.where(prior.signs < 0, -1.0, 1.0)
@@ -58,27 +61,15 @@ def training_step_seconds(dataset: PlainDataset, units: int, steps: int) -> floa
     def step() -> None:
         optimizer.zero_grad()
         loss = 0.01 * (network.production(inputs) - wanted).square().mean()
-        for start in generator.choice(starts, SAMPLES_PER_STEP, replace=False):
+        for end in generator.choice(ends, SAMPLES_PER_STEP, replace=False):
             forecast = odeint_adjoint(
                 network,
-                values[start],
-                times[start : start + 2],
+                values[previous[end]],
+                times[[previous[end], end]],
                 adjoint_options={"norm": "seminorm"},
             )
-            loss += 0.99 * (forecast[1] - values[start + 1]).square().mean() / SAMPLES_PER_STEP
+            loss += 0.99 * (forecast[1] - values[end]).square().mean() / SAMPLES_PER_STEP
         loss.backward()
         optimizer.step()
 
     return seconds_per_call(step, steps)
-
-
-def influence_seconds_per_gene(genes: int) -> float:
-    torch.manual_seed(0)
-    network, times = PaperNetwork(genes, 200), torch.arange(10) / 10
-
-    @torch.no_grad()
-    def score_one_gene() -> None:
-        for _ in ("unperturbed", "perturbed"):
-            odeint(network, torch.rand(INFLUENCE_STARTS, genes), times)
-
-    return seconds_per_call(score_one_gene, 2)
