@@ -6,6 +6,7 @@ from phoenix_cli.api.inputs import describe_dataset, load_dataset
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.options import InputOptions, Source
 from phoenix_cli.errors import InputError
+from phoenix_cli.fitting.folds import USUAL_FOLDS
 
 
 def dataset_for(
@@ -26,17 +27,29 @@ def dataset_for(
     )
 
 
-def describe_fit(dataset: Dataset, members: int = 0) -> str:
-    gigabytes = expected_bytes(dataset, members) / 1e9
+def describe_fit(dataset: Dataset, kind: str = "full", at_once: int = 1) -> str:
+    gigabytes = expected_bytes(dataset, kind, at_once) / 1e9
     lines = [*describe_dataset(dataset), f"Expected peak memory: about {gigabytes:.1f} GB"]
     return "\n".join(lines) + "\n"
 
 
-def expected_bytes(dataset: Dataset, members: int) -> float:
-    """The libraries, the search for edges, the training passes, and each member's weights.
+def fits_at_once(threads: int, members: int, only_member: int | None) -> int:
+    """The fit of all samples and its members run side by side, as far as there are threads."""
+    fits = {None: 1 + (members or USUAL_FOLDS), 1: 2}.get(only_member, 1)
+    return min(threads, fits)
 
-    The constants follow the measured peaks of fits from 2,000 to 20,000 genes, with a CPU build.
+
+def expected_bytes(dataset: Dataset, kind: str, at_once: int) -> float:
+    """The libraries, the data, and the working arrays of each fit that is under way.
+
+    The constants follow the peaks that `benchmarks/memory.py` measures, with torch's CPU build.
     """
-    cells = dataset.cells
-    values = 24 * cells.matrix.nnz if cells else 70 * len(dataset.genes) * len(dataset.size_factors)
-    return 5.5e8 + values + len(dataset.genes) * (25_000 + 2_000 * members)
+    genes, samples, cells = len(dataset.genes), len(dataset.size_factors), dataset.cells
+    if cells is None:
+        data, regulators = 50 * genes * samples, len(dataset.regulators)
+        pairs = 21 * samples**2 + 8 * genes * regulators + 6 * regulators**2
+        fit = 100 * genes * samples + (4000 * genes if kind == "paper" else pairs)
+    else:
+        data = 14 * cells.matrix.nnz + (0 if cells.velocities is None else 8 * genes * samples)
+        fit = 33 * min(genes * min(samples, 8000), 2**25)  # a bounded sample of them is dense
+    return 3.8e8 + data + at_once * (2e7 + 2500 * genes + fit)

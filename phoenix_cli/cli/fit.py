@@ -19,6 +19,7 @@ from phoenix_cli.cli.options import (
     parse_part,
 )
 from phoenix_cli.cli.outputs import write_metrics
+from phoenix_cli.cli.resources import thread_count
 from phoenix_cli.cli.running import running
 from phoenix_cli.data.options import InputOptions
 from phoenix_cli.errors import InputError
@@ -154,7 +155,7 @@ def fit(
     """
     device_used = None if dry_run else device
     with running(threads=threads, quiet=quiet, debug=debug, device=device_used) as progress:
-        from phoenix_cli.api.planning import dataset_for, describe_fit
+        from phoenix_cli.api.planning import dataset_for, describe_fit, fits_at_once
         from phoenix_cli.io.table_writer import table_format, write_table
 
         stem = Path(expression.name.removesuffix(".gz")).stem
@@ -191,7 +192,8 @@ def fit(
         if design:
             write_table(dataset.design.frame(), design)
         if dry_run:
-            write_bytes(None, describe_fit(dataset, member_count).encode())
+            at_once = fits_at_once(thread_count(threads), member_count, only_member)
+            write_bytes(None, describe_fit(dataset, model, at_once).encode())
             return
 
         from phoenix_cli.api.fit import fit_dataset

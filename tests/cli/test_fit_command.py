@@ -12,7 +12,7 @@ import pytest
 
 import phoenix_cli
 from phoenix_cli.api import fit
-from phoenix_cli.api.planning import dataset_for
+from phoenix_cli.api.planning import dataset_for, fits_at_once
 from phoenix_cli.api.summary import log_summary
 from phoenix_cli.data.options import InputOptions
 from phoenix_cli.io.model_file import fingerprint, load_object
@@ -116,6 +116,11 @@ def test_the_summary_has_the_verdict_the_network_and_what_switches(stimulus_file
     assert "Does the wiring matter? Yes." in caplog.text
     assert f"at least 0.5: {len(phoenix_cli.extract_grn(model))}," in caplog.text
     assert re.search(r"stimulated.* on.* G\d+", caplog.text)
+
+
+def test_the_expected_memory_grows_with_threads_only_as_far_as_fits_run_side_by_side():
+    assert [fits_at_once(threads, 0, None) for threads in (1, 2, 16)] == [1, 2, 4]
+    assert [fits_at_once(16, 5, member) for member in (None, 1, 2)] == [6, 2, 1]
 
 
 def test_the_paper_s_model_takes_cells_in_bins(root):
