@@ -28,6 +28,7 @@ class Labels:
     change: str = "Change in expression"
     given: str = "Expression"
     logged: bool = False  # the given values were fitted as logs
+    timed: bool = True  # False where only velocities order the cells
 
     @classmethod
     def of(cls, model: "Model", caveat: str | None = None, about: str = "") -> "Labels":
@@ -35,11 +36,14 @@ class Labels:
         preparation = model.preparation
         scale, names = preparation.transform.scale, sorted(filter(None, model.conditions))
         about = about or (f"Fitted on {examples(names, 6)}" if names else "")
+        timed = any(series.times for series in preparation.design)
         logged = scale in ("counts", "linear")
-        return cls(about, caveat, preparation.time_unit, *_UNITS[scale], logged=logged)
+        return cls(about, caveat, preparation.time_unit, *_UNITS[scale], logged=logged, timed=timed)
 
     @property
     def time(self) -> str:
+        if not self.timed:
+            return "Time, inferred from the velocities"
         return f"Time ({self.time_unit or 'as in the input'})"
 
     def at(self, time: float) -> str:

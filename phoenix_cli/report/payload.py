@@ -76,7 +76,7 @@ def payload_of(model: Model, findings: Findings) -> Part:
         "fit": dict(courses.fit),
         "expression": _expression(model, courses, featured),
         "featured": featured,
-        "components": _components(courses) if findings.flow is None else None,
+        "components": _components(courses) if not findings.cell_errors else None,
         "activity": findings.activities and _activity(findings.activities, findings),
         "comparisons": [_comparison(each, listed_each, places) for each in findings.comparisons],
         "edges": _edges(model, edges),

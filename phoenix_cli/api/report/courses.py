@@ -47,7 +47,7 @@ def gather_courses(model: Model, fit: Forecaster, samples: Samples | None) -> Co
     cultures = 0
     if samples is None:
         points, measured = _stored_means(model, list(arms))
-        dots = "means" if len(points) else "none"
+        dots = "none" if points.empty else "cells" if scores_cells(model) else "means"
     else:
         grouping, dots = samples.grouping, "samples" if samples.course.cells is None else "cells"
         track = np.array([list(arms).index(arm) for arm in grouping.arms])[grouping.arm]
@@ -60,7 +60,7 @@ def gather_courses(model: Model, fit: Forecaster, samples: Samples | None) -> Co
     if samples is not None and dots == "samples" and _start_apart(samples):
         tracks, track, cultures = _cultures(samples, arms)
         points = points[["time", "name"]].assign(track=track)
-    elif dots == "cells" or measured.size > EXPRESSION_VALUES * 2 // 3:
+    elif (samples and dots == "cells") or measured.size > EXPRESSION_VALUES * 2 // 3:
         points, measured = _group_means(points, measured)
         dots = "cells" if dots == "cells" else "means"
     grid = _grid(tracks, EXPRESSION_VALUES // len(model.genes) - len(points))
@@ -84,8 +84,8 @@ def _stored_means(model: Model, arms: list[Arm]) -> tuple[pd.DataFrame, np.ndarr
     """The model holds no single sample, so a time without replicates gets no dot."""
     profiles, rows = model.profiles, []
     means = np.zeros((len(model.genes), 0), np.float32)
-    if profiles is not None and profiles.genes is not None:
-        means = profiles.genes.means
+    if profiles is not None and (profiles.genes is not None or profiles.populations is not None):
+        means = profiles.genes.means if profiles.genes else np.asarray(profiles.populations)
         rows = [
             (track, profiles.times[group], f"Mean of {profiles.sizes[group]}", group)
             for track, arm in enumerate(arms)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from phoenix_cli.analysis.activities import activity_table
 from phoenix_cli.analysis.activity_changes import activity_changes, evident_pairs
 from phoenix_cli.analysis.arm_comparison import ArmComparison
-from phoenix_cli.analysis.fits import Origins
+from phoenix_cli.analysis.fits import Origins, usable_margins
 from phoenix_cli.analysis.manipulations import Manipulation
 from phoenix_cli.analysis.network import default_top, edge_tables
 from phoenix_cli.analysis.screen import clearly_moving, intervals, screen
@@ -19,7 +19,7 @@ from phoenix_cli.api.arms import arm_label, arm_labels, plain_arms
 from phoenix_cli.api.metrics import scores_cells
 from phoenix_cli.api.report.courses import ordered_arms
 from phoenix_cli.api.report.samples import Samples
-from phoenix_cli.api.scenario import read_times
+from phoenix_cli.api.scenario import first_time, read_times
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.dynamics.forecaster import Forecaster
@@ -94,17 +94,19 @@ def comparisons(model: Model) -> list[Comparison]:
             regulators[["gene", "change", "onset", "time", "fdr"]],
             genes[["gene", "change", "time", "fdr", "drivers"]],
         )
-        rank = (
-            bool(model.arms[target].perturbations),
-            -(genes["fdr"] < FDR_LEVEL).sum(),
-            -genes["change"].std(),
-        )
+        differing, perturbed = (genes["fdr"] < FDR_LEVEL).sum(), model.arms[target].perturbations
+        quiet = reference is None and not differing  # a control that stays as it was
+        rank = quiet, bool(perturbed), reference is None, -differing, -genes["change"].std()
         found.append((rank, comparison))
     return [comparison for _, comparison in sorted(found, key=lambda each: each[0])]
 
 
 def knockouts(
-    model: Model, fits: Sequence[Forecaster], arm: Arm, samples: Samples | None, tried: list[int]
+    model: Model,
+    fits: Sequence[Forecaster],
+    arm: Arm,
+    samples: Samples | None,
+    tried: list[int],
 ) -> Knockouts | None:
     """Knock out each of `tried`, as `perturb` does by default."""
     origins = Origins([arm])
@@ -116,7 +118,7 @@ def knockouts(
     rows: list[dict[str, Any]] = []
     wanted = [Manipulation((Perturbation(regulator, "ko"),)) for regulator in tried]
     for block in screen(model, fits, origins, wanted, times) if wanted else ():
-        bounded = intervals(block, model.margins)
+        bounded = intervals(block, usable_margins(model))
         moving = clearly_moving(block, *bounded)[0]
         change, lower, upper = (model.scaling.spread * part[0] for part in bounded)
         parts = {"change": change, "lower": lower, "upper": upper}
@@ -130,7 +132,11 @@ def knockouts(
             rows.append(row | {"genes": genes.tolist()})
     rows.sort(key=lambda row: -row["clear"])
     condition = arm_label(model, arm) if len(model.arms) > 1 else ""
-    return Knockouts(condition, float(times[0]), len(tried), rows) if rows else None
+    return (
+        Knockouts(condition, first_time(model) + float(times[0]), len(tried), rows)
+        if rows
+        else None
+    )
 
 
 def _room(model: Model, fewest: int, most: int) -> int:

@@ -14,6 +14,7 @@ from phoenix_cli.report.palette import INK, PALETTE
 from phoenix_cli.report.plots.style import label, legend_below, panels, readable, times_of, titled
 
 GENES = 9
+FOLD_RANGE = 100  # a panel that spans more gets a log axis
 
 
 def forecast_figure(table: pd.DataFrame, labels: Labels) -> Figure:
@@ -42,6 +43,10 @@ def forecast_figure(table: pd.DataFrame, labels: Labels) -> Figure:
         for colour, sample in zip(PALETTE, samples, strict=False):
             entries[label(sample)] = _forecast_line(axes, rows[rows["sample"] == sample], colour)
         axes.set_title(label(readable(rows).iloc[0]))
+        drawn = rows.filter(["value", "lower", "upper", "unperturbed"]).to_numpy(float)
+        if labels.logged and np.nanmax(drawn) > FOLD_RANGE * np.nanmin(drawn) >= 0:
+            axes.set_yscale("symlog", linthresh=min(1, np.nanmax(drawn) / 100), linscale=0.3)
+            axes.set_ylim(max(np.nanmin(drawn), 0) / 1.5, 1.5 * np.nanmax(drawn))
         if len(finite) < len(times):
             ticks = sorted({finite.min(), finite.max()}) if len(finite) else []
             axes.set_xticks([*ticks, beyond], [*(f"{tick:g}" for tick in ticks), "steady"])
