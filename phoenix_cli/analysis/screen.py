@@ -16,8 +16,9 @@ from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
 
 CLEAR_WITHOUT_INTERVALS = 0.025  # in x: a tenth of the pooled standard deviation
-# Most of the solver's error cancels in a change, so a large field can take longer steps.
-CHEAP_TERMS, MOST_SLACK = 10_000, 10
+# Most of the solver's error cancels in a change, so a large field can take longer steps. A small
+# one can afford short ones, which make a result independent of its batch mates.
+USUAL_TERMS, SLACK = 10_000, (0.1, 10)
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,7 @@ def _paths(
         mechanism.intervention(each, arm) for arm in start.arms for each in manipulations
     ]
     direct = fit.field.direct
-    slack = np.clip(
-        (0 if direct is None else len(direct.gains.values)) / CHEAP_TERMS, 1, MOST_SLACK
-    )
-    solver = Solver(slack=float(slack))
+    terms = 0 if direct is None else len(direct.gains.values)
+    solver = Solver(slack=float(np.clip(terms / USUAL_TERMS, *SLACK)))
     expression = fit.follow(each_with_all, grid, interventions, solver=solver).expression
     return expression.unflatten(2, (-1, len(manipulations))).cpu().numpy()

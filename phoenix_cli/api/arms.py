@@ -93,7 +93,12 @@ def nearest_names(name: str, choices: Sequence[str]) -> str:
     wanted, folded = name.strip().casefold(), {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(wanted, folded) + [key for key in folded if wanted in key]
     guess = f"Did you mean {examples(folded[key] for key in dict.fromkeys(close))}? " * bool(close)
-    return f"{guess}Choose from {examples(choices, CHOICES_SHOWN)}."
+    return f"{guess}Choose from {_listed(choices)}."
+
+
+def _listed(choices: Sequence[str]) -> str:
+    more = len(choices) - CHOICES_SHOWN
+    return examples(choices[:CHOICES_SHOWN], CHOICES_SHOWN) + f" and {more:,} more" * (more > 0)
 
 
 def _label(model: Model, arm: Arm, doses: bool, perturbations: bool, condition: bool = True) -> str:
@@ -143,7 +148,7 @@ def _several(model: Model, numbers: Sequence[int], subject: str) -> InputError:
     by_dose = f" Or give --input NAME=VALUE, for {examples(inputs)}." if inputs else ""
     return InputError(
         f"{subject} has several arms. Say which is meant with --condition: "
-        f"{examples(_offered(model, numbers), CHOICES_SHOWN)}.{by_dose}"
+        f"{_listed(_offered(model, numbers))}.{by_dose}"
     )
 
 

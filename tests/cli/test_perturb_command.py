@@ -71,6 +71,12 @@ def test_cells_fates_are_wired_in(phoenix, branching, branching_file):
     assert ranked.table()["regulator"][0] == goal["regulator"]
 
 
+def test_cells_are_evaluated_as_the_means_of_each_time(branching, branching_file):
+    found = phoenix_cli.evaluate_forecast(branching_file, branching / "cells.h5ad").overall
+    errors = found.set_index("measure").loc["whole_mse"]
+    assert errors["model"] < errors["no_change"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
