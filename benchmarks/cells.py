@@ -1,4 +1,4 @@
-"""Score the fit of single cells: networks, velocities, hidden times and fates, with default settings.
+"""Score default fits of single cells: networks, velocities, hidden times and fates.
 
 Run from the repository's root: python -m benchmarks.cells DATA_FOLDER [--only PART ...]
 """
@@ -83,7 +83,7 @@ def energy_distance(first: np.ndarray, second: np.ndarray) -> float:
 def hidden_time(
     model, seen, hidden, column: str, counts: bool = True, **arm
 ) -> tuple[float, float]:
-    """Return the energy distance of a forecast to the hidden cells, and that of its neighbours mixed."""
+    """Return the energy distances to the hidden cells: of a forecast, and of their neighbours."""
     genes, time, times = list(model.genes), hidden.obs[column].iloc[0], seen.obs[column]
     before, after = times[times < time].max(), times[times > time].min()
     starts, generator = seen[times == before].copy(), np.random.default_rng(0)

@@ -53,7 +53,7 @@ class Annotation:
             progress("Annotating", rows.stop, count)
 
     def obsm(self, names: pd.Index) -> dict[str, Any]:
-        """The activities, and arrows on each embedding. Cells that have none get their components."""
+        """The activities, arrows on each embedding, and principal components if there are none."""
         found: dict[str, Any] = {
             ACTIVITY: pd.DataFrame(self.activities, names, self.model.regulator_names)
         }

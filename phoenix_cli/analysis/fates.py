@@ -191,7 +191,7 @@ class EqualSteps(Solver):
 
 
 class _Sorter:
-    """A forecast cell belongs to the groups of the given cells in the metacells that it is nearest."""
+    """A forecast cell belongs to the groups of the given cells in its nearest metacells."""
 
     def __init__(self, fit: Forecaster, reference: Tensor, members: Tensor) -> None:
         assert fit.field.landscape is not None

@@ -56,7 +56,7 @@ class Chart:
         return changes[self.genes].T @ self.axes
 
     def arrows(self, components: Tensor, moves: Tensor, embedding: np.ndarray) -> np.ndarray:
-        """Return cells x 2: how the embedding changes along each move, among the cell's neighbours."""
+        """Return cells x 2: how the embedding changes along each move, among nearby cells."""
         placed = np.isfinite(embedding[self.rows]).all(1)
         reference, points = self.reference[placed], moves.new_tensor(embedding[self.rows][placed])
         count, arrows = min(NEIGHBOURS, len(reference)), []
@@ -112,7 +112,7 @@ def shift_table(
     groups: str | None = None,
     embedding: str | None = None,
 ) -> pd.DataFrame:
-    """As `flow_table`, with arrows to where a perturbed cell will be from where it would have been."""
+    """As `flow_table`, with arrows from where a cell would go to where it goes if perturbed."""
     return _arrow_table(model, cells, arm, intervention, device, groups, embedding)
 
 

@@ -16,7 +16,7 @@ from phoenix_cli.model import Model
 def arms_of_cells(
     model: Model, obs: pd.DataFrame, condition: str | None, inputs: Inputs | None
 ) -> list[Arm]:
-    """`condition` and `inputs` put all cells in one arm. They are needed where `obs` does not say."""
+    """`condition` and `inputs` put all cells in one arm. Without them, `obs` must say."""
     if condition is not None or inputs or len(model.arms) == 1:
         return [choose_arm(model, condition, inputs)] * len(obs)
     named = {column_key(name): number for number, name in enumerate(model.conditions)}

@@ -92,6 +92,12 @@ def test_bad_requests_write_nothing(phoenix, branching_file, cells, tmp_path, ar
     assert [path.name for path in tmp_path.iterdir()] == ["in.h5ad"]
 
 
+def test_the_verdict_supports_a_regulated_lineage(branching_file):
+    validation = phoenix_cli.load_model(branching_file).validation
+    assert validation.beats_baselines
+    assert validation.regulation_supported
+
+
 def test_the_fate_screen_finds_the_true_changes(phoenix, branching_file, branching, cells):
     options = "--initial", branching / "cells.h5ad", "--groups", "Cell type"
     table = phoenix("perturb", branching_file, *options).table()

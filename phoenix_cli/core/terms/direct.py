@@ -15,7 +15,7 @@ LARGEST_EXPONENT = 6.0
 
 
 def product_units(exponents: Array) -> Array:
-    return exponents.clamp(max=LARGEST_EXPONENT).exp2()
+    return exponents.clamp(max=LARGEST_EXPONENT).exp2_()
 
 
 def log_factors(activities: Array) -> Array:

@@ -80,7 +80,7 @@ class Landscape:
         return replace(self, output_weight=torch.cat([goals + lift @ changes, lift], 1))
 
     def read(self, values: Array) -> tuple[Array, Array, Array]:
-        """Return measured cells' x without their noise, their deviations, and their likely times."""
+        """Return measured cells' x without noise, their deviations, and their likely times."""
         metacells = self.metacells
         shares = metacells.memberships(self.projection @ values)
         ages = (metacells.ages @ shares).clamp(min=0)

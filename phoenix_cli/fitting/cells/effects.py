@@ -19,7 +19,7 @@ FORECAST_CELLS = 48  # per arm, for its mean
 
 
 class Effects:
-    """Each builds up over the first interval and then stays. Time itself has none: cells carry it."""
+    """Each builds up over the first interval, and stays. Time has none: the cells carry it."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample, self.grouping = sample, sample.libraries.grouping

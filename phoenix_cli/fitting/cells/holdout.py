@@ -6,14 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phoenix_cli.design.arms import Arm
-from phoenix_cli.dynamics.forecaster import Forecaster
-from phoenix_cli.fitting.cells.covariation import residuals
-from phoenix_cli.fitting.cells.distances import distances
+from phoenix_cli.dynamics.forecaster import Forecaster, Intervention
+from phoenix_cli.fitting.cells.coherence import wiring_gain
+from phoenix_cli.fitting.cells.distances import compare_sets
 from phoenix_cli.fitting.cells.once import CellOutcome
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import earliest_cells
-from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.verdict import BASELINES, FoldScores, Gain, Unseen
 
 CELLS = 256  # of each set that is compared
@@ -30,6 +28,7 @@ class Holdout:
         self.forecaster = Forecaster(
             outcome.dynamics, self.grouping.arms, held_out.dataset.regulators, held_out.device
         )
+        assert self.forecaster.field.landscape is not None
         self.landscape = self.forecaster.field.landscape
 
     def scores(self, unseen: np.ndarray) -> FoldScores:
@@ -60,7 +59,7 @@ class Holdout:
                 Gain(*map(float, each))
                 for each in zip(sizes[1:], variances[1:], errors[1:], strict=True)
             ),
-            wiring=self._wiring(),
+            wiring=wiring_gain(self.outcome, self.held_out, self.generator),
             perturbations=tuple(
                 self._unseen(arm) for arm in np.unique(self.grouping.arm[later[unseen[later]]])
             ),
@@ -69,66 +68,45 @@ class Holdout:
         )
 
     def _compare(self, library: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the energy distances, the gains and their variances; and each gene's squared error."""
-        assert self.landscape is not None
-        training, landscape, draw = self.training, self.landscape, self._draw
+        """Return `compare_sets` of the forecast and the baselines, and genes' squared errors."""
+        training, landscape = self.training, self.landscape
         arm, time = self.grouping.arm[library], self.grouping.times[library]
-        own = training.arm == arm
-        earlier, later = own & (training.times < time), own & (training.times > time)
-        before = earliest_cells(training, arm)
-        if earlier.any():
-            before = np.flatnonzero(earlier & (training.times == training.times[earlier].max()))
-        wait, anywhere = time - training.times[before[0]], np.arange(len(own))
-        if (own & (training.times == time)).any():
-            alike = draw(np.flatnonzero(own & (training.times == time)))
-        elif later.any():
-            following = training.times[later].min()
-            share = wait / (wait + following - time)
-            alike = self._mixed(
-                before, np.flatnonzero(later & (training.times == following)), share
-            )
-        else:
-            alike = draw(before)
-        starts = draw(before)
-        start = self.forecaster.read(
-            training.values[:, starts], [self.grouping.arms[arm]] * len(starts)
-        )
-        forecast = self.forecaster.follow(start, np.array([wait])).expression[0]
-        states, deviations, _ = landscape.read(
-            self.held_out.values[:, self.held_out.library == library]
-        )
-        measured = states + deviations
+        before, baselines = self._baselines(arm, time)
+        start = self.forecaster.read(training.values[:, before], [self.grouping.arms[arm]] * CELLS)
+        wait = np.array([time - training.times[before[0]]])
+        forecast = self.forecaster.follow(start, wait).expression[0]
+        measured = self._on_states(self.held_out.values[:, self.held_out.library == library])
         missed = (forecast.mean(1) - measured.mean(1)).square()
+        # Forecast counts are expected values, so they borrow the noise of cells of a like time.
         counting = (1 - landscape.metacells.lasting[:, None] ** 2).sqrt()
-        forecast += counting * landscape.read(training.values[:, draw(alike, len(starts))])[1]
-        others = [
-            starts,
-            draw(anywhere),
-            self._mixed(before, anywhere, 0.5),
-            draw(np.flatnonzero(own) if own.any() else anywhere),
-            alike,
-        ]
-        sets = [
-            forecast,
-            *(torch.add(*landscape.read(training.values[:, each])[:2]) for each in others),
-        ]
-        places = torch.stack([(landscape.projection @ each).T for each in sets])
-        cells = (landscape.projection @ measured[:, : 2 * CELLS]).T[None]
-        centre = cells.mean(1, keepdim=True)
-        places, cells = places - centre, cells - centre
-
-        def within(points: Tensor) -> Tensor:
-            return distances(points, points).sum((1, 2)) / max(
-                points.shape[1] ** 2 - points.shape[1], 1
-            )
-
-        across = distances(places, cells.expand(len(sets), -1, -1))
-        by_cell = 2 * across.mean(1) - (within(places) + within(cells))[:, None]
-        by_forecast = 2 * (across.mean(2) - distances(places, places).mean(2))
-        gains, drawn = by_cell - by_cell[0], by_forecast.var(1) / CELLS
-        variances = gains.var(1, correction=0) / cells.shape[1] + drawn + drawn[0]
-        scores = torch.stack([by_cell.mean(1).clamp(min=0), gains.mean(1), variances])
+        forecast += counting * landscape.read(training.values[:, baselines[-1]])[1]
+        sets = [forecast, *(self._on_states(training.values[:, each]) for each in baselines)]
+        cells = measured[:, self.generator.permutation(measured.shape[1])[: 2 * CELLS]]
+        places = (landscape.projection @ torch.stack(sets)).mT
+        scores = compare_sets(places, (landscape.projection @ cells).T)
         return scores.cpu().numpy(), missed.cpu().numpy()
+
+    def _baselines(self, arm: int, time: float) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return training cells to start from, and cells that stand for each of BASELINES."""
+        times, own = self.training.times, self.training.arm == arm
+        every, before = np.arange(len(own)), earliest_cells(self.training, arm)
+        if (earlier := own & (times < time)).any():
+            before = every[earlier & (times == times[earlier].max())]
+        starts = alike = self._draw(before)
+        if (own & (times == time)).any():
+            alike = self._draw(every[own & (times == time)])
+        elif (later := own & (times > time)).any():
+            first, last = times[before[0]], times[later].min()
+            alike = self._mixed(
+                before, every[own & (times == last)], (time - first) / (last - first)
+            )
+        flat = self._draw(every[own] if own.any() else every)
+        return starts, [starts, self._draw(every), self._mixed(before, every, 0.5), flat, alike]
+
+    def _on_states(self, values: Tensor) -> Tensor:
+        """Take out the bias that the log gives small counts, as a forecast has none."""
+        states, deviations, _ = self.landscape.read(values)
+        return states + deviations
 
     def _draw(self, cells: np.ndarray, count: int = CELLS) -> np.ndarray:
         return np.resize(self.generator.permutation(cells), count)
@@ -137,97 +115,38 @@ class Holdout:
         count = round(share * CELLS)
         return np.append(self._draw(first, CELLS - count), self._draw(second, count))
 
-    def _wiring(self) -> Gain | None:
-        """Do held-out cells of one state vary along the edges?
-
-        The programmes that many genes share would do that without any wiring, so they are taken
-        out. What remains is how each gene goes with its regulators' mRNAs.
-        """
-        held_out, atlas, wiring = self.held_out, self.outcome.atlas, self.outcome.wiring
-        positions = held_out.dataset.regulators[wiring.regulators]
-        measured = positions < len(held_out.means)
-        shares = atlas.metacells.memberships(atlas.projection @ held_out.values)
-        left = residuals(held_out, atlas, held_out.rows, held_out.values, shares)
-        left -= group_means(left, held_out.library)[0][:, held_out.library]
-        left /= left.std(1, keepdim=True) + 1e-6
-        # The metacells were told apart along the first of these, and depth acts along the last two.
-        units = wiring.courses.units[:, None]
-        shared = torch.cat([atlas.lift, units, torch.ones_like(units)], 1)
-        if held_out.counted:
-            shared[:, :-2] /= (held_out.values - atlas.metacells.means @ shares).std(
-                1, keepdim=True
-            ) + 1e-6
-        else:
-            shared[:, :-2] *= units
-        axes = torch.linalg.qr(shared).Q
-        left -= axes @ (axes.T @ left)
-        weights, sources = (
-            wiring.weights[:, measured] / units[positions[measured], 0],
-            positions[measured],
-        )
-        if left.shape[1] < CELLS // 4 or axes.shape[1] >= len(axes) or not weights.any():
-            return None
-        # Taking those out makes even independent genes covary, by this much.
-        by_chance = -(weights * (axes @ axes[sources].T)).sum()
-        by_chance = by_chance * left.square().sum(0) / (len(axes) - axes.shape[1])
-        agreements = (weights @ left[sources] * left).sum(0) - by_chance
-        # A cell's agreement is its own draw, however many genes it sums over.
-        size = float(agreements.sum())
-        return Gain(size, float(agreements.var()) * len(agreements), 0.0)
-
     def _unseen(self, number: int) -> Unseen:
         training, held_out, arm = self.training, self.held_out, self.grouping.arms[number]
         own = (held_out.arm == number) & (held_out.times > training.times.min())
         times, sizes = np.unique(held_out.times[own], return_counts=True)
-        weights = held_out.tensor(sizes / sizes.sum())
-        treatment = self.grouping.treatments[held_out.library[own][0]]
-
-        def mean_at_times(perturbed: bool) -> Tensor:
-            means = []
-            for time in times:
-                found = [
-                    (
-                        each,
-                        (self.grouping.perturbed[each.library] == perturbed)
-                        & (each.times == time)
-                        & (self.grouping.treatments[each.library] == treatment)
-                        & (each.arm != number),
-                    )
-                    for each in (training, held_out)
-                ]
-                source, cells = next(
-                    (pair for pair in found if pair[1].any()),
-                    (training, np.ones(len(training.arm), bool)),
-                )
-                means.append(source.values[:, cells].mean(1))
-            return weights @ torch.stack(means)
-
-        def forecast(arm: Arm) -> Tensor:
-            start = self.forecaster.read(training.values[:, starts], [arm] * len(starts))
-            return weights @ self.forecaster.follow(
-                start, times - training.times.min()
-            ).expression.mean(2)
-
-        starts, controls = (
-            self._draw(earliest_cells(training, number), MEAN_CELLS),
-            mean_at_times(False),
+        weights, forecaster = held_out.tensor(sizes / sizes.sum()), self.forecaster
+        starts = training.values[:, self._draw(earliest_cells(training, number), MEAN_CELLS)]
+        plain = forecaster.read(starts, [replace(arm, perturbations=())] * MEAN_CELLS)
+        perturbed, unperturbed = (
+            weights @ forecaster.follow(plain, times, [each] * MEAN_CELLS).expression.mean(2)
+            for each in (Intervention(arm.perturbations), Intervention())
         )
-        dynamics = self.forecaster.dynamics
-        features = dynamics.shifted(arm, arm.perturbations, self.forecaster.places, times)
-        shared = self.forecaster.field.responses[:, dynamics.course.size :] @ (
-            weights @ held_out.tensor(features)
+        features = forecaster.dynamics.shifted(arm, arm.perturbations, forecaster.places, times)
+        responses = forecaster.field.responses[:, forecaster.dynamics.course.size :]
+        shared = responses @ (weights @ held_out.tensor(features))
+        controls, others = (
+            weights @ torch.stack([self._peers(number, time, kind) for time in times])
+            for kind in (False, True)
         )
-        change = forecast(arm) - forecast(replace(arm, perturbations=()))
-        parts = torch.stack(
-            [
-                change - shared,
-                shared,
-                held_out.values[:, own].mean(1) - controls,
-                mean_at_times(True) - controls,
-            ]
-        )
+        measured = held_out.values[:, own].mean(1) - controls
+        parts = torch.stack([perturbed - unperturbed - shared, shared, measured, others - controls])
         genes = ~np.isin(np.arange(len(controls)), [each.regulator for each in arm.perturbations])
-        return Unseen(
-            parts[:, genes].cov().cpu().numpy(),
-            all(each.mode != "kd" for each in arm.perturbations),
+        complete = all(each.mode != "kd" for each in arm.perturbations)
+        return Unseen(parts[:, genes].cov().cpu().numpy(), complete)
+
+    def _peers(self, arm: int, time: float, perturbed: bool) -> Tensor:
+        """Return the mean of other arms' cells of this treatment and time, trained on or not."""
+        grouping = self.grouping
+        alike = grouping.treatments == grouping.treatments[grouping.arm == arm][0]
+        alike &= (
+            (grouping.perturbed == perturbed) & (grouping.times == time) & (grouping.arm != arm)
         )
+        for sample in (self.training, self.held_out):
+            if alike[sample.library].any():
+                return sample.values[:, alike[sample.library]].mean(1)
+        return self.training.values.mean(1)

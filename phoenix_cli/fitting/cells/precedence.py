@@ -28,7 +28,7 @@ class Precedence:
         self.count, self.odds = len(courses), _odds_of_pairs(grams.double(), beliefs).cpu().numpy()
 
     def draw(self, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Return the edges that one order forbids, and each one's chance of following none like it."""
+        """Return the edges that one order forbids, and each row's chance of having no leader."""
         ranks = generator.random((ORDERS, self.count))
         rows = np.flatnonzero(self.alike.any(1))
         movable = np.union1d(self.regulators[rows], self.sources[self.alike])

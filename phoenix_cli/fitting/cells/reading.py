@@ -40,7 +40,7 @@ class Between:
 
 @dataclass(frozen=True)
 class Within:
-    """Covariances of the activities within metacells: with each other, and as genes x regulators."""
+    """The activities' covariances within metacells: with each other, and genes x regulators."""
 
     reliabilities: Tensor  # per regulator, the share of its fluctuations that can be read
     products: Tensor

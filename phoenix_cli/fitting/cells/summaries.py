@@ -49,6 +49,7 @@ def summarise_cells(outcome: CellOutcome) -> tuple[Profiles, Readout]:
         regulators = summarise_replicates(
             scaling.spread * reader(pooled), grouping, labels, by_level=False
         )
+    populations = group_means(sample.values, groups)[0].cpu().numpy()[:, large]
     own = field.activity.genes == sample.dataset.regulators
     profiles = Profiles(
         arm=arms[first][large],
@@ -58,6 +59,7 @@ def summarise_cells(outcome: CellOutcome) -> tuple[Profiles, Readout]:
         errors=errors.cpu().numpy()[:, large],
         sign_sources=np.where(own, SIGN_SOURCES.index("mrna"), SIGN_SOURCES.index("none")),
         genes=genes,
+        populations=sample.dataset.scaling.from_state(populations).astype(np.float32),
         regulators=regulators,
     )
     return profiles, readout

@@ -56,7 +56,7 @@ def estimate_flow(sample: Sample, atlas: Atlas) -> Flow:
         if (measured * velocities * known).sum() > 0:
             scale = (velocities.square() * known).sum() / (measured.square() * known).sum()
             velocities = velocities.lerp(measured * scale.sqrt(), 0.8 * (known > 0))
-    # A metacell's mean time lies nearer the middle than its cells' own. This undoes that on average.
+    # A metacell's mean time lies nearer the middle than its cells' own, which this undoes.
     ages = atlas.metacells.ages
     slope, level = np.polyfit(sample.times, (ages @ atlas.shares).cpu().numpy(), 1).tolist()
     return Flow(velocities, (ages - level) / max(slope, LEAST_SLOPE), float(sample.times.max()))

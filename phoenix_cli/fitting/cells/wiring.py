@@ -93,7 +93,7 @@ def infer_wiring(
 
 
 def _likely_regulators(sample: Sample, degrees: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Those that were perturbed come first, then those that the prior lists, then those that vary."""
+    """The perturbed come first, then those with many listed targets, then those that vary."""
     regulators = sample.dataset.regulators
     tried = [each.regulator for arm in sample.libraries.grouping.arms for each in arm.perturbations]
     spreads = np.append(variances, np.median(variances))[np.minimum(regulators, len(variances))]
