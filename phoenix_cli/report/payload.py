@@ -31,7 +31,8 @@ from phoenix_cli.report.selection import (
 # With plotly's 5 MB and EXPRESSION_VALUES, these keep the page under 15 MB.
 ACTIVITY_VALUES = 300_000
 EDGES = 50_000
-LISTED_CHANGES = 6_000  # in all comparisons together
+LISTED_FIRST = 400  # rows for each comparison that the summary tells of
+LISTED_OTHERS = 3_000  # for all the others together
 DROPPED_NAMES = 30_000
 
 COMPONENT_GENES = 2_000
@@ -45,10 +46,12 @@ Part = dict[str, Any]
 def payload_of(model: Model, findings: Findings) -> Part:
     labels, courses, preparation = Labels.of(model), findings.courses, model.preparation
     tracks = _tracks(courses.tracks, courses.fit[courses.fit["sampled"]], courses.points)
-    featured = findings.requested or _responders(findings)
+    featured = findings.requested or _responders(findings, tracks)
     edges, aliases = findings.edges, preparation.aliases
     places = {name: n for n, name in enumerate(model.names)}
-    listed_each = LISTED_CHANGES // max(12, 2 * len(findings.comparisons))
+    rows = [LISTED_FIRST] * TOLD + [LISTED_OTHERS // max(len(findings.comparisons), 8)] * len(
+        findings.comparisons
+    )
     return {
         "names": model.names,
         "measured": len(model.genes),
@@ -78,7 +81,10 @@ def payload_of(model: Model, findings: Findings) -> Part:
         "featured": featured,
         "components": _components(courses) if not findings.cell_errors else None,
         "activity": findings.activities and _activity(findings.activities, findings),
-        "comparisons": [_comparison(each, listed_each, places) for each in findings.comparisons],
+        "comparisons": [
+            _comparison(each, most, places)
+            for each, most in zip(findings.comparisons, rows, strict=False)
+        ],
         "edges": _edges(model, edges),
         "network": _network(edges) if len(edges) else None,
         "hubs": hub_table(edges).to_dict("records"),
@@ -120,14 +126,21 @@ def _variances(values: np.ndarray) -> np.ndarray:
     return np.ma.masked_invalid(values).var(axis=1).filled(0.0)
 
 
-def _responders(findings: Findings) -> list[int]:
+def _responders(findings: Findings, tracks: list[Part]) -> list[int]:
     """The genes that differ most, taken from each comparison in turn; else those that vary most."""
     courses = findings.courses
     values = courses.fitted if courses.fitted.size else courses.measured
     if not values.size:
         return []
     varied = np.argsort(-_variances(values), kind="stable")[:FEATURED]
-    return _in_turn([clear(each.genes) for each in findings.comparisons], varied)
+    return _in_turn([clear(each.genes) for each in _drawn(findings, tracks)], varied)
+
+
+def _drawn(findings: Findings, tracks: list[Part]) -> list[Comparison]:
+    """The comparisons that a small panel shows: beside courses, it has no end points."""
+    hidden = {track["name"] for track in tracks if not track["course"]}
+    shown = [each for each in findings.comparisons if each.target not in hidden]
+    return shown or findings.comparisons
 
 
 def _in_turn(tables: list[pd.DataFrame], others: Iterable[int]) -> list[int]:
@@ -185,12 +198,13 @@ def _activity(activities: Activities, findings: Findings) -> Part:
     regulators, values, errors = activities.regulators, activities.values, activities.errors
     leading = regulators[leading_rows(values, errors, HEATMAP_ROWS)]
     varied = regulators[leading_rows(values, errors, FEATURED)]
-    featured = _in_turn([each.regulators for each in findings.comparisons], varied)
+    tracks = _tracks(activities.tracks, activities.groups)
+    featured = _in_turn([each.regulators for each in _drawn(findings, tracks)], varied)
     wanted = np.isin(regulators, [*leading, *featured, *findings.requested])
     rows = np.lexsort((-_variances(values), ~wanted))
     rows = rows[: max(ACTIVITY_VALUES // values.shape[1], wanted.sum())]
     return {
-        "tracks": _tracks(activities.tracks, activities.groups),
+        "tracks": tracks,
         **dict(activities.groups),
         "values": quantised(regulators[rows], values[rows]),
         "errors": quantised(regulators[rows], np.nan_to_num(errors[rows])),

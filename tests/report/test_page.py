@@ -109,7 +109,7 @@ def test_the_command_draws_the_genes_asked_for_and_needs_no_expression(
     page = (tmp_path / "page.html").read_text("utf-8")
     data = unpacked(page)
     assert [data["names"][gene] for gene in data["featured"]] == ["G190", "G141"]
-    assert set(data["points"]["name"]) == {"Mean of 3"}
+    assert set(data["points"]["name"]) == {"Mean"}
     assert "Dots are means of replicates" in page
 
 
@@ -189,6 +189,11 @@ def test_cells_get_their_flow_on_the_files_embedding_and_their_fates(branching_f
     assert sum(data["fates"]["shares"]) == pytest.approx(1, abs=0.01)
 
 
+def test_a_model_of_cells_alone_gives_each_times_mean_and_no_single_branch(branching_file):
+    data = unpacked(build_report(branching_file))
+    assert (len(data["points"]["time"]), len(data["fit"]["time"])) == (6, 0)
+
+
 def test_the_page_works_offline_in_a_browser_and_names_stay_text(fitted, dataset, tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
@@ -226,6 +231,11 @@ def test_the_page_works_offline_in_a_browser_and_names_stay_text(fitted, dataset
             for text in page.locator("#activity-map text").all_text_contents()
         )
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+        lines = page.locator("#gene-panels .js-line")
+        assert lines.count() == 8 * 3
+        page.locator("#gene-panels .legend button").first.click()
+        playwright.expect(lines).to_have_count(8 * 2, timeout=60_000)
 
         page.fill("#search", "other1")
         assert page.inner_text("#matches button").startswith("Sym1")

@@ -84,13 +84,17 @@ def _stored_means(model: Model, arms: list[Arm]) -> tuple[pd.DataFrame, np.ndarr
     """The model holds no single sample, so a time without replicates gets no dot."""
     profiles, rows = model.profiles, []
     means = np.zeros((len(model.genes), 0), np.float32)
-    if profiles is not None and (profiles.genes is not None or profiles.populations is not None):
-        means = profiles.genes.means if profiles.genes else np.asarray(profiles.populations)
+    if profiles is not None:
+        known = np.zeros(len(profiles.times), bool)
+        if profiles.populations is not None:
+            means, known = profiles.populations, ~known
+        elif profiles.genes is not None:
+            means, known = profiles.genes.means, profiles.sizes > 1
         rows = [
-            (track, profiles.times[group], f"Mean of {profiles.sizes[group]}", group)
+            (track, profiles.times[group], "Mean", group)
             for track, arm in enumerate(arms)
             for group in profiles.groups_of(model.arms.index(arm))
-            if profiles.sizes[group] > 1
+            if known[group]
         ]
     points = pd.DataFrame(rows, columns=["track", "time", "name", "group"])
     points = points.astype({"track": int, "time": float})

@@ -96,7 +96,7 @@ def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
             colour = "white" if abs(value) > 0.6 * scale.get_clim()[1] else "black"
             axes.text(column, row, f"{value:+.0f}", ha="center", va="center", size=7, color=colour)
     figure.colorbar(scale, ax=axes, shrink=0.7, label="Change in share (percentage points)")
-    modes = table["mode"].unique() if "mode" in table else ()
+    modes = list(table["mode"].unique()) if "mode" in table else []
     kind = MODES.get(modes[0]) if len(modes) == 1 else None
     return titled(figure, f"Predicted fates after each {kind or 'perturbation'}", labels)
 

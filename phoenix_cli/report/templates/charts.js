@@ -37,7 +37,10 @@ function chart(parent, height, traces, { xaxis, yaxis, ...layout } = {}) {
   return holder;
 }
 
-const titled = (text, more) => ({ title: { text: plain(text), standoff: 6, font: { size: 13 } }, ...more });
+const titled = (text, more) => ({
+  title: { text: plain(text), standoff: 6, font: { size: 13 } },
+  ...more,
+});
 const named = (names, more) => ({
   tickvals: names.map((_, place) => place),
   ticktext: names.map((name) => short(name, 36)),
@@ -118,9 +121,18 @@ function endPointChart(parent, tracks, lines, dots, unit, small) {
   const traces = [
     {
       y: pick(lines.value, shown),
-      error_y: lines.error && { array: shown.map((n) => 2 * lines.error[n]), width: 0, color: GREY },
+      error_y: lines.error && {
+        array: shown.map((n) => 2 * lines.error[n]),
+        width: 0,
+        color: GREY,
+      },
       mode: "markers",
-      marker: { symbol: "line-ew-open", size: shown.length > 40 ? 8 : 12, color: INK, line: { width: 2.5 } },
+      marker: {
+        symbol: "line-ew-open",
+        size: shown.length > 40 ? 8 : 12,
+        color: INK,
+        line: { width: 2.5 },
+      },
       ...hover(shown.map((n, place) => `${names[place]}: ${rounded(lines.value[n], 3)}`)),
     },
   ];
@@ -137,7 +149,12 @@ function endPointChart(parent, tracks, lines, dots, unit, small) {
   const at = times.size === 1 ? `At ${when([...times][0])}` : "End points";
   const title = shown.length < all.length ? `${at}: ${shown.length} of ${all.length}` : at;
   return chart(parent, shown.length > 10 ? 420 : 280, traces, {
-    xaxis: titled(title, { ...named(names), tickfont: { size: 11 }, showgrid: false, range: [-0.7, shown.length - 0.3] }),
+    xaxis: titled(title, {
+      ...named(names),
+      tickfont: { size: 11 },
+      showgrid: false,
+      range: [-0.7, shown.length - 0.3],
+    }),
     yaxis: titled(unit),
   });
 }
@@ -170,15 +187,26 @@ function drawActivity(parent, gene, small) {
 
 /** Red above zero and blue below it. Each row is a gene. */
 function heatmap(parent, genes, z, texts, scaleTitle, layout, more) {
-  const sizes = z.flat().map(Math.abs).sort((a, b) => a - b);
+  const sizes = z
+    .flat()
+    .map(Math.abs)
+    .sort((a, b) => a - b);
   const reach = Math.max(sizes[Math.floor(0.99 * (sizes.length - 1))], layout.least, 1e-6);
   const trace = {
     type: "heatmap",
     z,
     zmin: -reach,
     zmax: reach,
-    colorscale: [[0, DOWN], [0.5, "#f7f7f7"], [1, UP]],
-    colorbar: { title: { text: scaleTitle, side: "right", font: { size: 13 } }, thickness: 12, outlinewidth: 0 },
+    colorscale: [
+      [0, DOWN],
+      [0.5, "#f7f7f7"],
+      [1, UP],
+    ],
+    colorbar: {
+      title: { text: scaleTitle, side: "right", font: { size: 13 } },
+      thickness: 12,
+      outlinewidth: 0,
+    },
     customdata: z.map((row, n) => row.map(() => genes[n])),
     hovertext: texts.map((row) => row.map(plain)),
     hoverinfo: "text",

@@ -62,12 +62,15 @@ function edgeColumn(gene, title, own, other) {
 function lookUp(gene) {
   const body = byId("card-body");
   const regulates = data.regulators.includes(gene);
-  const add = (tag, className, ...children) => body.appendChild(element(tag, className, ...children));
+  const add = (tag, className, ...children) =>
+    body.appendChild(element(tag, className, ...children));
   const warn = (about) => data.caveats[about] && add("p", "caveat", data.caveats[about]);
   for (const old of body.querySelectorAll(".chart")) Plotly.purge(old);
   body.replaceChildren();
   matches.replaceChildren();
-  const others = [data.names[gene], ...(data.aliases[gene] ?? [])].filter((n) => n !== nameOf(gene));
+  const others = [data.names[gene], ...(data.aliases[gene] ?? [])].filter(
+    (n) => n !== nameOf(gene),
+  );
   const notes = [...others, regulates && "candidate regulator"].filter(Boolean).join(", ");
   byId("card-name").replaceChildren(nameOf(gene), " ", element("span", "quiet", notes));
   if (!card.open) card.showModal();
@@ -115,7 +118,10 @@ function knockoutChart(parent, { genes, change: sizes, lower, upper }) {
     },
     ...hover(order.map((n) => `${nameOf(genes[n])}: ${signed(sizes[n])}`)),
   };
-  const xaxis = named(pick(genes, order).map(nameOf), titled("Largest changes, with 95% intervals"));
+  const xaxis = named(
+    pick(genes, order).map(nameOf),
+    titled("Largest changes, with 95% intervals"),
+  );
   chart(parent, 280, [bars], { xaxis, yaxis: titled(data.units.change) });
 }
 

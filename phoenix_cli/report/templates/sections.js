@@ -6,7 +6,10 @@ function components(parent) {
   const layers = [-1, ...data.tracks.keys()].map((track) => {
     const { colour: color = GREY, course } = data.tracks[track] ?? {};
     const dots = where(data.points.track, (each) => each === track);
-    const path = where(data.fit.track, (each, n) => each === track && (course || data.fit.sampled[n]));
+    const path = where(
+      data.fit.track,
+      (each, n) => each === track && (course || data.fit.sampled[n]),
+    );
     const marked = where(path, (n, place) => data.fit.sampled[n] && place > 0);
     const labelled = course && onCourse(data.tracks).length <= 4 && marked.length <= 8;
     const samples = {
@@ -49,13 +52,18 @@ function components(parent) {
       marker: { color, symbol: "square", size: 8, line: { color: INK, width: 1 } },
       hoverinfo: "skip",
     };
-    return { course, traces: [samples, fitted, start, texts].map((each) => ({ ...each, legendgroup: color })) };
+    return {
+      course,
+      traces: [samples, fitted, start, texts].map((each) => ({ ...each, legendgroup: color })),
+    };
   });
   layers.sort((a, b) => Boolean(a.course) - Boolean(b.course));
   const traces = [0, 1, 2, 3].flatMap((level) => layers.map((layer) => layer.traces[level]));
   const others = data.tracks.some((track) => track.colour === GREY);
   const coloured = data.tracks.filter((track) => track.colour !== GREY);
-  parent.append(legend([...coloured, ...(others ? [{ name: "other conditions", colour: GREY }] : [])]));
+  parent.append(
+    legend([...coloured, ...(others ? [{ name: "other conditions", colour: GREY }] : [])]),
+  );
   const [xaxis, yaxis] = shares.map((share, n) =>
     titled(`Component ${n + 1} (${Math.round(100 * share)}% of the variance)`),
   );
@@ -131,10 +139,15 @@ function differences(parent) {
     if (heading === "Regulator") columns["#Half-way by"] = (row) => when(row.onset ?? Infinity);
     columns["#Largest at"] = (row) => when(row.time ?? Infinity);
     if (tested) columns["#FDR"] = (row) => chance(row.fdr);
-    if (rows.some((row) => row.drivers?.length)) columns["Driven by"] = (row) => geneList(row.drivers);
+    if (rows.some((row) => row.drivers?.length))
+      columns["Driven by"] = (row) => geneList(row.drivers);
     const cut = clear > rows.length ? `; the first ${whole(rows.length)} are listed` : "";
     const found = `${whole(clear)} ${clear === 1 ? "differs" : "differ"}${cut}`;
-    const words = !clear ? "none clearly differs" : tested ? found : "the largest changes, not tested";
+    const words = !clear
+      ? "none clearly differs"
+      : tested
+        ? found
+        : "the largest changes, not tested";
     const heads = element("h3", "", title, " ", element("span", "quiet", words));
     return element("div", "", heads, rows.length ? table(rows, columns) : "");
   };
@@ -179,8 +192,15 @@ function network(parent) {
       : { ...shared, x: out * x[n], y: out * y[n], textangle: (x[n] < 0 ? 180 : 0) - angle };
   });
   const axis = { visible: false, range: [-1.3, 1.3], constrain: "domain" };
-  const layout = { annotations, xaxis: axis, yaxis: { ...axis, scaleanchor: "x" }, dragmode: false };
-  chart(parent, 580, lines, layout).on("plotly_clickannotation", ({ index }) => lookUp(genes[index]));
+  const layout = {
+    annotations,
+    xaxis: axis,
+    yaxis: { ...axis, scaleanchor: "x" },
+    dragmode: false,
+  };
+  chart(parent, 580, lines, layout).on("plotly_clickannotation", ({ index }) =>
+    lookUp(genes[index]),
+  );
 }
 
 function hubs(parent) {
@@ -198,16 +218,13 @@ function knockouts(parent) {
   const moved = (row, sign) =>
     geneList(pick(row.genes, where(row.change, (size) => Math.sign(size) === sign).slice(0, 4)));
   parent.append(
-    table(
-      data.knockouts.rows,
-      {
-        Regulator: (row) => geneButton(row.regulator),
-        "#Genes that clearly move": (row) => whole(row.clear),
-        [`#Largest ${data.units.change.replace(/^C/, "c")}`]: (row) => change(row.change[0]),
-        "Fall most": (row) => moved(row, -1),
-        "Rise most": (row) => moved(row, 1),
-      },
-    ),
+    table(data.knockouts.rows, {
+      Regulator: (row) => geneButton(row.regulator),
+      "#Genes that clearly move": (row) => whole(row.clear),
+      [`#Largest ${data.units.change.replace(/^C/, "c")}`]: (row) => change(row.change[0]),
+      "Fall most": (row) => moved(row, -1),
+      "Rise most": (row) => moved(row, 1),
+    }),
   );
 }
 
@@ -215,7 +232,11 @@ function flow(parent) {
   const { x, y, group, groups, time, embedding } = data.flow;
   const marker = group
     ? { color: Array.from(group, (n) => groups[n]?.colour ?? GREY) }
-    : { color: time ?? GREY, colorscale: "Viridis", colorbar: time && { title: { text: plain(data.units.time), side: "right" }, thickness: 12 } };
+    : {
+        color: time ?? GREY,
+        colorscale: "Viridis",
+        colorbar: time && { title: { text: plain(data.units.time), side: "right" }, thickness: 12 },
+      };
   const cells = { x, y, mode: "markers", marker: { ...marker, size: 5, opacity: 0.5 } };
   const axis = (n) => titled(`${embedding} ${n}`, { showticklabels: false, showgrid: false });
   parent.append(legend(groups ?? [], false));
@@ -233,7 +254,9 @@ function fates(parent) {
     row.map((value, m) => `${nameOf(regulators[n])} knock-out, ${groups[m]}: ${signed(value)}`),
   );
   const xaxis = named(groups, titled("Group, and its share without a knock-out", { ticktext }));
-  const text = z.map((row) => row.map((value) => (Math.abs(value) < 0.5 ? "" : signed(Math.round(value)))));
+  const text = z.map((row) =>
+    row.map((value) => (Math.abs(value) < 0.5 ? "" : signed(Math.round(value)))),
+  );
   const layout = { xaxis, extra: 130, least: 5 };
   heatmap(parent, regulators, z, texts, "Change (percentage points)", layout, {
     text,
@@ -259,7 +282,9 @@ const PARTS = {
 };
 
 (async () => {
-  const steps = Object.keys(PARTS).filter(byId).map((id) => () => PARTS[id](byId(id)));
+  const steps = Object.keys(PARTS)
+    .filter(byId)
+    .map((id) => () => PARTS[id](byId(id)));
   while (steps.length) {
     await new Promise((resume) => setTimeout(resume));
     try {
