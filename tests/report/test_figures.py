@@ -116,7 +116,9 @@ def test_drawing_needs_no_home_and_ignores_the_users_settings(tmp_path):
 
 
 def test_a_forecast_of_counts_shows_the_largest_fold_changes_not_the_most_abundant_genes():
-    ends = {f"abundant{number}": (9000, 9500) for number in range(9)} | {"induced": (5, 80)}
+    ends = {f"abundant{number}": (9000, 9500) for number in range(9)} | {"induced": (5, 8000)}
     rows = [("start", time, gene, ends[gene][time]) for gene in ends for time in (0, 1)]
     table = pd.DataFrame(rows, columns=["sample", "time", "gene", "value"])
-    assert "induced" in texts(draw("forecast", table, ".svg", Labels(logged=True)))
+    table.loc[table["gene"] != "induced", "value"] *= 100
+    shown = texts(draw("forecast", table, ".svg", Labels(logged=True)))
+    assert {"induced", "10", "100", "1,000"} <= set(shown)

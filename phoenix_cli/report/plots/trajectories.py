@@ -46,6 +46,7 @@ def forecast_figure(table: pd.DataFrame, labels: Labels) -> Figure:
         drawn = rows.filter(["value", "lower", "upper", "unperturbed"]).to_numpy(float)
         if labels.logged and np.nanmax(drawn) > FOLD_RANGE * np.nanmin(drawn) >= 0:
             axes.set_yscale("symlog", linthresh=min(1, np.nanmax(drawn) / 100), linscale=0.3)
+            axes.yaxis.set_major_formatter("{x:,g}")  # the usual labels are formulas
             axes.set_ylim(max(np.nanmin(drawn), 0) / 1.5, 1.5 * np.nanmax(drawn))
         if len(finite) < len(times):
             ticks = sorted({finite.min(), finite.max()}) if len(finite) else []
