@@ -10,6 +10,7 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import spearmanr
 from sklearn.cluster import KMeans
@@ -46,13 +47,29 @@ def simulated(seed: int, **options) -> Cells:
 
 
 def large_cells(folder: Path, cells: int = 100_000, genes: int = 30_000) -> dict[str, Path]:
-    """Write sparse branching cells and a prior, of which 2,000 genes and 125 regulators vary."""
-    generator = np.random.default_rng(0)
-    made = sample_cells(
-        random_lineage(generator, genes, regulated=2000), generator, cells, depth=0.6
-    )
+    """Write sparse branching cells and a prior. 2,000 genes vary, of which 125 regulate.
+
+    To be quick, each cell draws its counts from one of a few thousand deeply sequenced ones.
+    """
+    generator, regulated = np.random.default_rng(0), min(genes, 2000)
+    lineage = random_lineage(generator, regulated, regulated=regulated)
+    made = sample_cells(lineage, generator, 3000, depth=30)
+    means, blocks = made.expression.X.toarray() / 50, []
+    origins = np.sort(np.arange(cells) % len(means))
+    for rows in np.array_split(origins, -(-cells // 2000)):
+        others = sparse.csr_matrix((len(rows), genes - regulated), dtype=np.float32)
+        if genes > regulated:
+            places = (generator.integers(side, size=500 * len(rows)) for side in others.shape)
+            others += sparse.csr_matrix(
+                (np.ones(500 * len(rows), np.float32), tuple(places)), others.shape
+            )
+        own = sparse.csr_matrix(generator.poisson(means[rows]).astype(np.float32))
+        blocks.append(sparse.hstack([own, others], "csr"))
+    obs = made.expression.obs.iloc[origins].set_axis([f"cell{n}" for n in range(cells)])
+    names = [*made.expression.var_names, *(f"X{n}" for n in range(genes - regulated))]
     files = {"expression": folder / f"cells{cells}.h5ad", "prior": folder / f"prior{cells}.tsv"}
-    made.expression.write_h5ad(files["expression"])
+    data = anndata.AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(index=names))
+    data.write_h5ad(files["expression"])
     made.prior.to_csv(files["prior"], sep="\t", index=False)
     return files
 
@@ -111,8 +128,8 @@ def branching_scores(cells, prior, truth, hidden, velocity, changes) -> list[flo
     forecast, mixed = hidden_time(model, cells, hidden, "day")
     return [
         *precisions(model, truth, prior),
-        cosines[moving].mean(),
-        cosines.mean(),
+        float(cosines[moving].mean()),
+        float(cosines.mean()),
         forecast / mixed,
         np.corrcoef(predicted.reindex_like(changes).fillna(0).stack(), changes.stack())[0, 1],
     ]
@@ -197,9 +214,7 @@ def gsd(data: Path) -> None:
     model = phoenix.fit(folder / "expression.tsv", None, folder / "samples.tsv")
     cells = cells_in(folder)[:, list(model.genes)]
     times = cells.obs.time
-    ends = KMeans(2, n_init=5, random_state=0).fit(
-        cells[times > times.quantile(0.8)].X.astype(float)
-    )
+    ends = KMeans(2, n_init=5, random_state=0).fit(cells[times > times.median()].X.astype(float))
     table = phoenix.predict(model, cells[times < times.quantile(0.1)].to_df().T, [times.max()])
     forecast = table.pivot(index="sample", columns="gene", values="value").to_numpy(float)
     gaps = ends.transform(forecast) / pdist(ends.cluster_centers_)

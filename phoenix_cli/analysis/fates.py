@@ -120,7 +120,7 @@ def follow_fates(
 
 def group_codes(obs: pd.DataFrame, column: str) -> tuple[np.ndarray, list[str]]:
     """Return each cell's group, -1 if it has none, and the groups' names."""
-    alike = [name for name in obs if column_key(name) == column_key(column)]
+    alike = [name for name in obs.columns if column_key(name) == column_key(column)]
     if column not in obs and not alike:
         held = f"Choose from {examples(obs, 20)}" if len(obs.columns) else "Give an h5ad file"
         raise InputError(f"The cells have no obs column '{column}'. {held}.")
@@ -135,7 +135,7 @@ def group_codes(obs: pd.DataFrame, column: str) -> tuple[np.ndarray, list[str]]:
 
 def likely_groups(obs: pd.DataFrame) -> str | None:
     """Return the column that is named most like one of cell types."""
-    usable = [name for name in obs if 1 < obs[name].nunique() <= MOST_GROUPS]
+    usable = [name for name in obs.columns if 1 < obs[name].nunique() <= MOST_GROUPS]
     return next((name for word in GROUP_WORDS for name in usable if word in column_key(name)), None)
 
 
@@ -157,7 +157,7 @@ def states_on(
 def sampling_times(model: Model, obs: pd.DataFrame) -> np.ndarray | None:
     """Return the column that holds the fit's sampling times, if there is one."""
     fitted = np.unique([time for series in model.preparation.design for time in series.times])
-    for name in obs:
+    for name in obs.columns:
         if "time" in (key := column_key(name)) or key.startswith(("day", "hour", "stage", "age")):
             text = obs[name].astype(str).str.extract(r"(-?\d+\.?\d*(?:e-?\d+)?)", expand=False)
             times = pd.to_numeric(text).to_numpy(float)

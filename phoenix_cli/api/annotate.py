@@ -53,7 +53,9 @@ def annotate(
     """
     if output is not None:
         anndata_writer.check_h5ad_output(Path(output))
-        check_outputs([Path(output)], [each for each in (model, cells) if is_path(each)])
+        check_outputs(
+            [Path(output)], [each for each in (model, cells) if isinstance(each, str | Path)]
+        )
     plan = plan_annotation(
         load_model(model), cells, condition, inputs, MatrixOptions(**options), device
     )

@@ -116,7 +116,7 @@ def _cluster(points: Tensor, count: int, generator: np.random.Generator) -> tupl
         members = torch.nn.functional.one_hot(nearest, len(centres)).to(points)
         sizes = members.sum(0)
         # A mean of a few cells would be noise, and would give those cells away.
-        kept = sizes >= min(CELLS_PER_METACELL // 4, sizes.max())
+        kept = sizes >= sizes.max().clamp(max=CELLS_PER_METACELL // 4)
         centres = (members.T @ points)[kept] / sizes[kept, None]
     used, nearest = torch.cdist(points, centres).argmin(1).unique(return_inverse=True)
     return centres[used], nearest

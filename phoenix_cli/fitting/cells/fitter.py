@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.errors import InputError
 from phoenix_cli.fitting.cells.holdout import Holdout
 from phoenix_cli.fitting.cells.libraries import sort_into_libraries, spread_sample
 from phoenix_cli.fitting.cells.once import CellEffort, CellOutcome, fit_cells_once
@@ -30,6 +31,8 @@ class CellFitter:
     def __init__(self, dataset: Dataset, settings: Settings, device: torch.device) -> None:
         self.dataset, self.settings, self.device = dataset, settings, device
         self.libraries = sort_into_libraries(dataset)
+        if settings.members and not self.libraries.timed:
+            raise InputError("Members leave out times, and these cells have none. Omit --members.")
         self.dealt = deal(self.libraries.experiment, self.libraries.grouping, settings.members)
         self.folds = self.dealt.count if self.libraries.timed else 0
 
@@ -46,7 +49,7 @@ class CellFitter:
         profiles, readout = summarise_cells(outcome)
         # With nothing held out, all that is known is how far the metacells are from each other.
         spreads = outcome.atlas.metacells.states.var(1).cpu().numpy()
-        margins = None if self.folds else margins_from(spreads, np.ones(len(spreads)), 1)
+        margins = None if self.folds else margins_from(spreads, np.ones(len(spreads)))
         return replace(
             model, prior_p_value=p_value, profiles=profiles, readout=readout, margins=margins
         )

@@ -133,7 +133,7 @@ class Holdout:
             weights @ torch.stack([self._peers(number, time, kind) for time in times])
             for kind in (False, True)
         )
-        measured = held_out.values[:, own].mean(1) - controls
+        measured = held_out.values[:, np.flatnonzero(own)].mean(1) - controls
         parts = torch.stack([perturbed - unperturbed - shared, shared, measured, others - controls])
         genes = ~np.isin(np.arange(len(controls)), [each.regulator for each in arm.perturbations])
         complete = all(each.mode != "kd" for each in arm.perturbations)

@@ -20,8 +20,8 @@ from phoenix_cli.fitting.cells.transport import earliest_cells
 CELLS_PER_STEP, ARMS_PER_STEP = 192, 4
 FRESH_SHARE = 0.2  # of the forecast cells, that measured ones replace at each time
 STEPS_PER_ROUND = 5
-# Goals and pushes are relative to the cells' spread, and growth to the length of the course.
-RATES = {"goals": 0.015, "bias": 0.03, "growth": 0.02, "pushes": 0.02}
+# Relative to the cells' spread, the first bias, the length of the course, and the spread again.
+RATES = {"goals": 0.015, "bias": 0.025, "growth": 0.02, "pushes": 0.02}
 # The goals stay near the transport's, which has the better velocities.
 GOAL_PENALTY, BIAS_PENALTY, GROWTH_PENALTY, PUSH_PENALTY = 0.2, 0.001, 0.02, 0.01
 
@@ -73,7 +73,7 @@ class Matching:
 
         first = {
             "goals": torch.zeros_like(landscape.region_weight.T).contiguous(),
-            "bias": landscape.bias_weight,
+            "bias": torch.zeros_like(landscape.bias_weight),
             "growth": landscape.growth,
             "pushes": landscape.responses,
         }
@@ -81,7 +81,7 @@ class Matching:
         landscape = replace(
             landscape.moved(self._goal_changes(found)),
             responses=self.extent * found["pushes"],
-            bias_weight=found["bias"],
+            bias_weight=self._bias(found),
             growth=self._growth(found),
         )
         return replace(self.field, landscape=landscape)
@@ -89,13 +89,16 @@ class Matching:
     def _goal_changes(self, weights: dict[str, Tensor]) -> Tensor:
         return self.extent * weights["goals"] @ self.reduced.blur
 
+    def _bias(self, weights: dict[str, Tensor]) -> Tensor:
+        return self.landscape.bias_weight.addmm(weights["bias"], self.landscape.bias_weight)
+
     def _growth(self, weights: dict[str, Tensor]) -> Tensor:
         return weights["growth"] @ self.reduced.blur / float(np.ptp(self.times))
 
     def _penalty(self, weights: dict[str, Tensor]) -> Tensor:
         return (
             GOAL_PENALTY * weights["goals"].square().sum(0).mean()
-            + BIAS_PENALTY * (weights["bias"] - self.landscape.bias_weight).square().sum(0).mean()
+            + BIAS_PENALTY * weights["bias"].square().sum(0).mean()
             + GROWTH_PENALTY * weights["growth"].square().mean()
             + PUSH_PENALTY * weights["pushes"].square().sum() / len(self.arms)
         )
@@ -116,7 +119,7 @@ class Matching:
         states, offsets = self.states[:, cells], self.offsets[:, cells]
         grown, compared = states.new_zeros(len(cells)), []
         for step, (before, after) in enumerate(pairwise(self.times.tolist()), 1):
-            pushes = by_arm[step - 1 : step + 1].mean(0).addmm(weights["bias"], offsets)
+            pushes = by_arm[step - 1 : step + 1].mean(0).addmm(self._bias(weights), offsets)
 
             def goals(now: Tensor, share: float, pushes: Tensor = pushes) -> Tensor:
                 return system.goals(now, pushes, clamps)
@@ -134,8 +137,8 @@ class Matching:
             )
             compared.append(sets[seen])
             # Training on whole courses alone would leave the late regions untrained at first.
-            fresh = np.outer(seen, self.generator.random(each) < FRESH_SHARE).ravel()
-            fresh = torch.from_numpy(fresh).to(states.device)
+            drawn = np.outer(seen, self.generator.random(each) < FRESH_SHARE).ravel()
+            fresh = torch.from_numpy(drawn).to(states.device)
             states = self.states[:, cells].where(fresh, states)
             offsets, grown = (
                 self.offsets[:, cells].where(fresh, offsets),

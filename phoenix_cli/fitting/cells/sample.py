@@ -39,7 +39,7 @@ class Sample:
         self.arm, self.times = (
             each[self.library] for each in (libraries.grouping.arm, libraries.grouping.times)
         )
-        self._offsets: Tensor | None = training and training._offsets
+        self._offsets: Tensor | None = None if training is None else training._offsets
         self.values = self.read(self.rows)
         if training is None and len(set(libraries.sources[self.library])) > 1:
             self._offsets = self._source_offsets()
