@@ -85,7 +85,7 @@ def member_variance(estimates: np.ndarray) -> np.ndarray:
     return estimates[1:].var(axis=0) if len(estimates) > 1 else np.zeros_like(estimates[0])
 
 
-def margins_from(errors: np.ndarray, counts: np.ndarray, members: int) -> Margins:
+def margins_from(errors: np.ndarray, counts: np.ndarray) -> Margins:
     """`errors` are each gene's sum of squares over `counts` values."""
     from scipy.special import stdtrit
 

@@ -46,8 +46,10 @@ def expected_bytes(dataset: Dataset, kind: str, at_once: int) -> float:
     """
     genes, samples, cells = len(dataset.genes), len(dataset.size_factors), dataset.cells
     if cells is None:
-        data, regulators = 50 * genes * samples, len(dataset.regulators)
-        pairs = 21 * samples**2 + 8 * genes * regulators + 6 * regulators**2
+        data, pairs = (
+            50 * genes * samples,
+            21 * samples**2 + 150 * len(dataset.regulators) * samples,
+        )
         fit = 100 * genes * samples + (4000 * genes if kind == "paper" else pairs)
     else:
         data = 14 * cells.matrix.nnz + (0 if cells.velocities is None else 8 * genes * samples)

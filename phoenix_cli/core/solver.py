@@ -44,11 +44,14 @@ class Solver:
         longest, done = float(durations.max()), 0.0
         if longest <= 0:
             return states
-        start = goals(states, 0.0)
+        start, (distinct, kinds) = goals(states, 0.0), rates.unique(return_inverse=True)
         for _ in range(MOST_STEPS):
             remaining = np.ceil((1 - done) * longest / self.length - 1e-6)
             share = (1 - done) / max(remaining, 1)
-            weights = _weights(rates, durations * share)
+            # Most genes share their rate with many others.
+            weights = tuple(
+                each.index_select(0, kinds) for each in _weights(distinct, durations * share)
+            )
             moved, last_stage = _step(goals, states, start, weights, done, share)
             end = goals(moved, done + share)
             # With the goals at the new state as the last stage, the method is of third order.

@@ -61,8 +61,14 @@ class Path(NamedTuple):
 
 class Forecaster:
     def __init__(
-        self, dynamics: Dynamics, arms: Sequence[Arm], regulators: np.ndarray, device: torch.device
+        self,
+        dynamics: Dynamics,
+        arms: Sequence[Arm],
+        regulators: np.ndarray,
+        device: torch.device,
+        slack: float = 1.0,
     ) -> None:
+        self.slack = slack  # on the solver's tolerances
         self.dynamics, self.arms, self.device = dynamics, list(arms), device
         self.field, self.reading = (
             on_device(dynamics.field, device),
@@ -133,7 +139,11 @@ class Forecaster:
         clamps, held_values = self.clamps(start.arms, interventions)
         states, given = start.states.clone(), start.given.clone()
         states[clamps.held] = given[clamps.held] = held_values
-        field, solver, rates = self.field, solver or Solver(), self.field.state_rates
+        field, solver, rates = (
+            self.field,
+            solver or Solver(slack=self.slack),
+            self.field.state_rates,
+        )
         heights = self.genes, len(states) - self.genes, len(states) * keep_states
         path = Path(*(states.new_empty(times.shape[1], height, count) for height in heights))
         offsets = start.offsets

@@ -27,6 +27,7 @@ from phoenix_cli.inference.posterior import Posterior
 
 COUPLINGS = (1.0, 0.5, 0.25, 0.0)
 WORTHWHILE = 0.97
+SEARCH_SLACK = 20.0  # the solver's error is still far below the errors that are compared
 MINOR_SHARE = 0.07  # of an activity's variance
 
 
@@ -145,7 +146,9 @@ class Assembly:
         dynamics = Dynamics(
             field, self.course, responses.shifts, None, starts.cpu().numpy(), start_of_arm, reading
         )
-        return Forecaster(dynamics, self.grouping.arms, self.dataset.regulators, implied.device)
+        return Forecaster(
+            dynamics, self.grouping.arms, self.dataset.regulators, implied.device, SEARCH_SLACK
+        )
 
     def _errors(self, forecaster: Forecaster) -> Tensor:
         """Forecast the training samples from each window's start or their arm's; 0 for the rest."""

@@ -95,7 +95,7 @@ class BulkFitter(_Folded):
             # With nothing held out, all that is known is how much the edges leave unexplained.
             margins=None
             if self.folds
-            else margins_from(outcome.unexplained.cpu().numpy(), np.ones(len(model.genes)), 1),
+            else margins_from(outcome.unexplained.cpu().numpy(), np.ones(len(model.genes))),
         )
 
     def member(self, number: int, on_round: Callable[[], None]) -> tuple[Member, Model]:

@@ -37,7 +37,7 @@ def with_verdict(model: Model) -> Model:
         dynamics=scaled(model.dynamics),
         members=[replace(m, dynamics=scaled(m.dynamics)) for m in model.members],
         validation=judge(scores, model.prior_p_value, model.scaling.spread, held_out),
-        margins=margins_from(errors, counts, model.folds) if counts.any() else model.margins,
+        margins=margins_from(errors, counts) if counts.any() else model.margins,
     )
 
 

@@ -80,6 +80,7 @@ def pose(
         perturbed=on_device(perturbed),
         core=on_device(informative_genes(values, confidences, own, CORE_GENES)),
         prior_weight=prior_weight,
+        levelled=dataset.preparation.transform.reference is not None,
     )
     return Posed(problem, genes, regulators, rows)
 

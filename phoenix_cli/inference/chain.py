@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
+from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.inference.activities import Activities
 from phoenix_cli.inference.cleaning import bad_samples, cleaned, left_out
-from phoenix_cli.inference.noise import Noise
+from phoenix_cli.inference.noise import Noise, by_rate
 from phoenix_cli.inference.odds import Listing, Odds
 from phoenix_cli.inference.samples import Samples
 from phoenix_cli.inference.signs import sign_evidence
@@ -28,6 +30,7 @@ class Problem:
     perturbed: Tensor  # regulators x samples x (knocked out, knocked down, over-expressed)
     core: Tensor  # the genes that the early rounds use, ascending, with every regulator's own
     prior_weight: float | None
+    levelled: bool  # by size factors, which take up part of any response that most genes share
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Chain:
         )
         self.activities.start_from(_first_guesses(problem))
         self.bad = torch.zeros_like(problem.values[0], dtype=torch.bool)
+        self.depths = torch.zeros_like(problem.values[0])  # what the size factors got wrong
         self.basis = self.noise.basis()
         self.targets = self._start(problem.core)
 
@@ -91,13 +95,16 @@ class Chain:
             self.problem.extra.masked_fill(self.bad, torch.inf),
             ~self.problem.perturbed.any(2).any(0),
         )
-        return cleaned(self.problem.values, extra, forecasts, variances, plain, None)
+        return cleaned(self.problem.values, extra, forecasts + self.depths, variances, plain, None)
 
     def _start(self, genes: Tensor) -> Targets:
         """Begin without edges, from each gene's likeliest rate and noise."""
         own = self.problem.listing.own_genes
         targets = Targets(
-            genes, self.problem.values[genes], len(own), len(self.basis.variances) // 2
+            genes,
+            self.problem.values[genes] - self.depths,
+            len(own),
+            len(self.basis.variances) // 2,
         )
         targets.choose_rates(self.basis, self.activities.stacked(self.basis))
         targets.variances = (targets.responses.square() * targets.precisions).mean(1) + 1e-4
@@ -135,7 +142,12 @@ class Chain:
     def _clean(self, residuals: Tensor, number: int) -> None:
         targets, problem = self.targets, self.problem
         white, forecasts, variances = left_out(self.basis, targets, residuals)
-        observed = problem.values[targets.genes]
+        if problem.levelled and number:
+            # What the edges miss in the median gene is depth, or every gene would get an edge for it.
+            missed = by_rate(residuals, targets.rates, self.basis.to_samples.T)
+            shift = (missed - missed.mean(1, keepdim=True)).median(0).values
+            self.depths = self.depths + shift
+        observed = problem.values[targets.genes] - self.depths
         plain = ~problem.perturbed.any(2).any(0)
         if 0 < number <= PROGRAMMES_FROM:
             self.bad |= (
@@ -191,11 +203,21 @@ class Chain:
 
 def _first_guesses(problem: Problem) -> Tensor:
     """Return the first principal component of each regulator's listed targets, with variance 1."""
-    listed = problem.listing.rows(problem.core)[0].sign()
-    profiles = torch.nn.functional.normalize(problem.values[problem.core], dim=1, eps=1e-3)
-    guesses = mean = listed.T @ profiles
+    listing, samples = problem.listing, problem.values.shape[1]
+    places = listing.confidences[problem.core.cpu().numpy()].nonzero()
+    targets, sources = (problem.core.new_tensor(each) for each in places)
+    profiles = normalize(problem.values[problem.core], dim=1, eps=1e-3)
+
+    def summed(along: Tensor | None) -> Tensor:
+        totals = profiles.new_zeros(len(listing.own_genes), samples)
+        for edges in gene_blocks(torch.arange(len(targets), device=targets.device), samples):
+            rows = profiles[targets[edges]]
+            if along is not None:
+                rows *= (rows * along[sources[edges]]).sum(1, keepdim=True)
+            totals.index_add_(0, sources[edges], rows)
+        return totals
+
+    guesses = mean = summed(None)
     for _ in range(6):
-        guesses = torch.nn.functional.normalize(
-            (listed * (profiles @ guesses.T)).T @ profiles, dim=1
-        )
-    return guesses * (guesses * mean).sum(1, keepdim=True).sign() * profiles.shape[1] ** 0.5
+        guesses = normalize(summed(guesses), dim=1)
+    return guesses * (guesses * mean).sum(1, keepdim=True).sign() * samples**0.5

@@ -71,7 +71,7 @@ def cascade_model():
             Member(number, _dynamics(WEIGHTS * factor), np.zeros(0, np.int64))
             for number, factor in [(1, 0.98), (2, 1.02)]
         ],
-        margins=margins_from(np.full(5, 0.002), np.full(5, 20.0), 2),
+        margins=margins_from(np.full(5, 0.002), np.full(5, 20.0)),
     )
 
 
