@@ -82,6 +82,7 @@ class Assembly:
             part[self.regulators] for part in activity_limits(dataset, posed, posterior)
         )
         self.limits = UNIT * floor, UNIT * ceiling, remains
+        self._responses: Responses | None = None
 
     def dynamics(self) -> Dynamics:
         """Genes that merely move together can form loops of edges, which run away when the field is
@@ -128,7 +129,11 @@ class Assembly:
         ]
         baselines = (residuals * shape).sum(1) / (shape.square().sum(1) + 0.01)
         residuals -= baselines[:, None] * shape
-        responses = Responses(self.grouping, self.course, residuals, self.deviations)
+        # What courses are like in general hardly depends on the coupling, and is learned once.
+        responses = self._responses or Responses(
+            self.grouping, self.course, residuals, self.deviations
+        )
+        self._responses = responses
         weights, levels = responses(residuals)
         unexplained = residuals - levels[:, None] - weights @ responses.features.T
         field = Field(

@@ -31,7 +31,9 @@ def side_by_side(
 
     @torch.no_grad()
     def work(job: Callable[[OnRound], Result]) -> Result:
-        torch.set_num_threads(threads // workers)
+        # The last to start would end alone, beside idle cores.
+        is_late = job is jobs[-1] and len(jobs) > workers
+        torch.set_num_threads(threads if is_late else threads // workers)
         return job(report)
 
     pool = ThreadPoolExecutor(workers)

@@ -143,7 +143,7 @@ class Chain:
         targets, problem = self.targets, self.problem
         white, forecasts, variances = left_out(self.basis, targets, residuals)
         if problem.levelled and number:
-            # What the edges miss in the median gene is depth, or every gene would get an edge for it.
+            # What the edges miss in the median gene is depth, or all genes would get an edge.
             missed = by_rate(residuals, targets.rates, self.basis.to_samples.T)
             shift = (missed - missed.mean(1, keepdim=True)).median(0).values
             self.depths = self.depths + shift
