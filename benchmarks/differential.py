@@ -41,6 +41,7 @@ KNOWN = {
     "on": "MYC NFKB1 RELA REL JUN FOS NFATC1 EGR1 IRF4 BATF HIF1A STAT5A ATF4 SREBF1 E2F1 FOXM1",
     "off": "FOXO1 FOXO3 TCF7 LEF1 BACH2",
 }
+FIRST_SEED = 100  # smaller ones were seen while the tests were designed
 
 
 def simulated(kind: str, seed: int) -> Cultures:
@@ -66,7 +67,7 @@ def simulated(kind: str, seed: int) -> Cultures:
 
 def trials(kind: str, count: int) -> Iterator[tuple[Cultures, pd.DataFrame, pd.DataFrame]]:
     """Yield each experiment, its regulators with their true largest change, and its genes."""
-    for seed in range(count):
+    for seed in range(FIRST_SEED, FIRST_SEED + count):
         data = simulated(kind, seed)
         model = phoenix.fit(data.expression, data.prior, data.samples.filter(regex="^(?!dose)"))
         truth = respond(data.organism, data.arms, data.times).activity

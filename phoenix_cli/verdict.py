@@ -121,7 +121,10 @@ def judge(
 
 
 def shares_of(unseen: Sequence[Unseen]) -> tuple[float, float]:
-    """Return how much of what the edges and the spillover predicted came true."""
+    """Return how much of the edges' prediction came true, and the rest, for the spillover.
+
+    Each was fitted to predict the whole change, so the two shares add up to 1.
+    """
     products = np.array([each.covariances for each in unseen if each.complete], np.float64)
     if len(products) < FEWEST_PERTURBATIONS:
         return 1.0, 1.0
@@ -129,9 +132,9 @@ def shares_of(unseen: Sequence[Unseen]) -> tuple[float, float]:
     inverse = np.linalg.pinv(grams.sum(0))
     shares = inverse @ matches.sum(0)
     variances = np.square((matches - grams @ shares) @ inverse).sum(0)
-    known = (grams.sum(0).diagonal() > 0) / (1 + variances / SHARE_DEVIATION**2)
-    reach, strength = np.clip(1 + known * (shares - 1), [LEAST_REACH, 0], [1, 2]).tolist()
-    return reach, strength
+    known = (grams[:, 0, 0].sum() > 0) / (1 + variances[0] / SHARE_DEVIATION**2)
+    reach = float(np.clip(1 + known * (shares[0] - 1), LEAST_REACH, 1))
+    return reach, 1 - reach
 
 
 def _total(gains: Sequence[Gain]) -> Gain:

@@ -56,6 +56,15 @@ def choose_arm(model: Model, condition: str | None = None, inputs: Inputs | None
     """
     given = _read_inputs(model, inputs or {})
     numbers = _unperturbed(model, range(len(model.arms)))
+    controls = {replace(arm, perturbations=()) for arm in model.arms}
+    if (
+        condition is None
+        and not given
+        and len(controls) == 1 < len(model.arms)
+        and controls.isdisjoint(model.arms)
+    ):
+        logger.info("No arm is unperturbed, so the model's own estimate of one is used.")
+        return controls.pop()
     if condition is not None:
         numbers = _named(model, condition, "--condition")
     elif not given and len({arm.condition for arm in model.arms}) > 1:

@@ -11,9 +11,8 @@ from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.describing import describe_dataset
 from phoenix_cli.data.experiment.sheet import Sheet
 from phoenix_cli.data.genes import lookup
-from phoenix_cli.data.genes.edges import Edges, match_edges
+from phoenix_cli.data.genes.edges import Edges
 from phoenix_cli.data.genes.names import Aliases, NameIndex, add_aliases
-from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.options import Direction, InputOptions, SheetOptions, Source
 from phoenix_cli.data.prepare import Inputs, prepare
 from phoenix_cli.data.values.expression import Expression
@@ -79,21 +78,6 @@ def load_edges(source: Source, direction: Direction | None = None) -> Edges:
     edges = edges_of(read_network(source, "network"), "network", direction=direction)
     tell(edges.notes)
     return edges
-
-
-def load_known_edges(
-    source: Source,
-    genes: Sequence[str],
-    aliases: Aliases | None = None,
-    gene_map: Source | None = None,
-    direction: Direction | None = None,
-) -> Prior:
-    """Read the distinct edges between these genes."""
-    index, role = name_index(genes, aliases, gene_map), "known network"
-    edges = edges_of(read_network(source, role), role, index, direction=direction)
-    known, notes = match_edges(edges, index, "Known network")
-    tell(notes)
-    return known
 
 
 def load_scored_sets(

@@ -48,15 +48,20 @@ def infer(
         edges.append(expected.flatten(1))
     assert totals is not None
     pairs, places = torch.cat(keys).flatten().unique(return_inverse=True)
-    sums = totals.new_zeros(4, len(pairs)).index_add_(1, places, torch.cat(edges, 1)) / len(seeds)
+    drawn = torch.cat(edges, 1)
+    drawn = torch.cat([drawn, drawn[:2].square()])
+    sums = totals.new_zeros(6, len(pairs)).index_add_(1, places, drawn) / len(seeds)
+    # Most pairs are no edge, so where few chains disagree, the lower is the better guess.
+    disagreement = (sums[4:] - sums[:2].square()).clamp(min=0).sqrt() / max(len(seeds) - 1, 1)
+    chances, unlisted_chances = (sums[:2] - disagreement).clamp(min=0)
     signs = torch.where(totals[:, -evidence.shape[1] :].sum(1) < 0, -1.0, 1.0)
     widths = [part.shape[1] for part in (activities, coefficients, evidence)]
     activities, coefficients, evidence = (totals * signs[:, None] / len(seeds)).split(widths, 1)
     weights, t_values = sums[2] * signs[pairs % regulators], sums[3] / sums[0].clamp(min=1e-30)
     return Posterior(
         pairs,
-        sums[0],
-        sums[1],
+        chances,
+        unlisted_chances,
         weights,
         t_values,
         activities,

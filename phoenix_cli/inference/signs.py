@@ -6,8 +6,6 @@ from torch.nn.functional import normalize
 
 from phoenix_cli.inference.activities import Activities
 
-FIRM_KINDS = 3  # the kinds of evidence that rest on more than what is usual
-
 
 def sign_evidence(
     activities: Activities, sources: Tensor, signs: Tensor | None, expected: Tensor

@@ -20,8 +20,8 @@ def verdict(gain, perturbations=()):
     )
 
 
-def test_shares_recover_how_much_of_each_prediction_came_true():
-    assert shares_of(unseen(0, 0.6, 1.4)) == pytest.approx((0.6, 1.4), abs=0.03)
+def test_the_edges_get_the_share_that_came_true_and_the_spillover_the_rest():
+    assert shares_of(unseen(0, 0.6, 1.4)) == pytest.approx((0.6, 0.4), abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from phoenix_cli import evaluate_network
-from phoenix_cli.api.inputs import InputOptions, load_edges, load_known_edges
+from phoenix_cli.api.inputs import InputOptions, load_edges
 from phoenix_cli.api.planning import dataset_for
 from phoenix_cli.errors import InputError
 from tests.inputs.small_inputs import (
@@ -171,7 +171,7 @@ def test_each_mismatch_has_its_message(edges, message):
     with pytest.raises(InputError, match=message):
         load(TABLE, prior(edges))
     with pytest.raises(InputError, match=message):
-        load_known_edges(prior(edges), GENES)
+        evaluate_network(prior(EDGES), prior(edges), genes=GENES)
 
 
 def test_a_swapped_prior_can_be_turned_round():
