@@ -32,15 +32,15 @@ class Effects:
         keyed = {(arm.treatment(own), arm.perturbations): arm for arm in arms if arm.perturbations}
         self.shifts = tuple(Shift(arm, (onset,)) for arm in keyed.values())
         kinds = [(key[0], key[1][0].mode) for key in keyed]
-        controlled = {arm.treatment(own) for arm in arms if not arm.perturbations}
-        distinct = [kind for kind in dict.fromkeys(kinds) if kind[0] in controlled]
+        self.controlled = any(not arm.perturbations for arm in arms)
+        distinct = list(dict.fromkeys(kinds))
         self.kinds = tuple(
             Carryover(self.shifts[kinds.index(kind)].arm, onset, 0.0) for kind in distinct
         )
         # An unmeasured perturbation does what the measured ones of its kind have in common.
         alike = np.array([[kind == each for each in distinct] for kind in kinds], np.float32)
         alike = alike.reshape(len(kinds), len(distinct))
-        self.common = sample.tensor(alike / (alike.sum(0) + 1))
+        self.common = sample.tensor(alike / (alike.sum(0) + self.controlled))
         self.count = self.course.size + len(self.shifts) + len(self.kinds)
         self.places = {position: n for n, position in enumerate(sample.dataset.regulators.tolist())}
 
@@ -83,8 +83,8 @@ class Effects:
             forecasts.append(path.expression.mean(2))
         missed = covariation.library_states[:, seen].T - torch.stack(forecasts)[columns, steps]
         sizes = sample.tensor(sample.libraries.sizes[seen] * (steps > 0))[:, None]
-        # What all arms share at a time is no arm's doing.
-        at_time = sample.tensor(steps[:, None] == steps) * sizes.T
+        # What all arms share at a time is no arm's doing, unless none of them is a control.
+        at_time = sample.tensor(steps[:, None] == steps) * sizes.T * self.controlled
         at_time /= at_time.sum(1, keepdim=True).clamp(min=1)
         design, missed = design - at_time @ design, missed - at_time @ missed
         gram = design.T @ (design * sizes)
