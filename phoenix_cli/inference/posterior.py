@@ -52,7 +52,7 @@ def infer(
     drawn = torch.cat([drawn, drawn[:2].square()])
     sums = totals.new_zeros(6, len(pairs)).index_add_(1, places, drawn) / len(seeds)
     # Most pairs are no edge, so where few chains disagree, the lower is the better guess.
-    disagreement = (sums[4:] - sums[:2].square()).clamp(min=0).sqrt() / max(len(seeds) - 1, 1)
+    disagreement = (sums[4:] - sums[:2].square()).clamp(min=0).sqrt() / max(len(seeds) - 1, 1) ** 2
     chances, unlisted_chances = (sums[:2] - disagreement).clamp(min=0)
     signs = torch.where(totals[:, -evidence.shape[1] :].sum(1) < 0, -1.0, 1.0)
     widths = [part.shape[1] for part in (activities, coefficients, evidence)]

@@ -139,7 +139,12 @@ RECORDS: dict[type, dict[str, Any]] = {
     },
     Shift: {"arm": Arm, "times": tuple[float, ...]},
     Carryover: {"example": Arm, "time": float, "covariation": float},
-    Spillover: {"kinds": tuple[Carryover, ...], "loadings": ndarray, "strength": float, "reach": float},
+    Spillover: {
+        "kinds": tuple[Carryover, ...],
+        "loadings": ndarray,
+        "strength": float,
+        "reach": float,
+    },
     StartReading: {"lasting": ndarray, "fading": ndarray, "usual": ndarray, "drift": float},
     Field: {
         "rate": ndarray,
@@ -253,7 +258,13 @@ RECORDS: dict[type, dict[str, Any]] = {
         "serves": ndarray | None,
         "populations": ndarray | None,
     },
-    Replicated: {"means": ndarray, "trend": ndarray, "variances": ndarray, "freedoms": ndarray, "batches": ndarray},
+    Replicated: {
+        "means": ndarray,
+        "trend": ndarray,
+        "variances": ndarray,
+        "freedoms": ndarray,
+        "batches": ndarray,
+    },
     Readout: {
         "gene_levels": ndarray,
         "gene_variances": ndarray,

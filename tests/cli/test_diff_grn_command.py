@@ -129,7 +129,6 @@ def test_of_two_models_twice_the_rates_are_twice_the_strengths(phoenix, root, na
     assert "two such models" in phoenix("diff-grn", path, *ARMS).err
 
 
-@pytest.mark.usefixtures("quick_fits")
 def test_two_seeds_of_one_condition_do_not_differ(stimulus):
     inputs = [stimulus / f"{name}.tsv" for name in ("counts", "prior", "samples")]
     table = phoenix_cli.diff_grn(
