@@ -61,7 +61,7 @@ def inferelator(expression, samples, prior):
 
 def main():
     name, expression_file, sheet, prior_file, workers = sys.argv[1:]
-    prior = pd.read_csv(prior_file, sep="\t", names=["source", "target", "weight"])
+    prior = pd.read_csv(prior_file, sep="\t", names=["source", "target"], usecols=[0, 1])
     if name == "cells":
         expression = anndata.read_h5ad(expression_file).to_df().T
         targets = expression.index[:: len(expression) // GENES_OF_CELLS][:GENES_OF_CELLS]
