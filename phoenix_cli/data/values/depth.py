@@ -1,8 +1,9 @@
 """Size factors: how deeply each sample was measured, relative to a typical one.
 
-A whole transcriptome is levelled by its typical gene, as is usual. In a panel most genes may respond,
-and that level would drift, so it is levelled by the genes that change least over the experiment.
-A sample's factor depends on its own values alone, so a later command finds the one that the fit used.
+A whole transcriptome is levelled by its typical gene, as is usual. In a panel most genes may
+respond, and that level would drift, so it is levelled by the genes that change least over the
+experiment. A sample's factor depends on its own values alone, so a later command finds the one that
+the fit used.
 """
 
 from collections.abc import Sequence
