@@ -135,7 +135,7 @@ class Holdout:
         )
         measured = held_out.values[:, np.flatnonzero(own)].mean(1) - controls
         parts = torch.stack([perturbed - unperturbed - shared, shared, measured, others - controls])
-        genes = ~np.isin(np.arange(len(controls)), [each.regulator for each in arm.perturbations])
+        genes = np.setdiff1d(range(len(controls)), [each.regulator for each in arm.perturbations])
         complete = all(each.mode != "kd" for each in arm.perturbations)
         return Unseen(parts[:, genes].cov().cpu().numpy(), complete)
 
