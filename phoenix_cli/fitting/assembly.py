@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.core.arrays import on_device
+from phoenix_cli.core.deterministic import median
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.terms.activity import Activity, saturated
 from phoenix_cli.data.dataset import Dataset
@@ -174,7 +175,7 @@ class Assembly:
         own = mrna[:, None] * now + lagged[:, None] * (now @ self.chain.problem.samples.lag.T)
         hidden = self.activities - own
         # Where the regulator itself is perturbed, the clamp sets its activity.
-        hidden = torch.where(self.perturbed.any(2), hidden.median(1, keepdim=True).values, hidden)
+        hidden = torch.where(self.perturbed.any(2), median(hidden, 1)[:, None], hidden)
         responses = Responses(
             self.grouping, self.course, hidden, noise_deviations(hidden, self.grouping)
         )

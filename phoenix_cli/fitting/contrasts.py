@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.core.deterministic import median
 from phoenix_cli.design.arms import Grouping, number_rows
 
 ENOUGH_FREEDOM = 6
@@ -33,7 +34,7 @@ def changes(values: Tensor, grouping: Grouping) -> tuple[Tensor, np.ndarray]:
         members = peers == number
         controls = members & plain
         if controls.sum() < 2 and len(set(grouping.arm[members])) >= MANY_PERTURBED:
-            reference = values[:, members].median(1, keepdim=True).values
+            reference = median(values[:, members], 1)[:, None]
         elif controls.any():
             reference = values[:, controls].mean(1, keepdim=True)
         else:
@@ -50,7 +51,7 @@ def noise_deviations(values: Tensor, grouping: Grouping, pooled: float = POOLED_
     if len(set(grouping.arm[compared])) >= MANY_PERTURBED or (
         freedom < ENOUGH_FREEDOM and compared.any()
     ):
-        variances = (1.48 * differences[:, compared].abs().median(1).values).square()
+        variances = (1.48 * median(differences[:, compared].abs(), 1)).square()
     elif freedom:
         variances = (values - means[:, grouping.groups]).square().sum(1) / freedom
     else:

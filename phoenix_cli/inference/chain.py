@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from phoenix_cli.core.deterministic import median
 from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.inference.activities import Activities
 from phoenix_cli.inference.cleaning import bad_samples, cleaned, left_out
@@ -145,7 +146,7 @@ class Chain:
         if problem.levelled and number:
             # What the edges miss in the median gene is depth, or all genes would get an edge.
             missed = by_rate(residuals, targets.rates, self.basis.to_samples.T)
-            shift = (missed - missed.mean(1, keepdim=True)).median(0).values
+            shift = median(missed - missed.mean(1, keepdim=True), 0)
             self.depths = self.depths + shift
         observed = problem.values[targets.genes] - self.depths
         plain = ~problem.perturbed.any(2).any(0)

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from phoenix_cli.core.deterministic import median
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.inference.noise import Basis, by_rate
 from phoenix_cli.inference.targets import Targets
@@ -42,7 +43,7 @@ def cleaned(
 
 def bad_samples(errors: Tensor, variances: Tensor, grouping: Grouping) -> Tensor:
     """Mark samples that are far off in most genes. Neighbours look off too: one per culture."""
-    sizes = (errors.square() / variances).median(0).values
+    sizes = median(errors.square() / variances, 0)
     roots = torch.from_numpy(grouping.roots).to(sizes.device)
     worst = torch.zeros_like(sizes).scatter_reduce_(0, roots, sizes, "amax")[roots]
     # Some times are harder to forecast than others, such as a start.

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from phoenix_cli.core.deterministic import running_sums
+
 SLOTS = 6
 SIGN_TRUST = 0.9  # the chance that a real edge has the sign that the prior gives it
 # Half of the prior on a weight vanishes at 0: an edge with no effect is no edge.
@@ -60,7 +62,7 @@ def sweep(
         # Any of the empty slots could have held an edge.
         empty = (state.held == count).sum(1, keepdim=True).log()
         chances = torch.cat([logits.add_(state.taken[:, :count]), empty], 1).softmax(1)
-        state.add(slot, (chances.cumsum(1) <= uniform[slot]).sum(1).clamp_(max=count))
+        state.add(slot, (running_sums(chances) <= uniform[slot]).sum(1).clamp_(max=count))
         chances = chances[:, :count]
         lowered = chances * beliefs.unlisted
         expected[0] += chances

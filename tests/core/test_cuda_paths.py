@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
+from phoenix_cli.core.deterministic import median, running_sums
 from phoenix_cli.core.terms.hidden import Hidden
 from tests.core.pretend_cuda import CUDA, PretendCuda
 
@@ -28,17 +29,49 @@ def test_the_pretend_device_refuses_what_cuda_refuses():
 
 
 @pytest.fixture
-def on_cuda(phoenix, monkeypatch):
+def mode_restored():
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda x: x.median(0),
+        lambda x: torch.nanmedian(x, dim=0),
+        lambda x: x.cumsum(0),
+        lambda x: x.histc(),
+        lambda x: x.long().bincount(x),
+        lambda x: x.scatter_reduce(0, x.long(), x, "prod"),
+        lambda x: torch.nn.functional.pad(x[None].requires_grad_(), (1, 1), "reflect"),
+    ],
+)
+def test_the_pretend_device_refuses_what_deterministic_mode_does(operation, mode_restored):
+    with PretendCuda():
+        operation(torch.ones(3, device=CUDA))
+        torch.use_deterministic_algorithms(True)
+        operation(torch.ones(3))
+        with pytest.raises(RuntimeError, match="deterministic"):
+            operation(torch.ones(3, device=CUDA))
+
+
+def test_the_deterministic_forms_equal_torch_s():
+    values = torch.randn(6, 7, generator=torch.Generator().manual_seed(0))
+    assert all(torch.equal(median(values, dim), values.median(dim).values) for dim in (0, 1))
+    torch.testing.assert_close(running_sums(values), values.cumsum(1))
+
+
+@pytest.fixture
+def on_cuda(phoenix, monkeypatch, mode_restored):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**28, 2**28))
-    monkeypatch.setattr(torch, "set_deterministic_debug_mode", lambda _: None)
 
     def run(command):
         with PretendCuda() as device:
-            result = phoenix(*command.split(), "--device", "cuda")
+            result = phoenix(*command.split(), "--device", "cuda", "--debug")
         assert result.status == 0, result.err
-        assert device.calls
+        assert device.calls > 100 and torch.are_deterministic_algorithms_enabled()
 
     return run
 
