@@ -70,7 +70,7 @@ class Baselines:
     def _starts(self, samples: np.ndarray) -> tuple[Tensor, np.ndarray, Tensor]:
         """A sample with no earlier one of its own starts from its peers' previous mean."""
         times, previous = self.grouping.times, self.grouping.previous[samples]
-        peers = np.array([self.peers(sample) for sample in samples]).reshape(
+        peers = np.array([self.peers(sample) for sample in samples], bool).reshape(
             len(samples), len(times)
         )
         earlier = np.where(peers & (times < times[samples, None]), times, times.min()).max(

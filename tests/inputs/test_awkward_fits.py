@@ -111,3 +111,10 @@ def test_times_to_forecast_may_have_units(phoenix):
     result = phoenix("predict", "e.safetensors", "--initial", "e.csv", "--times", "30min,4")
     assert set(result.table()["time"]) == {0.5, 4}
     assert "the model's unit, h: 0.5, 4" in result.err
+
+
+def test_a_design_of_steady_states_alone_is_fitted():
+    table, samples = experiment(arms=("WT", "G001", "G002"), times=(2,))
+    samples = samples[["sample"]].assign(time="steady", perturbation=samples["arm"])
+    model = phoenix_cli.fit(table, None, samples, device="cpu")
+    assert len(model.arms) == 3 and len(model.members) == 3
