@@ -11,8 +11,9 @@ from phoenix_cli.api.inputs import clues_from, index_of, read_sheet, tell
 from phoenix_cli.data import aligning
 from phoenix_cli.data.aligning import AnnotatedCells, Course, Fitted, States
 from phoenix_cli.data.experiment import Condition, Experiment, Mode, Perturbation
+from phoenix_cli.data.experiment.end_points import as_end_points
 from phoenix_cli.data.experiment.perturbations import parse_perturbation
-from phoenix_cli.data.experiment.selecting import has_part, select
+from phoenix_cli.data.experiment.selecting import check_two_times, has_part, select
 from phoenix_cli.data.experiment.sheet import Sheet
 from phoenix_cli.data.experiment.spacing import typical_interval
 from phoenix_cli.data.experiment.times import SECONDS, named_unit, parse_times
@@ -129,7 +130,10 @@ def load_course(
             fitted = {name.casefold(): name for name in preparation.conditions}
             if name := fitted.get(wanted.strip().casefold()):
                 whole = replace(whole, conditions=(Condition(name, {}),))
-        experiment, rows, _ = select(measured.design.label, whole, wanted)
+        experiment, rows, part = select(measured.design.label, whole, wanted)
+        if preparation.end_points:
+            experiment = as_end_points(experiment)
+        check_two_times(measured.design.label, experiment, part, "Dynamics need two or more.")
         factors = aligning.size_factors(read, file.index, measured.samples, file.reference)
         factors, values, cells = measured.per_sample(factors)[rows], None, None
         if measured.values is None:

@@ -47,6 +47,11 @@ class Preparation:
     inputs: list[str] = field(default_factory=list)  # the columns of the inputs
     factors: list[str] = field(default_factory=list)  # the columns that name the conditions
 
+    @property
+    def end_points(self) -> bool:
+        """Whether all samples are steady states, so that nothing is known about time."""
+        return {time for series in self.design for time in series.times} == {np.inf}
+
 
 @dataclass(frozen=True)
 class Dataset:

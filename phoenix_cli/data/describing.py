@@ -97,6 +97,9 @@ def _series(dataset: Dataset) -> str:
     experiment = dataset.experiment
     if dataset.cells or experiment.shares:
         return ""
+    if dataset.preparation.end_points:
+        arms = count(len(dataset.preparation.design), "arm")
+        return f" as end points of {arms}, which are fitted as steady states"
     followed = experiment.trajectory >= 0
     if not followed.any():
         return " as unpaired replicates"
@@ -112,6 +115,9 @@ def _arm_line(series: Series, experiment: Experiment, noun: str) -> str:
     name = ", ".join(filter(None, [series.condition, series.label]))
     if not series.times:
         return f"  {name + ': ' * bool(name)}no times"
+    if np.isinf(experiment.times).all():
+        untreated = "no input" if experiment.input_names else "unperturbed"
+        return f"  {name or untreated}: {count(series.counts[0], noun)}"
     digits = 3 if noun != "sample" and series.times[-1] < 1000 else 6
     times = [STEADY if np.isinf(time) else f"{time:.{digits}g}" for time in series.times]
     shown = ", ".join(times if len(times) <= 12 else [*times[:4], "...", times[-1]])

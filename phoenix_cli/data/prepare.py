@@ -10,7 +10,8 @@ from phoenix_cli.data.dataset import Dataset, Preparation, Replication
 from phoenix_cli.data.describing import summarise
 from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.experiment.binning import MOST_BINS
-from phoenix_cli.data.experiment.selecting import select
+from phoenix_cli.data.experiment.end_points import as_end_points, has_one_time
+from phoenix_cli.data.experiment.selecting import check_two_times, select
 from phoenix_cli.data.experiment.sheet import Sheet
 from phoenix_cli.data.experiment.spacing import contrasts, typical_interval
 from phoenix_cli.data.genes.edges import Edges, match_edges, unmeasured_sources
@@ -66,6 +67,9 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
 
     whole = measured.experiment.with_regulators(choice.positions)
     experiment, rows, condition = select(measured.design.label, whole, options.condition)
+    if has_one_time(experiment.times):
+        _check_end_points(measured, experiment, condition, selected=options.condition is not None)
+        experiment = as_end_points(experiment)
     interval, cells = typical_interval(whole, cells=values is None), None
     if values is None:
         cells = read_cells(expression, measured.samples, choice.genes, transform, factors)
@@ -91,7 +95,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         conditions=sorted(
             {each.name for each in whole.conditions}.union(whole.lineage_names) - {""}
         ),
-        time_unit=whole.time_unit,
+        time_unit=experiment.time_unit,
         prior_unsigned=choice.prior is not None and not choice.prior.signs.any(),
         layer=options.layer,
         bins=0
@@ -113,6 +117,22 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         preparation=preparation,
         design=measured.design,
     )
+
+
+def _check_end_points(
+    measured: Measurements, experiment: Experiment, condition: str | None, *, selected: bool
+) -> None:
+    label, one_arm = measured.design.label, not experiment.arm.any()
+    if measured.design.cells:
+        check_two_times(label, experiment, condition, "Single cells need two or more.")
+    if one_arm and selected:
+        raise InputError(
+            f"{label} has one time point and one arm for {condition}, so there is nothing to "
+            "compare. Leave out --condition: one model holds all conditions."
+        )
+    if one_arm:
+        why = "With one arm there is nothing to compare: name the arms with --condition-column."
+        check_two_times(label, experiment, condition, why)
 
 
 def _transform(

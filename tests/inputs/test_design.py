@@ -195,7 +195,7 @@ def test_times_from_names(names, times, replication, saved):
         ["early", "mid", "late"],
         ["S1", "S2", "S3"],
         ["sample_0", "sample_1", "sample_2"],
-        ["wt_1", "wt_2", "ko_1", "ko_2"],
+        ["wt_1", "wt_4", "ko_1", "ko_4"],
         ["0_1", "0_2", "5_1", "5_2"],
         ["0", "0.1", "5", "5.1"],
         ["a_0h", "a_1h", "b_0h", "b_1h"],

@@ -13,7 +13,8 @@ import pandas as pd
 from phoenix_cli.data.experiment import headers
 from phoenix_cli.data.experiment.design import places_of
 from phoenix_cli.data.experiment.effects import STRONG, Profiles
-from phoenix_cli.data.experiment.labels import are_numbered
+from phoenix_cli.data.experiment.end_points import has_one_time
+from phoenix_cli.data.experiment.labels import NO_CHANGE, NO_TREATMENT, are_numbered
 from phoenix_cli.data.experiment.sample_names import without_time
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
@@ -52,11 +53,16 @@ class Sorter:
     def kinds(self) -> dict[str, headers.Kind | None]:
         return {name: self._kind(name) for name in headers.by_rank(list(self.table.columns))}
 
+    @cached_property
+    def end_points(self) -> bool:
+        return has_one_time(self.times)
+
     def sort(self) -> None:
         roles = self.roles
         for name in self._left("arm", None):
             self.table[name] = self._over_time(name)
-        self._add_trajectory()
+        if not self.end_points:
+            self._add_trajectory()
         for name in self._left("arm"):
             named_so = headers.words(name) == ["condition"]
             if self._spans_times(name) and self.splits_arms(name, among_all=named_so):
@@ -83,6 +89,8 @@ class Sorter:
 
     def _kind(self, name: str) -> headers.Kind | None:
         kind, labels = headers.kind_of(name), self.table[name]
+        if kind is None and self.end_points and _has_a_control(labels):
+            return "arm"
         if kind in ("quality", "arm"):
             numbers = _numbers(labels) is not None
             if kind == "quality" and not numbers:  # such as `growth factor`
@@ -109,6 +117,8 @@ class Sorter:
 
     def _spans_times(self, name: str) -> bool:
         """Whether a label lasts, or else the labels are end points after a common start."""
+        if self.end_points:
+            return True
         labels = self.table[name]
         at_start = labels[self.times == self.times.min()].nunique()
         return self.times.groupby(labels).nunique().max() > 1 or (
@@ -185,7 +195,11 @@ class Sorter:
             and not self._divides_labels(name, units)
         ):
             return labels.nunique() <= MOST_ALIKE and not are_numbered(labels)
-        return bool(places_of(places, labels).duplicated().any()) or not are_numbered(labels)
+        if places_of(places, labels).duplicated().any():
+            return True
+        # Labels that every arm has once each pair its replicates, as donors do.
+        pairs = self.end_points and places.nunique() > 1 and labels.nunique() > 2
+        return not pairs and not are_numbered(labels)
 
     def _divides_labels(self, name: str, units: pd.Series) -> bool:
         """Whether some label has several trajectories."""
@@ -224,9 +238,15 @@ class Sorter:
         # Labels that only number each time's replicates must not affect the result.
         elif 2 * labels.nunique() <= len(labels) and (effect := self._effect(name)):
             roles.replicate = name
-            if effect > STRONG and "trajectory" not in self.settled:
+            if effect > STRONG and "trajectory" not in self.settled and not self.end_points:
                 roles.trajectory = name
                 roles.notes.append(f"Samples with one {name} resemble each other over time")
+
+
+def _has_a_control(labels: pd.Series) -> bool:
+    names = labels.unique()
+    named = any(NO_TREATMENT.fullmatch(name) or NO_CHANGE.fullmatch(name) for name in names)
+    return named and 2 * len(names) <= len(labels)
 
 
 def _numbers(labels: pd.Series) -> pd.Series | None:

@@ -15,6 +15,16 @@ CONTROL = re.compile(
     r"(?i)control|ctrl|untreated|unstim(ulated)?|uninfected|mock|vehicle|dmso|none|baseline|-|"
     r"0(\.0*)? ?[a-zµμ/]*"
 )
+# One word of a label that marks a reference arm: no treatment, or else no change to the cells.
+NO_TREATMENT = re.compile(
+    r"(?i)(control|ctrl?|ctl|cntrl|con|untreated|untrt|untr|unt|ut|nt|veh(icle)?|dmso|pbs|etoh|"
+    r"ethanol|saline|water|h2o|bsa|placebo|sham|mock|na[iï]ve|norm(oxia|oxic)?|baseline|basal|"
+    r"rest(ing)?|unstim(ulated)?|un(infected|induced|exposed)|non?treat(ed|ment)|none)s?"
+)
+NO_CHANGE = re.compile(
+    r"(?i)wt|wildtype|parental|healthy|normal|ev|ntc|scr(ambled?)?|nontargeting|"
+    r"s[gih](ctrl?|control|ntc?|nc|neg|scr(ambled?)?|luc|e?gfp|lacz)"
+)
 
 
 def text_of(cells: pd.Series) -> pd.Series:

@@ -1,4 +1,4 @@
-"""The samples that have a time, from a sheet, a file's own annotations or the samples' names."""
+"""The samples and their times, from a sheet, a file's own annotations or the samples' names."""
 
 from dataclasses import dataclass, replace
 
@@ -7,6 +7,7 @@ import pandas as pd
 
 from phoenix_cli.data.experiment import headers
 from phoenix_cli.data.experiment.design import is_design_file
+from phoenix_cli.data.experiment.end_points import check_no_hidden_times
 from phoenix_cli.data.experiment.labels import labels_of
 from phoenix_cli.data.experiment.sample_names import name_holds_time, sheet_from_names
 from phoenix_cli.data.experiment.sheet import Sheet, match_rows
@@ -27,6 +28,7 @@ class Listing:
     time_unit: str | None
     pseudotime: bool
     exact: bool  # it is a design file, in which nothing is guessed
+    untimed: bool  # it gives no times, so that all are inf
     notes: list[str]
 
 
@@ -46,16 +48,20 @@ def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOpti
         timing = read_timing(label, table, options)
     if timing is None and options.velocity_layer:
         timing = Timing(pd.DataFrame({"time": np.nan}, table.index), None, False, [], [])
-    if timing is None and sheet is None and _may_name_times(expression):
+    if timing is None and sheet is None and _names_say_more(expression, table):
         table = _with_columns_from_names(expression, table)
-        timing = read_timing(label, table, replace(options, time_column="time"))
-        notes.append("Times were read from the samples' names; --samples overrides this")
+        if "time" in table:
+            timing = read_timing(label, table, replace(options, time_column="time"))
+        found = "Times" if timing else "Conditions and replicates"
+        notes.append(f"{found} were read from the samples' names; --samples overrides this")
+    if timing and not options.velocity_layer and (table[timing.columns] == "").all(axis=None):
+        table, timing = table.drop(columns=timing.columns), None
+    no_times = timing is None
     if timing is None:
-        raise InputError(
-            f"{label} has no column of times or pseudotimes. It has {examples(table, 30)}. Name "
-            "one with --time-column, or add one called time. Samples without times can be ordered "
-            "with --order-from COLUMN=VALUE, and cells fitted with --velocity-layer."
-        )
+        if options.time_column is None:
+            unnamed = table.drop(columns=options.columns(), errors="ignore")
+            check_no_hidden_times(label, unnamed, names[samples])
+        timing = Timing(pd.DataFrame({"time": np.inf}, table.index), None, False, [], [])
 
     width = timing.times.shape[1]
     row = np.tile(np.arange(len(table)), width)
@@ -65,14 +71,16 @@ def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOpti
     )
     timed = rows["time"].notna().to_numpy()
     if not timed.any() and not options.velocity_layer:
-        raise InputError(f"{label} gives no sample a time: the column is blank.")
+        raise InputError(f"{label} gives no sample a time. For end points, remove the column.")
     timed = timed | ~timed.any()
     untimed = np.setdiff1d(samples, rows["sample"][timed])
     _check_blanks(label, table, timing, names[untimed])
     notes += timing.notes + tally("Samples without a finite time, left out", names[untimed])
     others = table.drop(columns=timing.columns).iloc[row[timed]].reset_index(drop=True)
     rows = rows[timed].reset_index(drop=True)
-    return Listing(label, names, rows, others, timing.unit, timing.pseudotime, exact, notes)
+    return Listing(
+        label, names, rows, others, timing.unit, timing.pseudotime, exact, no_times, notes
+    )
 
 
 def _check_blanks(label: str, table: pd.DataFrame, timing: Timing, untimed: np.ndarray) -> None:
@@ -114,9 +122,13 @@ def _ordered(
     return Timing(pd.DataFrame({"time": times}), None, True, used, [note])
 
 
-def _may_name_times(expression: Expression) -> bool:
-    """Cells' barcodes and numbers are no place to look for times."""
-    return not expression.from_anndata or all(map(name_holds_time, expression.samples[:50]))
+def _names_say_more(expression: Expression, table: pd.DataFrame) -> bool:
+    """Beside cells' barcodes, or a file's own arms, only a time that is marked as one counts."""
+    marked = [expression.samples, table.get("title", expression.samples)]
+    if any(all(name_holds_time(str(name)) for name in names[:50]) for names in marked):
+        return True
+    arms = [name for name in table if headers.kind_of(name) == "arm" and table[name].nunique() > 1]
+    return not expression.from_anndata and not arms
 
 
 def _with_columns_from_names(expression: Expression, given: pd.DataFrame) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.experiment import conditions, headers, lineages, series
+from phoenix_cli.data.experiment import conditions, end_points, headers, lineages, series
 from phoenix_cli.data.experiment.binning import MOST_BINS, assign_bins
 from phoenix_cli.data.experiment.columns import Roles, Sorter
 from phoenix_cli.data.experiment.design import FACTOR, INPUTS, Design, places_of
@@ -16,6 +16,7 @@ from phoenix_cli.data.genes.names import NameIndex, column_key
 from phoenix_cli.data.options import SheetOptions
 from phoenix_cli.data.values.expression import Expression, Glance
 from phoenix_cli.data.wording import examples, tally
+from phoenix_cli.errors import InputError
 
 
 def read_design(
@@ -32,10 +33,14 @@ def read_design(
     others = listing.table.drop(columns=taken, errors="ignore")
     reader = _Reader(listing, options, listing.rows.assign(perturbation=labels), others, inputs)
     cells = reader.are_cells(expression, glance)
+    if cells and listing.untimed:
+        raise _no_times(listing, "These seem to be cells; --bins 0 takes them as bulk end points.")
     if cells:
         reader.take_lineages()
     naming = reader.choose_factors(glance, cells=cells)
     rows = reader.labelled_rows(naming, cells=cells)
+    if listing.untimed and not places_of(rows[series.ARM], inputs.loc[rows.index]).any():
+        raise _no_times(listing, "End points need arms: name their column with --condition-column.")
     factors = conditions.levels_of(rows, reader.factor_columns(naming))
     rows = reader.with_series(rows.reset_index(drop=True), cells=cells)
     return Design(
@@ -50,6 +55,14 @@ def read_design(
         listing.pseudotime,
         cells,
         reader.notes + reader.notes_on_columns(naming, factors),
+    )
+
+
+def _no_times(listing: Listing, otherwise: str) -> InputError:
+    return InputError(
+        f"{listing.label} has no column of times or pseudotimes. It has "
+        f"{examples(listing.table, 30)}. Name one with --time-column, or add one called time. "
+        f"{end_points.ORDERING} {otherwise}"
     )
 
 
@@ -133,16 +146,16 @@ class _Reader:
             return roles.factors
         if not cells and (lineage := self._column(options.lineage_column, "--lineage-column")):
             roles.factors.append(lineage)
-        sorter, later = (
-            self._sorter(glance, cells=cells),
-            self.rows["time"] != self.rows["time"].min(),
-        )
+        sorter = self._sorter(glance, cells=cells)
+        later = (self.rows["time"] != self.rows["time"].min()) | sorter.end_points
         lone = [name for name in self.table.columns if self.table[name][later].nunique() == 1]
         roles.factors = [name for name in roles.factors if name in lone or sorter.splits_arms(name)]
         named = list(roles.factors)
         sorter.sort()
         self.notes += roles.notes
         if options.condition_column is None:
+            if self.listing.untimed and options.time_column is None:
+                end_points.check_no_numbers(self.listing.label, self.table[roles.factors])
             named = roles.factors or [name for name in lone if column_key(name) == "condition"][:1]
         return named + self._inputs_that_split()
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.data.experiment.design import places_of
+from phoenix_cli.data.experiment.end_points import has_one_time
 from phoenix_cli.data.values.expression import Expression
 from phoenix_cli.data.wording import count
 
@@ -29,9 +30,11 @@ def why_cells(
     tied, lengths = ties.median(), rows["time"].groupby(series).nunique()
     if pseudotime and len(rows) >= 20 and (sparse or expression.from_anndata or tied > 1):
         return "they are ordered by pseudotime"
-    if tied >= (
-        20 if sparse or rows["trajectory"].nunique() > 1 or expression.from_anndata else 200
-    ):
+    # A cohort has dozens of end points in an arm, and bulk tables of all genes are half zeros.
+    likely = (
+        zeros > 0.7 if has_one_time(rows["time"]) else sparse or rows["trajectory"].nunique() > 1
+    )
+    if tied >= (20 if likely or expression.from_anndata else 200):
         return f"about {tied:.0f} share each time"
     if zeros > 0.6 and len(rows) > 20 * LONG_SERIES:
         return f"there are {len(rows):,}, and most values are 0"

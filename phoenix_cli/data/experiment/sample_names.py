@@ -1,4 +1,4 @@
-"""Read a sample sheet out of names such as 2.5, rep1_15min and ko_2h_r3."""
+"""Read a sample sheet out of names such as 2.5, rep1_15min, ko_2h_r3 and control_1."""
 
 import re
 from collections import defaultdict
@@ -32,6 +32,7 @@ _REPLICATE_WORD = (
 )
 _REPLICATE = re.compile(rf"(?i:{_REPLICATE_WORD})?\d+|(?i:rep|donor|patient|mouse)[A-Z]")
 _ID = re.compile(r"(?i)(gsm|[sed]r[rx]|sample|lib)\d+")
+_NUMBERED = re.compile(rf"(.*?[^\W_])(?:[\s_.-]+(?i:{_REPLICATE_WORD})?[\s_.-]?|(?i:rep)?)(\d+)")
 DRAFT_ROWS = 40
 
 
@@ -52,6 +53,12 @@ def name_holds_time(name: str) -> bool:
     return any(pattern.search(name) for pattern in _PATTERNS[1:3])
 
 
+def time_in_name(name: str) -> str | None:
+    """The `2h` of `wt_2h`, or the `day3` of `day3_ko`. A `D3` or `T3` may be a donor or tumour."""
+    found = (match.group() for pattern in _PATTERNS[1:3] for match in pattern.finditer(name))
+    return next((time for time in found if not re.fullmatch(r"(?i)[a-z][ _=-]?\d+", time)), None)
+
+
 def without_time(name: str) -> str | None:
     """`wt` for `wt_2h` and `wt_2h_r1`; None if the name holds no time."""
     try:
@@ -65,6 +72,8 @@ def without_time(name: str) -> str | None:
 def sheet_from_names(label: str, samples: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
     """Columns `time` and `condition`, and `trajectory` or `replicate`, a row for each name.
 
+    Names that only number the replicates of several conditions give no `time`.
+
     A label before the time (rep1_15min) is a trajectory. One after it (15min_rep1) may only number
     that time's replicates, so it is left to the data to show whether they are paired.
     """
@@ -73,12 +82,28 @@ def sheet_from_names(label: str, samples: Sequence[str], names: Sequence[str]) -
         sheet = _labels(parts)
         _check_bare_numbers(parts, names, sheet)
     except _Unclear as reason:
+        if (end_points := _numbered_replicates(names)) is not None:
+            return end_points
         raise InputError(
             f"{label} needs a sample sheet, because {reason}. The order of the columns is never "
-            "taken as time. Fill in this draft and pass it with --samples; trajectory (the culture "
-            f"or patient followed through time) and condition may be removed.\n\n{_draft(samples)}"
+            "taken as time. Fill in this draft and pass it with --samples. End points need only "
+            "the condition, and a time course only the time; a trajectory is the culture or "
+            f"patient followed through time.\n\n{_draft(samples)}"
         ) from None
     return sheet
+
+
+def _numbered_replicates(names: Sequence[str]) -> pd.DataFrame | None:
+    """For control_1, control_2, treated_1: the numbers count from 1, in each arm or across all."""
+    stems = [file_stem(name) for name in names]
+    matches = [match for stem in stems if (match := _NUMBERED.fullmatch(stem))]
+    if len(matches) < len(names) or len(set(map(time_in_name, stems))) > 1:
+        return None
+    sheet = pd.DataFrame([match.groups() for match in matches], columns=["condition", "replicate"])
+    numbers, arms = set(sheet["replicate"].astype(int)), set(sheet["condition"])
+    counted = numbers == set(range(1, len(numbers) + 1))
+    generic = any(_ID.fullmatch(f"{arm}1") or arm.isdigit() for arm in arms)
+    return sheet if counted and not generic and 1 < len(arms) < len(names) else None
 
 
 def _split(name: str) -> _Parts:

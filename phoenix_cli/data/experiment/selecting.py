@@ -26,13 +26,15 @@ def select(
         order = experiment.order()
         rows = order[marks[order]]
         experiment = _without_unused(experiment.take(rows), name)
+    return experiment, rows, name
+
+
+def check_two_times(label: str, experiment: Experiment, name: str | None, why: str) -> None:
     times = np.unique(experiment.times)
     if len(times) == 1 and np.isfinite(times[0]):
         raise InputError(
-            f"{label} has one time point{f' for {name}' if name else ''}, {times[0]:g}. "
-            "Dynamics need two or more."
+            f"{label} has one time point{f' for {name}' if name else ''}, {times[0]:g}. {why}"
         )
-    return experiment, rows, name
 
 
 def has_part(experiment: Experiment, name: str | None) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.data.experiment.design import places_of
+from phoenix_cli.data.experiment.end_points import has_one_time
 from phoenix_cli.data.experiment.labels import one_spelling
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
@@ -25,7 +26,8 @@ def completed(rows: pd.DataFrame, *, cells: bool, pseudotime: bool) -> pd.DataFr
         # Arms with one sample at each time are one series each.
         replicated = rows.duplicated([*ARM, "time"]).any() or rows["sample"].duplicated().any()
         numbers = "series " + (places_of(rows[ARM]) + 1).astype(str)
-        return rows if replicated or cells or pseudotime else rows.assign(trajectory=numbers)
+        loose = replicated or cells or pseudotime or has_one_time(rows["time"])
+        return rows if loose else rows.assign(trajectory=numbers)
     own = followed[~followed["sample"].duplicated(keep=False)]
     arms = places_of(own[ARM])
     # One label on all of an arm's replicates names the arm, and no culture.
