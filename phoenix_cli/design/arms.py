@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from phoenix_cli.data.experiment import Experiment, Perturbation
+from phoenix_cli.data.experiment import Condition, Experiment, Perturbation
+from phoenix_cli.data.experiment.headers import words
 
 Doses = tuple[float, ...]
 Schedule = tuple[tuple[float, Doses], ...]
+
+AGENTS = {"drug", "compound", "agent", "inhibitor", "ligand", "cytokine"}  # in a column's name
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Grouping:
     times: np.ndarray  # since the experiment began, in model time; inf for a steady state
     series: np.ndarray  # a sample that is not followed through time is a series of its own
     previous: np.ndarray  # the sample before it in its series, or -1
+    conditions: tuple[Condition, ...] = ()  # that the arms' numbers stand for
 
     def take(self, rows: np.ndarray) -> "Grouping":
         """These samples, each following the nearest earlier one of its series that remains."""
@@ -43,7 +47,8 @@ class Grouping:
         while (gone := (previous >= 0) & (place[previous] < 0)).any():
             previous = np.where(gone, self.previous[previous], previous)
         arm, shared, times = self.arm[rows], self.shared[rows], self.times[rows]
-        return Grouping(self.arms, arm, shared, times, self.series[rows], place[previous])
+        series = self.series[rows]
+        return Grouping(self.arms, arm, shared, times, series, place[previous], self.conditions)
 
     @property
     def roots(self) -> np.ndarray:
@@ -75,7 +80,26 @@ class Grouping:
             alike[arm.perturbations, arm.schedule].add(arm.condition)
         # Among such conditions, nothing says which one a mutant of yet another name is like.
         unclear = {schedule for (_, schedule), conditions in alike.items() if len(conditions) > 1}
-        return tuple(sorted({arm.condition for arm in self.arms if arm.schedule in unclear}))
+        named = {arm.condition for arm in self.arms if arm.schedule in unclear}
+        return tuple(sorted(named | self._agents()))
+
+    def _agents(self) -> set[int]:
+        """Conditions that share an input, and are more than names for its doses.
+
+        That shows where one of them has several doses, or where their column says so.
+        """
+        given: dict[int, dict[int, set[Schedule]]] = defaultdict(lambda: defaultdict(set))
+        for arm in self.arms:
+            for number in np.flatnonzero(np.any([doses for _, doses in arm.schedule], 0)).tolist():
+                given[number][arm.condition].add(arm.schedule)
+        columns = {name for condition in self.conditions for name in condition.factors}
+        said = any(AGENTS.intersection(words(name)) for name in columns)
+        return {
+            condition
+            for each in given.values()
+            if len(each) > 1 and (said or max(map(len, each.values())) > 1)
+            for condition in each
+        }
 
     @property
     def treatments(self) -> np.ndarray:
@@ -122,7 +146,7 @@ def group_samples(experiment: Experiment, time_unit: float) -> Grouping:
     numbers = {arm: number for number, arm in enumerate(dict.fromkeys(wanted))}
     arm = np.array([numbers[each] for each in wanted])
     previous = _previous(experiment, times, series, culture)
-    return Grouping(tuple(numbers), arm, shared, times, series, previous)
+    return Grouping(tuple(numbers), arm, shared, times, series, previous, experiment.conditions)
 
 
 def _previous(

@@ -4,10 +4,13 @@ A signal is time itself, a saturating function of an input, or a condition. When
 whatever it drives follows a curve from 0 that is straight between knots. A later step, such as a
 wash-out, adds the same curve from then on. The features here are those curves' weights, followed
 by one lasting offset for each condition that has a start of its own.
+
+Conditions that share an input each have dose curves of their own too. For one that was never
+sampled without a dose these are its whole effect, so that a drug at dose 0 does nothing.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +18,7 @@ from phoenix_cli.design.arms import Arm, Grouping
 
 MOST_KNOTS = 96
 MOST_FEATURES = 512
-MOST_DOSE_CURVES = 3
+MOST_DOSE_CURVES = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class DoseCurve:
     baseline: float
     half: float
     gain: float
+    condition: int = -1  # the only one that it acts in, if any
 
     def __call__(self, doses: Sequence[float]) -> float:
         dose = doses[self.input] - self.baseline
@@ -39,10 +43,24 @@ class Course:
     dose_curves: tuple[DoseCurve, ...] = ()
     own_effect: tuple[int, ...] = ()  # conditions that no input or perturbation tells apart
     own_start: tuple[int, ...] = ()
+    undosed: tuple[
+        tuple[int, int], ...
+    ] = ()  # one that always had a dose; what it is without, or -1
+
+    @property
+    def end_points(self) -> bool:
+        """Whether all samples are steady states, so that nothing is known about time."""
+        return self.steady and len(self.knots) == 1
+
+    @property
+    def constant(self) -> tuple[int, ...]:
+        """The conditions that are signals, whatever the dose."""
+        dosed = dict(self.undosed)
+        return tuple(condition for condition in self.own_effect if condition not in dosed)
 
     @property
     def signals(self) -> int:
-        return 1 + len(self.dose_curves) + len(self.own_effect)
+        return 1 + len(self.dose_curves) + len(self.constant)
 
     @property
     def length(self) -> int:
@@ -56,11 +74,15 @@ class Course:
     def features(self, arm: Arm, times: np.ndarray) -> np.ndarray:
         """Return times x features."""
         curves, level = np.zeros((len(times), self.signals, self.length)), np.zeros(self.signals)
+        acts_as = dict(self.undosed).get(arm.condition, arm.condition)
         for begin, doses in arm.schedule:
             wanted = np.array(
                 [1.0]
-                + [curve(doses) for curve in self.dose_curves]
-                + [arm.condition == condition for condition in self.own_effect]
+                + [
+                    curve(doses) * (curve.condition in (-1, arm.condition))
+                    for curve in self.dose_curves
+                ]
+                + [acts_as == condition for condition in self.constant]
             )
             curves += (wanted - level)[:, None] * self._hats(times - begin)[:, None]
             level = wanted
@@ -73,7 +95,8 @@ class Course:
         for number in np.unique(grouping.arm):
             rows = grouping.arm == number
             features[rows] = self.features(grouping.arms[number], grouping.times[rows])
-        features[grouping.shared, (1 + len(self.dose_curves)) * self.length :] = 0
+        common = 1 + sum(curve.condition < 0 for curve in self.dose_curves)
+        features[grouping.shared, common * self.length :] = 0
         return features
 
     def covariances(self) -> np.ndarray:
@@ -109,13 +132,46 @@ def choose_course(grouping: Grouping) -> Course:
     conditions = np.array([arm.condition for arm in grouping.arms])[grouping.arm]
     started = conditions[(grouping.times == 0) & ~grouping.shared]
     own_start = sorted(set(started.tolist()) & set(own_effect))
-    curves = _dose_curves(np.array([doses for arm in arms for _, doses in arm.schedule]))
+    doses = _doses(arms)
+    baselines = np.array([_baseline(column) for column in doses.T])
+    curves = _dose_curves(doses, baselines, range(len(baselines)))
+    # An input that all samples get alike is part of the medium, unless there is no other.
+    varied = np.ptp(doses, axis=0) > 0
+    inputs = np.flatnonzero(varied | ~varied.any()).tolist()
+    for condition in own_effect if inputs else ():
+        own = _doses([arm for arm in grouping.arms if arm.condition == condition])
+        curves += [replace(c, condition=condition) for c in _dose_curves(own, baselines, inputs)]
+    plain = {arm.condition for arm in arms if (_doses([arm]) == baselines)[:, inputs].all()}
+    undosed = [(n, _most_alike(grouping, n, plain)) for n in own_effect if n not in plain]
+    course = Course(
+        steady=bool(np.isinf(grouping.times).any()),
+        dose_curves=tuple(curves),
+        own_effect=own_effect,
+        own_start=tuple(own_start),
+        undosed=tuple(undosed),
+    )
 
     times = _with_gaps_filled(np.union1d(0.0, grouping.times[np.isfinite(grouping.times)]))
-    most = int(np.clip(MOST_FEATURES // (1 + len(curves) + len(own_effect)), 8, MOST_KNOTS))
+    most = int(np.clip(MOST_FEATURES // course.signals, 8, MOST_KNOTS))
     knots = times[np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))]
-    steady = bool(np.isinf(grouping.times).any())
-    return Course(tuple(knots.tolist()), steady, curves, own_effect, tuple(own_start))
+    return replace(course, knots=tuple(knots.tolist()))
+
+
+def _doses(arms: Sequence[Arm]) -> np.ndarray:
+    return np.array([doses for arm in arms for _, doses in arm.schedule])
+
+
+def _baseline(doses: np.ndarray) -> float:
+    """0, unless the input is never off, as a temperature is not."""
+    return 0.0 if doses.min() <= 0 <= doses.max() or len(set(doses)) == 1 else float(doses.min())
+
+
+def _most_alike(grouping: Grouping, condition: int, others: set[int]) -> int:
+    """Return `dmso_ko` for `nutlin_ko`: the one whose name shares most words with it, or -1."""
+    names = [set(each.name.split("_")) for each in grouping.conditions]
+    shared = {other: len(names[other] & names[condition]) if names else 0 for other in others}
+    best = [other for other in others if shared[other] == max(shared.values())]
+    return best[0] if len(best) == 1 else -1
 
 
 def _with_gaps_filled(times: np.ndarray) -> np.ndarray:
@@ -131,16 +187,22 @@ def _with_gaps_filled(times: np.ndarray) -> np.ndarray:
     )
 
 
-def _dose_curves(doses: np.ndarray) -> tuple[DoseCurve, ...]:
-    """Half-saturate at doses spread over those given, with no more curves than there are doses."""
+def _dose_curves(
+    doses: np.ndarray, baselines: np.ndarray, inputs: Iterable[int]
+) -> list[DoseCurve]:
+    """A curve for each dose, half-saturating at even steps of log dose up to the highest.
+
+    They begin a step below the lowest, since a gene may have responded in full by then.
+    """
     curves = []
-    for number, column in enumerate(doses.T):
-        baseline = (
-            0.0 if column.min() <= 0 <= column.max() or len(set(column)) == 1 else column.min()
-        )
+    for number in inputs:
+        column, baseline = doses[:, number], baselines[number]
         sizes = np.unique(np.abs(column[column != baseline] - baseline))
         count = min(len(sizes), MOST_DOSE_CURVES)
-        for half in np.geomspace(sizes[0], sizes[-1], count) if count else ():
+        if not count:
+            continue
+        step = (sizes[-1] / sizes[0]) ** (1 / max(count - 1, 1))
+        for half in np.geomspace(sizes[0] / step, sizes[-1], count):
             gain = (sizes[-1] + half) / sizes[-1] / count**0.5
             curves.append(DoseCurve(number, float(baseline), float(half), float(gain)))
-    return tuple(curves)
+    return curves

@@ -125,8 +125,9 @@ RECORDS: dict[type, dict[str, Any]] = {
         "dose_curves": tuple[DoseCurve, ...],
         "own_effect": tuple[int, ...],
         "own_start": tuple[int, ...],
+        "undosed": tuple[tuple[int, int], ...],
     },
-    DoseCurve: {"input": int, "baseline": float, "half": float, "gain": float},
+    DoseCurve: {"input": int, "baseline": float, "half": float, "gain": float, "condition": int},
     Dynamics: {
         "field": Field,
         "course": Course,
