@@ -3,15 +3,27 @@
 import difflib
 import logging
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from phoenix_cli.data.experiment import Perturbation
+from phoenix_cli.analysis.controls import reference_arm
 from phoenix_cli.data.wording import examples
 from phoenix_cli.design.arms import Arm
+from phoenix_cli.design.labels import (
+    Armed,
+    arm_labels,
+    control_arms,
+    label_of,
+    named_arms,
+    names_start,
+    perturbation_label,
+    start_label,
+    unperturbed,
+)
 from phoenix_cli.errors import InputError
 from phoenix_cli.model import Model
+
+__all__ = ["arm_labels", "names_start", "perturbation_label", "start_label"]
 
 logger = logging.getLogger(__name__)
 
@@ -21,32 +33,28 @@ Inputs = Mapping[str, float] | Iterable[str] | str
 CHOICES_SHOWN = 12
 
 
-def arm_labels(model: Model) -> list[str]:
-    """Return a distinct name for each of `model.arms`. --condition takes any of them."""
-    schedules = Counter(
-        condition for condition, _ in {(arm.condition, arm.schedule) for arm in model.arms}
-    )
-    kinds = Counter(
-        condition for condition, _ in {(arm.condition, arm.perturbations) for arm in model.arms}
-    )
-    plain = "control" if len(model.arms) > 1 else "all"
-    return [
-        _label(model, arm, schedules[arm.condition] > 1, kinds[arm.condition] > 1) or plain
-        for arm in model.arms
-    ]
-
-
 def arm_label(model: Model, arm: Arm) -> str:
     """Name any arm, fitted or not."""
     if arm in model.arms:
         return arm_labels(model)[model.arms.index(arm)]
     named = arm.condition in model.dynamics.course.own_effect
-    return _label(model, arm, doses=True, perturbations=True, condition=named)
+    return label_of(model, arm, doses=True, perturbations=True, condition=named)
 
 
 def find_arm(model: Model, name: str, option: str = "--condition") -> int:
     """Return the place in `model.arms` of an arm's label, or of a condition's plain arm."""
     return _only(model, _named(model, name, option), f"{option} {name}")
+
+
+def check_control(layout: Armed, name: str) -> None:
+    """Refuse a --control that names no arm."""
+    preparation = layout.preparation
+    if control_arms(layout, name) or (names_start(layout, name) and not preparation.end_points):
+        return
+    choices = [*filter(None, [preparation.start]), *_offered(layout)]
+    raise InputError(
+        f"--control is '{name}', but there is no such arm. {nearest_names(name, choices)}"
+    )
 
 
 def choose_arm(model: Model, condition: str | None = None, inputs: Inputs | None = None) -> Arm:
@@ -55,7 +63,7 @@ def choose_arm(model: Model, condition: str | None = None, inputs: Inputs | None
     Given inputs act from time 0 on. The others are the condition's or, without one, at baseline.
     """
     given = _read_inputs(model, inputs or {})
-    numbers = _unperturbed(model, range(len(model.arms)))
+    numbers = unperturbed(model, range(len(model.arms)))
     controls = {replace(arm, perturbations=()) for arm in model.arms}
     if (
         condition is None
@@ -65,6 +73,11 @@ def choose_arm(model: Model, condition: str | None = None, inputs: Inputs | None
     ):
         logger.info("No arm is unperturbed, so the model's own estimate of one is used.")
         return controls.pop()
+    unsaid = condition is None and not given and len(numbers) > 1
+    if unsaid and model.preparation.end_points and (reference := reference_arm(model)) is not None:
+        label = arm_labels(model)[reference]
+        logger.info("This is for the reference arm, %s. --condition chooses another.", label)
+        return model.arms[reference]
     if condition is not None:
         numbers = _named(model, condition, "--condition")
     elif not given and len({arm.condition for arm in model.arms}) > 1:
@@ -89,12 +102,7 @@ def choose_arm(model: Model, condition: str | None = None, inputs: Inputs | None
 
 def plain_arms(model: Model) -> list[Arm]:
     """Return the arms without a perturbation or, if there is none, all."""
-    return [model.arms[number] for number in _unperturbed(model, range(len(model.arms)))]
-
-
-def perturbation_label(model: Model, perturbations: Sequence[Perturbation]) -> str:
-    names = model.names
-    return "+".join(f"{names[each.regulator]}:{each.mode}" for each in perturbations)
+    return [model.arms[number] for number in unperturbed(model, range(len(model.arms)))]
 
 
 def nearest_names(name: str, choices: Sequence[str]) -> str:
@@ -110,39 +118,27 @@ def _listed(choices: Sequence[str]) -> str:
     return examples(choices[:CHOICES_SHOWN], CHOICES_SHOWN) + f" and {more:,} more" * (more > 0)
 
 
-def _label(model: Model, arm: Arm, doses: bool, perturbations: bool, condition: bool = True) -> str:
-    parts = [model.conditions[arm.condition]] if condition and model.conditions else []
-    for begin, values in arm.schedule if doses else ():
-        parts += [f"from {begin * model.scaling.time_unit:.4g}"] * (begin > 0)
-        named = zip(model.preparation.inputs, values, strict=True)
-        parts += [f"{name}={value:.10g}" for name, value in named]
-    parts += [perturbation_label(model, arm.perturbations)] * perturbations
-    return " ".join(filter(None, parts))
-
-
 def _named(model: Model, name: str, option: str) -> list[int]:
-    """The arm with this label, or else the unperturbed arms of this condition."""
-    labels = arm_labels(model)
-    conditions = [_label(model, arm, doses=False, perturbations=False) for arm in model.arms]
-    for spell in (str.strip, lambda text: text.strip().casefold()):
-        for names in (labels, conditions):
-            if found := [n for n, each in enumerate(names) if each and spell(each) == spell(name)]:
-                return _unperturbed(model, found)
-    if len(labels) == 1 and not conditions[0]:
+    if found := named_arms(model, name):
+        return found
+    if model.preparation.start and names_start(model, name):
+        raise InputError(
+            f"{option} is '{name}', but {start_label(model)} was sampled only at the start, so it "
+            f"has no course of its own. It is time 0 of each of these: {_listed(_offered(model))}."
+        )
+    if len(model.arms) == 1 and not any(model.conditions):
         raise InputError(f"{option} is '{name}', but the model has no conditions.")
     raise InputError(
         f"{option} is '{name}', but the model has no such condition. "
-        + nearest_names(name, _offered(model, range(len(labels))))
+        + nearest_names(name, _offered(model))
     )
 
 
-def _unperturbed(model: Model, numbers: Sequence[int]) -> list[int]:
-    return [number for number in numbers if not model.arms[number].perturbations] or list(numbers)
-
-
-def _offered(model: Model, numbers: Sequence[int]) -> list[str]:
+def _offered(model: Armed, numbers: Sequence[int] = ()) -> list[str]:
     labels = arm_labels(model)
-    ordered = sorted(numbers, key=lambda n: (bool(model.arms[n].perturbations), labels[n]))
+    ordered = sorted(
+        numbers or range(len(labels)), key=lambda n: (bool(model.arms[n].perturbations), labels[n])
+    )
     return [labels[number] for number in ordered]
 
 

@@ -1,4 +1,4 @@
-"""`fit`: learn a model from a time course and a prior."""
+"""`fit`: learn a model from an experiment and a prior."""
 
 import logging
 from contextlib import nullcontext
@@ -35,7 +35,7 @@ def fit(
     progress: Progress = no_progress,
     **options: Any,
 ) -> Model:
-    """Fit a model. `options` are fields of `InputOptions`, such as `condition`.
+    """Fit a model. `options` are fields of `InputOptions`, such as `condition` or `control`.
 
     With `member`, only that one of the `members` is fitted, for `merge` to join with the others.
     """

@@ -4,6 +4,7 @@ import logging
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal
 
+from phoenix_cli.design.doses import interior_doses
 from phoenix_cli.model import Model
 from phoenix_cli.verdict import FEWEST_PERTURBATIONS, Validation
 from phoenix_cli.version import __version__
@@ -75,6 +76,8 @@ def fit_metrics(model: Model) -> dict[str, Any]:
         "data": {
             "condition": model.preparation.condition,
             "conditions": [name for name in model.conditions if name],
+            "control": model.preparation.control,
+            "end_points": model.preparation.end_points,
             "replication": model.preparation.replication,
             "scale": model.preparation.transform.scale,
             "genes": len(model.genes),
@@ -99,10 +102,36 @@ def reference_of(model: Model) -> str:
     if scores_cells(model):
         by_time = model.members_leave_out == "times"
         return "a mix of the neighbouring times' cells" if by_time else "the other donors' cells"
+    if model.preparation.end_points:
+        return (
+            "the mean of the neighbouring doses"
+            if _has_doses(model)
+            else "the other replicates' mean"
+        )
     if model.members_leave_out == "times":
         return "a straight line between the neighbouring times"
     others = "cells'" if model.members_leave_out == "cells" else "replicates'"
     return f"the other {others} mean at each time"
+
+
+def held_out_errors(model: Model) -> tuple[str, list[tuple[str, float]]]:
+    """Return what was forecast, and the error of the model and then of each baseline."""
+    scores, cells = model.validation, scores_cells(model)
+    assert scores is not None
+    timed = not model.preparation.end_points
+    errors = {
+        "the model": scores.mse,
+        "no change": scores.no_change_mse if timed else None,
+        "all cells mixed" if cells else "each gene's mean": scores.gene_mean_mse,
+        "decay to the mean": scores.decay_mse if timed else None,
+        reference_of(model): scores.time_mean_mse,
+    }
+    found = [(name, error) for name, error in errors.items() if error is not None]
+    return "one-interval forecasts" if timed else "predicted end points", found
+
+
+def _has_doses(model: Model) -> bool:
+    return bool(interior_doses(model.arms, model.dynamics.course.own_effect))
 
 
 def _answer(about: About, answer: Reply, words: str, would_help: str | None = None) -> Answer:
@@ -119,11 +148,14 @@ def _not_held_out(model: Model, about: About) -> Answer:
         )
         return _answer(about, "untested", words, "cells from a second donor, or from more times")
     words = "There were too few samples to hold any out."
-    return _answer(about, "untested", words, "a second replicate, or more time points")
+    times = ", or more time points" * (not model.preparation.end_points)
+    return _answer(about, "untested", words, f"a second replicate{times}")
 
 
 def _forecasts(model: Model) -> Answer:
     scores, reference = model.validation, reference_of(model)
+    if model.preparation.end_points and model.complete:
+        return _end_points(model)
     if scores is None:
         return _not_held_out(model, "forecasts")
     simple = min(scores.no_change_mse, scores.gene_mean_mse, scores.decay_mse)
@@ -149,6 +181,28 @@ def _forecasts(model: Model) -> Answer:
         f"that of {reference}. For the times that were measured, trust the data over the model."
     )
     return _answer("forecasts", "no", words, more)
+
+
+def _end_points(model: Model) -> Answer:
+    scores = model.validation
+    if not _has_doses(model):
+        words = "The samples are end points: there is no later time, or dose, to hold out."
+        return _answer("forecasts", "untested", words, "a time course, or a series of doses")
+    if scores is None or scores.time_mean_mse is None:
+        return _not_held_out(model, "forecasts")
+    ratio = scores.mse / max(scores.time_mean_mse, 1e-30)
+    found = (
+        f"Holding out {scores.held_out}, its error is {abs(ratio - 1):.0%} "
+        f"{'above' if ratio > 1 else 'below'} that of {reference_of(model)}"
+    )
+    if scores.beats_baselines:
+        return _answer("forecasts", "yes", f"{found}. That tests new doses, and no other time.")
+    if scores.beats_simple_baselines and ratio <= MATCHING:
+        words = f"{found}, so it matches that. This tests new doses, and no other time."
+        return _answer("forecasts", "yes", words)
+    flat = ", and not clearly below that of each gene's mean" * (not scores.beats_simple_baselines)
+    words = f"{found}{flat}. Do not rely on it for doses that were not measured."
+    return _answer("forecasts", "no", words, "more replicates, or more doses")
 
 
 def _network(model: Model) -> Answer:

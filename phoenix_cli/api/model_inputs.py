@@ -11,7 +11,7 @@ from phoenix_cli.api.inputs import clues_from, index_of, read_sheet, tell
 from phoenix_cli.data import aligning
 from phoenix_cli.data.aligning import AnnotatedCells, Course, Fitted, States
 from phoenix_cli.data.experiment import Condition, Experiment, Mode, Perturbation
-from phoenix_cli.data.experiment.end_points import as_end_points
+from phoenix_cli.data.experiment.end_points import as_end_points, no_times
 from phoenix_cli.data.experiment.perturbations import parse_perturbation
 from phoenix_cli.data.experiment.selecting import check_two_times, has_part, select
 from phoenix_cli.data.experiment.sheet import Sheet
@@ -133,6 +133,13 @@ def load_course(
         experiment, rows, part = select(measured.design.label, whole, wanted)
         if preparation.end_points:
             experiment = as_end_points(experiment)
+            if np.isfinite(experiment.times).any():
+                raise InputError(
+                    f"{measured.design.label} has several times, but the model was fitted on end "
+                    "points, and knows nothing of time. Give the samples of one time."
+                )
+        elif (columns := measured.design.untimed_columns) is not None:
+            raise no_times(measured.design.label, columns, "The model was fitted on times.")
         check_two_times(measured.design.label, experiment, part, "Dynamics need two or more.")
         factors = aligning.size_factors(read, file.index, measured.samples, file.reference)
         factors, values, cells = measured.per_sample(factors)[rows], None, None

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+from phoenix_cli.api.arms import check_control
 from phoenix_cli.api.inputs import describe_dataset, load_dataset
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.options import InputOptions, Source
+from phoenix_cli.design.labels import Layout
 from phoenix_cli.errors import InputError
 from phoenix_cli.fitting.folds import USUAL_FOLDS
 
@@ -22,9 +24,12 @@ def dataset_for(
         raise InputError("The paper's model averages cells in bins: leave out --velocity-layer.")
     if paper and options.regulators is None:
         options = replace(options, regulators="all")
-    return load_dataset(
+    dataset = load_dataset(
         expression, prior, samples, options, measured_only=paper, bin_any_cells=paper
     )
+    if options.control is not None:
+        check_control(Layout.of(dataset), options.control)
+    return dataset
 
 
 def describe_fit(dataset: Dataset, kind: str = "full", at_once: int = 1) -> str:

@@ -123,8 +123,8 @@ def plan_forecast(
     progress: Progress = no_progress,
 ) -> Forecast:
     """Check and read everything, and leave the solving to the result's reader."""
-    if times is None:
-        raise InputError("Give the times to forecast, such as 30min,2h or steady.")
+    if times is None and not model.preparation.end_points:
+        raise InputError("Give the times to forecast with --times, such as 30min,2h or steady.")
     arm, grid = choose_arm(model, condition, inputs), scenario.read_times(model, times)
     removed = _knocked_out(model, knockout)
     read = None if initial is None else load_starts(initial, model, options)

@@ -15,7 +15,7 @@ from phoenix_cli.api.gene_names import with_gene_names
 from phoenix_cli.api.model_inputs import find_perturbations, model_times
 from phoenix_cli.data.aligning import States
 from phoenix_cli.data.experiment import Mode, Perturbation
-from phoenix_cli.data.experiment.times import STEADY
+from phoenix_cli.data.experiment.times import STEADY, parse_times
 from phoenix_cli.data.options import GeneList
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.design.arms import Arm
@@ -45,6 +45,11 @@ def read_times(model: Model, times: Times | None) -> np.ndarray:
     listed = [times] if isinstance(times, int | float) else times
     if not isinstance(listed, str):
         listed = [STEADY if time == np.inf else time for time in listed]
+    if model.preparation.end_points and np.isfinite(parse_times(listed, "h")).any():
+        raise InputError(
+            "This model was fitted on end points, which say nothing of how fast genes change. "
+            "Leave out --times, or give steady: that stands for the time of its samples."
+        )
     grid = np.unique(model_times(listed, model))
     if grid[0] < 0:
         raise InputError(f"--times has {grid[0]:g}, which is negative. Count from the start.")
@@ -151,6 +156,8 @@ def note_extrapolation(
     scaling, last = model.scaling, model.time_span
     if origins.states is None and (first := first_time(model)):
         logger.info("Times count from the experiment's first, which is %g in its sheet.", first)
+    if origins.states is not None and model.preparation.end_points:
+        logger.warning("This model was fitted on end points, so a start hardly affects the result.")
     steady = times / scaling.time_unit > DISTANT
     if late := [time for time in times[np.isfinite(times)] if time > last * 1.001]:
         logger.warning(
@@ -163,7 +170,8 @@ def note_extrapolation(
     if steady.any() and not settles(fit, origins.at_most(1)):
         logger.warning(
             "This model comes to no rest, as a cycle would not. Its steady state is only one late "
-            "moment: give finite --times."
+            "moment%s.",
+            ": give finite --times" * (not model.preparation.end_points),
         )
 
     lowest, highest = scaling.to_state(np.column_stack([scaling.lowest, scaling.highest])).T

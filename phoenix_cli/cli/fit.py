@@ -42,6 +42,7 @@ def fit(
     samples: input_options.Samples = None,
     condition: input_options.Condition = None,
     inputs: input_options.Inputs = None,
+    control: input_options.Control = None,
     output: Annotated[
         Path | None,
         Option(
@@ -167,6 +168,7 @@ def fit(
         reading = InputOptions(
             inputs=inputs or (),
             condition=condition,
+            control=control,
             sample_column=sample_column,
             time_column=time_column,
             time_unit=time_unit,

@@ -41,6 +41,15 @@ Inputs = Annotated[
         "--input",
     ),
 ]
+Control = Annotated[
+    str | None,
+    _option(
+        INPUTS,
+        "NAME",
+        "The reference arm. Default: the one with a control's name, or the lowest doses.",
+        "--control",
+    ),
+]
 Regulators = Annotated[
     str | None,
     _option(
@@ -106,7 +115,7 @@ TimeColumn = Annotated[
     _option(
         LAYOUT,
         "NAME",
-        "The column of times or pseudotimes; or one column per lineage, with commas.",
+        "The column of times or pseudotimes; one column per lineage, with commas; or none.",
         "--time-column",
     ),
 ]

@@ -48,7 +48,7 @@ def _phoenix(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Learn gene regulatory dynamics from a time course and a prior network.
+    """Learn gene regulatory dynamics from a time course or end points, and a prior network.
 
     Example: phoenix fit expression.tsv --samples samples.tsv --prior prior.tsv
     """

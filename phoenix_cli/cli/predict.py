@@ -29,13 +29,14 @@ PANEL = "Forecast"
 def predict(
     model: ModelFile,
     times: Annotated[
-        str,
+        str | None,
         Option(
             metavar="T,T,...|steady",
-            help="Times since the start, such as 30min,2h. Bare numbers are in the model's unit.",
+            help="Times since the start, such as 30min,2h. Bare numbers are in the model's unit. "
+            "Required, except for a model of end points.",
             rich_help_panel=PANEL,
         ),
-    ],
+    ] = None,
     initial: Annotated[
         Path | None,
         Option(

@@ -135,6 +135,7 @@ def _among_kept(
     if not left.sources.size:
         raise InputError(
             f"{label} has no prior edge left once its unexpressed or quiet genes are dropped. "
+            f"An unmeasured source needs {FEWEST_TARGETS} targets. "
             "Raise --top-genes, or name genes with --keep-genes."
         )
     few = f"an unmeasured source has under {FEWEST_TARGETS} targets"

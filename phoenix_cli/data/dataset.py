@@ -46,6 +46,8 @@ class Preparation:
     bins: int = 0  # the most bins in a series; 0 unless cells were binned
     inputs: list[str] = field(default_factory=list)  # the columns of the inputs
     factors: list[str] = field(default_factory=list)  # the columns that name the conditions
+    control: str | None = None  # as --control named it
+    start: str | None = None  # the name of a control that was sampled only at the start
 
     @property
     def end_points(self) -> bool:

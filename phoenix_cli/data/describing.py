@@ -71,6 +71,10 @@ def describe_dataset(dataset: Dataset) -> list[str]:
         for what, names in labels.items()
         if names
     ]
+    if preparation.start:
+        lines.append(f"Start: {preparation.start}, which serves every later time as its control")
+    if preparation.control:
+        lines.append(f"Control: {preparation.control}")
     if preparation.condition and len(preparation.conditions) > 1:
         lines.append(
             f"Condition: {preparation.condition}; genes and scaling come from all of "

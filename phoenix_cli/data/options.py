@@ -86,6 +86,7 @@ class SheetOptions(MatrixOptions):
 class InputOptions(SheetOptions):
     """For a fit."""
 
+    control: str | None = None
     regulators: GeneList | None = None  # or "all"
     top_genes: int | None = None
     keep_genes: GeneList | None = None

@@ -10,7 +10,8 @@ from phoenix_cli.data.dataset import Dataset, Preparation, Replication
 from phoenix_cli.data.describing import summarise
 from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.experiment.binning import MOST_BINS
-from phoenix_cli.data.experiment.end_points import as_end_points, has_one_time
+from phoenix_cli.data.experiment.design import Design
+from phoenix_cli.data.experiment.end_points import as_end_points, has_one_time, no_times
 from phoenix_cli.data.experiment.selecting import check_two_times, select
 from phoenix_cli.data.experiment.sheet import Sheet
 from phoenix_cli.data.experiment.spacing import contrasts, typical_interval
@@ -66,6 +67,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     genes = tuple(index.genes[gene] for gene in choice.genes)
 
     whole = measured.experiment.with_regulators(choice.positions)
+    _check_not_start(measured.design, options.condition)
     experiment, rows, condition = select(measured.design.label, whole, options.condition)
     if has_one_time(experiment.times):
         _check_end_points(measured, experiment, condition, selected=options.condition is not None)
@@ -103,6 +105,8 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         else min(options.bins or MOST_BINS, max(len(series.times) for series in design)),
         inputs=list(whole.input_names),
         factors=measured.design.naming,
+        control=options.control,
+        start=measured.design.start,
     )
     return Dataset(
         genes=genes,
@@ -119,6 +123,14 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     )
 
 
+def _check_not_start(design: Design, condition: str | None) -> None:
+    if design.start and design.start.casefold() == (condition or "").strip().casefold():
+        raise InputError(
+            f"{design.label} has {design.start} only at the start, which belongs to every "
+            "condition. Name another with --condition, or leave the option out."
+        )
+
+
 def _check_end_points(
     measured: Measurements, experiment: Experiment, condition: str | None, *, selected: bool
 ) -> None:
@@ -129,6 +141,10 @@ def _check_end_points(
         raise InputError(
             f"{label} has one time point and one arm for {condition}, so there is nothing to "
             "compare. Leave out --condition: one model holds all conditions."
+        )
+    if one_arm and (columns := measured.design.untimed_columns) is not None:
+        raise no_times(
+            label, columns, "End points need arms: name their column with --condition-column."
         )
     if one_arm:
         why = "With one arm there is nothing to compare: name the arms with --condition-column."

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.design.arms import Grouping
+from phoenix_cli.design.doses import interior_doses
 
 RATES = (2e-3, 8.0, 32)  # the slowest, the fastest, and how many are tried
 POOLING_ROUNDS = 10
@@ -15,6 +16,8 @@ POOLING_ROUNDS = 10
 class Baselines:
     def __init__(self, states: Tensor, grouping: Grouping, training: np.ndarray) -> None:
         self.states, self.grouping, self.training = states, grouping, training
+        self.end_points = bool(np.isinf(grouping.times).all())
+        self.doses = interior_doses(grouping.arms, grouping.own_effect) if self.end_points else {}
 
     def peers(self, sample: int, plain: bool = False) -> np.ndarray:
         """The training samples of its arm, or the unperturbed ones of its treatment."""
@@ -50,6 +53,8 @@ class Baselines:
 
         The flat line suits pure noise: the mean of all arms, and part of a start's offset.
         """
+        if self.end_points:
+            return self._of_end_points(samples)
         before, waits, means = self._starts(samples)
         trained = np.flatnonzero(self.training & (self.grouping.times > self.grouping.times.min()))
         previous = self.grouping.previous[trained]
@@ -66,6 +71,18 @@ class Baselines:
             level.lerp(before, share),
             self.time_mean(samples, self.grouping.times[samples]),
         ]
+
+    def _of_end_points(self, samples: np.ndarray) -> list[Tensor]:
+        """With no earlier time, the first four are all the gene's mean.
+
+        The last is the mean of the other replicates or, for a whole dose, of its two neighbours.
+        """
+        arm = self.grouping.arm
+        sides = np.array([self.doses.get(own, (own, own)) for own in arm[samples]], int)
+        members = np.unique(arm, return_index=True)[1][sides.reshape(-1, 2)]
+        below, above = (self.time_mean(each, self.grouping.times[each]) for each in members.T)
+        level = self.states[:, self.training].mean(1, keepdim=True).expand_as(below)
+        return [level] * 4 + [(below + above) / 2]
 
     def _starts(self, samples: np.ndarray) -> tuple[Tensor, np.ndarray, Tensor]:
         """A sample with no earlier one of its own starts from its peers' previous mean."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from phoenix_cli.data.wording import count, examples
+from phoenix_cli.design.doses import interior_doses
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.errors import InputError
 from phoenix_cli.margins import margins_from
@@ -19,7 +20,13 @@ def with_verdict(model: Model) -> Model:
     scores = [member.scores for member in model.members if member.scores is not None]
     if not model.complete or not scores:
         return model
-    held_out = f"{LEFT_OUT[model.members_leave_out]}, in {count(model.folds, 'fold')}"
+    course = model.dynamics.course
+    doses = interior_doses(model.arms, course.own_effect) if course.end_points else {}
+    what = count(len(doses), "whole dose") if doses else LEFT_OUT[model.members_leave_out]
+    held_out = f"{what}, in {count(model.folds, 'fold')}"
+    validation = judge(scores, model.prior_p_value, model.scaling.spread, held_out)
+    if validation and course.end_points and not doses:  # an arm's own replicates are no forecast
+        validation = replace(validation, beats_baselines=False, beats_simple_baselines=None)
     errors, counts = (
         np.sum([getattr(each, name) for each in scores], axis=0)
         for name in ("gene_errors", "gene_counts")
@@ -36,7 +43,7 @@ def with_verdict(model: Model) -> Model:
         model,
         dynamics=scaled(model.dynamics),
         members=[replace(m, dynamics=scaled(m.dynamics)) for m in model.members],
-        validation=judge(scores, model.prior_p_value, model.scaling.spread, held_out),
+        validation=validation,
         margins=margins_from(errors, counts) if counts.any() else model.margins,
     )
 

@@ -1,4 +1,4 @@
-"""Deal the samples into folds of whole replicates, whole perturbations or blocks of time."""
+"""Deal the samples into folds of whole replicates, perturbations or doses, or blocks of time."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ import numpy as np
 from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.wording import count
 from phoenix_cli.design.arms import Grouping, number_rows
+from phoenix_cli.design.doses import interior_doses
 from phoenix_cli.errors import InputError
 from phoenix_cli.model import LeftOut
 from phoenix_cli.verdict import FEWEST_PERTURBATIONS
@@ -33,10 +34,17 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
         & (len(set(kinds[grouping.perturbed])) >= FEWEST_PERTURBATIONS)
         & ~grouping.perturbed.all()
     )
+    end_points = bool(np.isinf(grouping.times).all())
     turns = _replicate_turns(experiment, grouping, ~unseen)
+    # Neighbouring doses get turns in a row, and so are never held out together.
+    for turn, arm in enumerate(
+        interior_doses(grouping.arms, grouping.own_effect) if end_points else ()
+    ):
+        turns[grouping.arm == arm] = turn
     available = len(set(turns[turns != NEVER]))
     leave_out: LeftOut = "cells" if experiment.shares else "replicates"
-    if 2 * np.sum(turns[~unseen] != NEVER) < np.sum(~unseen) or available < 2:
+    scarce = 2 * np.sum(turns[~unseen] != NEVER) < np.sum(~unseen) or available < 2
+    if scarce and not end_points:
         turns, leave_out = _time_turns(grouping, asked or USUAL_FOLDS), "times"
         available = len(set(turns[turns != NEVER]))
     if asked > available:

@@ -45,11 +45,16 @@ def score_fold(
 
     steps = forecast(previous)
     whole = errors(forecast(np.where(previous < 0, -1, grouping.roots[samples])))
+    # Where whole doses are held out, the verdict rests on those alone.
+    judged = np.flatnonzero(
+        np.isin(grouping.arm[samples], list(baselines.doses)) | (not baselines.doses)
+    )
+    ours = errors(steps)[:, judged]
     return FoldScores(
-        intervals=len(samples),
-        values=float(observed[:, samples].sum()),
-        error=float(errors(steps).square().sum()),
-        gains=tuple(gain(errors(steps), errors(each)) for each in baselines.forecasts(samples)),
+        intervals=len(judged),
+        values=float(observed[:, samples[judged]].sum()),
+        error=float(ours.square().sum()),
+        gains=tuple(gain(ours, errors(each)[:, judged]) for each in baselines.forecasts(samples)),
         wiring=_wiring(forecaster, states, grouping, ~held_out, samples, steps, errors(steps)),
         perturbations=score_unseen(
             forecaster, baselines, np.flatnonzero(held_out & unseen & (times > 0))

@@ -91,6 +91,8 @@ RECORDS: dict[type, dict[str, Any]] = {
         "bins": int,
         "inputs": list[str],
         "factors": list[str],
+        "control": str | None,
+        "start": str | None,
     },
     Series: {"condition": str, "label": str, "times": list[float], "counts": list[int]},
     Transform: {

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from phoenix_cli.analysis.activities import sheet_times
-from phoenix_cli.analysis.activity_changes import evident_pairs
+from phoenix_cli.analysis.controls import evident_pairs
 from phoenix_cli.api.arms import arm_label, arm_labels
 from phoenix_cli.api.metrics import scores_cells
 from phoenix_cli.api.report.samples import Samples, states_of

@@ -4,6 +4,7 @@ A column that divides the samples at a time is part of the design, or labels rep
 or is named as unused. Its name may say which. If not, it is unused unless it changes expression.
 """
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,11 +15,12 @@ from phoenix_cli.data.experiment import headers
 from phoenix_cli.data.experiment.design import places_of
 from phoenix_cli.data.experiment.effects import STRONG, Profiles
 from phoenix_cli.data.experiment.end_points import has_one_time
-from phoenix_cli.data.experiment.labels import NO_CHANGE, NO_TREATMENT, are_numbered
+from phoenix_cli.data.experiment.labels import are_numbered, control_rank
 from phoenix_cli.data.experiment.sample_names import without_time
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 
+_NOTHING = re.compile(r"(?i)no|none|false|normal|-|0.*")
 MOST_ALIKE = 4  # labels that may be arms though each has one trajectory, or comes and goes in cells
 
 
@@ -244,8 +246,9 @@ class Sorter:
 
 
 def _has_a_control(labels: pd.Series) -> bool:
+    """`no`, `none` and `0` also answer questions that have nothing to do with the design."""
     names = labels.unique()
-    named = any(NO_TREATMENT.fullmatch(name) or NO_CHANGE.fullmatch(name) for name in names)
+    named = any(control_rank(name) and not _NOTHING.fullmatch(name) for name in names)
     return named and 2 * len(names) <= len(labels)
 
 

@@ -12,7 +12,7 @@ from phoenix_cli.data.genes.names import column_key
 
 LABELS = ("trajectory", "replicate", "condition", "perturbation", "batch")
 FILE_COLUMNS = ("sample", "time", "time_unit", *LABELS)
-FACTOR, INPUTS = "factor:", "inputs"
+FACTOR, INPUTS, START = "factor:", "inputs", "start"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Design:
     pseudotime: bool
     cells: bool
     notes: list[str]
+    start: str | None = None  # the name of a control that was sampled only at the start
+    untimed_columns: list[str] | None = None  # those of a sheet that gives no times
 
     def of_samples(self, samples: np.ndarray, notes: list[str]) -> "Design":
         rows = self.rows[self.rows["sample"].isin(samples)]
@@ -58,6 +60,8 @@ class Design:
             table[name] = self.inputs[name][rows["sample"]].to_numpy()
         if self.inputs.shape[1]:
             table[INPUTS] = ";".join(self.inputs.columns)
+        if self.start:
+            table[START] = self.start
         return table.reset_index(drop=True)
 
 

@@ -1,6 +1,7 @@
 """Experiments with one time or none, whose samples are taken as steady states."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +15,6 @@ from phoenix_cli.data.experiment.times import parse_time
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 
-ORDERING = (
-    "Samples without times can be ordered with --order-from COLUMN=VALUE, and cells fitted with "
-    "--velocity-layer."
-)
 _IF_NOT = "If the samples are end points, say so with --time-column none."
 
 
@@ -36,6 +33,14 @@ def as_end_points(experiment: Experiment) -> Experiment:
         time_unit=None,
         trajectory_names=(),
         trajectory=np.full(len(experiment.times), -1),
+    )
+
+
+def no_times(label: str, columns: Iterable[object], otherwise: str) -> InputError:
+    return InputError(
+        f"{label} has no column of times or pseudotimes. It has {examples(columns, 30)}. Name "
+        "one with --time-column, or add one called time. Samples without times can be ordered "
+        f"with --order-from COLUMN=VALUE, and cells fitted with --velocity-layer. {otherwise}"
     )
 
 

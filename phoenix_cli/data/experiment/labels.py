@@ -15,16 +15,24 @@ CONTROL = re.compile(
     r"(?i)control|ctrl|untreated|unstim(ulated)?|uninfected|mock|vehicle|dmso|none|baseline|-|"
     r"0(\.0*)? ?[a-zµμ/]*"
 )
-# One word of a label that marks a reference arm: no treatment, or else no change to the cells.
-NO_TREATMENT = re.compile(
-    r"(?i)(control|ctrl?|ctl|cntrl|con|untreated|untrt|untr|unt|ut|nt|veh(icle)?|dmso|pbs|etoh|"
-    r"ethanol|saline|water|h2o|bsa|placebo|sham|mock|na[iï]ve|norm(oxia|oxic)?|baseline|basal|"
-    r"rest(ing)?|unstim(ulated)?|un(infected|induced|exposed)|non?treat(ed|ment)|none)s?"
-)
-NO_CHANGE = re.compile(
-    r"(?i)wt|wildtype|parental|healthy|normal|ev|ntc|scr(ambled?)?|nontargeting|"
-    r"s[gih](ctrl?|control|ntc?|nc|neg|scr(ambled?)?|luc|e?gfp|lacz)"
-)
+# The words that mark a reference arm, the closest kind of control first: the same handling without
+# the agent, no treatment at all, and cells that were not altered.
+_CONTROL_WORDS = [
+    re.compile(words, re.IGNORECASE)
+    for words in (
+        "veh(icle)?|dmso|pbs|etoh|saline|bsa|placebo|sham|mock",
+        r"controls?|ctrl?|ctl|cntrl|con|un(tr?|trt|treated)|ut|nt|na[iï]ve|norm(oxia|oxic)?|basal|"
+        r"baseline|resting|un(stim(ulated)?|infected|induced|exposed)|non?treat(ed|ment)",
+        "wt|wildtype|parental|healthy|normal|ev|emptyvector|ntc|scr(ambled?)?|nontargeting|"
+        "s[gih](ctrl?|control|ntc?|nc|neg|scr(ambled?)?|luc|e?gfp|lacz)",
+    )
+]
+
+
+def control_rank(word: str) -> int:
+    """Return 0 for a word that is no control's, and otherwise its kind, from 1."""
+    kinds = (kind for kind, words in enumerate(_CONTROL_WORDS, 1) if words.fullmatch(word))
+    return next(kinds, 2 if CONTROL.fullmatch(word) or word.lower() in ("no", "false") else 0)
 
 
 def text_of(cells: pd.Series) -> pd.Series:

@@ -127,8 +127,8 @@ def _names_say_more(expression: Expression, table: pd.DataFrame) -> bool:
     marked = [expression.samples, table.get("title", expression.samples)]
     if any(all(name_holds_time(str(name)) for name in names[:50]) for names in marked):
         return True
-    arms = [name for name in table if headers.kind_of(name) == "arm" and table[name].nunique() > 1]
-    return not expression.from_anndata and not arms
+    arms = [name for name in table.columns if headers.kind_of(name) == "arm"]
+    return not expression.from_anndata and not (table[arms].nunique() > 1).any()
 
 
 def _with_columns_from_names(expression: Expression, given: pd.DataFrame) -> pd.DataFrame:

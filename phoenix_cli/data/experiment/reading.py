@@ -6,7 +6,7 @@ import pandas as pd
 from phoenix_cli.data.experiment import conditions, end_points, headers, lineages, series
 from phoenix_cli.data.experiment.binning import MOST_BINS, assign_bins
 from phoenix_cli.data.experiment.columns import Roles, Sorter
-from phoenix_cli.data.experiment.design import FACTOR, INPUTS, Design, places_of
+from phoenix_cli.data.experiment.design import FACTOR, INPUTS, START, Design, places_of
 from phoenix_cli.data.experiment.effects import Profiles
 from phoenix_cli.data.experiment.labels import joined, label_table
 from phoenix_cli.data.experiment.listing import Listing
@@ -16,7 +16,6 @@ from phoenix_cli.data.genes.names import NameIndex, column_key
 from phoenix_cli.data.options import SheetOptions
 from phoenix_cli.data.values.expression import Expression, Glance
 from phoenix_cli.data.wording import examples, tally
-from phoenix_cli.errors import InputError
 
 
 def read_design(
@@ -34,13 +33,15 @@ def read_design(
     reader = _Reader(listing, options, listing.rows.assign(perturbation=labels), others, inputs)
     cells = reader.are_cells(expression, glance)
     if cells and listing.untimed:
-        raise _no_times(listing, "These seem to be cells; --bins 0 takes them as bulk end points.")
+        raise end_points.no_times(
+            listing.label,
+            listing.table,
+            "These seem to be cells; --bins 0 takes them as bulk end points.",
+        )
     if cells:
         reader.take_lineages()
     naming = reader.choose_factors(glance, cells=cells)
     rows = reader.labelled_rows(naming, cells=cells)
-    if listing.untimed and not places_of(rows[series.ARM], inputs.loc[rows.index]).any():
-        raise _no_times(listing, "End points need arms: name their column with --condition-column.")
     factors = conditions.levels_of(rows, reader.factor_columns(naming))
     rows = reader.with_series(rows.reset_index(drop=True), cells=cells)
     return Design(
@@ -55,14 +56,8 @@ def read_design(
         listing.pseudotime,
         cells,
         reader.notes + reader.notes_on_columns(naming, factors),
-    )
-
-
-def _no_times(listing: Listing, otherwise: str) -> InputError:
-    return InputError(
-        f"{listing.label} has no column of times or pseudotimes. It has "
-        f"{examples(listing.table, 30)}. Name one with --time-column, or add one called time. "
-        f"{end_points.ORDERING} {otherwise}"
+        reader.start_name(naming, set(rows["condition"])),
+        list(listing.table.columns) if listing.untimed else None,
     )
 
 
@@ -185,6 +180,21 @@ class _Reader:
         return conditions.assign_conditions(
             listing.label, listing.names, rows, factors, guess=not listing.exact
         )
+
+    def start_name(self, naming: list[str], conditions: set[str]) -> str | None:
+        """The one level that only the first samples have, and that has become no condition."""
+        table, first = self.table, self.rows["time"] == self.rows["time"].min()
+        if self.listing.exact:
+            return (table[START].iloc[0] or None) if START in table else None
+        arms = [name for name in table.columns if headers.kind_of(name) == "arm"]
+        lone = [name for name in arms if table[name][~first].nunique() == 1]
+        levels = {
+            level
+            for name in {*naming, *lone}
+            for level in set(table[name][first]) - set(table[name][~first])
+            if level[:1].isalpha() and not any(f"_{level}_" in f"_{each}_" for each in conditions)
+        }
+        return levels.pop() if len(levels) == 1 and not first.all() else None
 
     def factor_columns(self, naming: list[str]) -> pd.DataFrame:
         """The columns that may stay known as the conditions' factors."""

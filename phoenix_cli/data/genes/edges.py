@@ -47,7 +47,8 @@ def match_edges(
     """
     source_names, target_names = edges.names("source"), edges.names("target")
     source_match, target_match = index.match(source_names), index.match(target_names)
-    _check_sides(edges, {"source": source_match.matched(), "target": target_match.matched()}, index)
+    found = {"source": source_match.matched(), "target": target_match.matched()}
+    _check_sides(edges, found, index, needs_sources=not unmeasured)
     beyond = {name: [len(index.genes) + place] for place, name in enumerate(unmeasured)}
     of_source = [
         beyond.get(name, genes)
@@ -95,6 +96,9 @@ def match_edges(
         *(f"{what}: {reason}: {number:,}" for reason, number in counts.items() if number),
         *(f"{what}: {note}" for note in date_like(sorted({*source_names, *target_names}))),
     ]
+    if not found["source"].size:
+        hint = mismatch_hint(source_names, index.genes)
+        notes.append(f"{what}: no source is measured, so each is read from its targets. {hint}")
     return prior, notes
 
 
@@ -134,11 +138,13 @@ def _merged(
     return prior, int(np.sum(activates & represses))
 
 
-def _check_sides(edges: Edges, found: dict[str, np.ndarray], index: NameIndex) -> None:
+def _check_sides(
+    edges: Edges, found: dict[str, np.ndarray], index: NameIndex, *, needs_sources: bool
+) -> None:
     names = sorted({*edges.names("source"), *edges.names("target")})
     check_overlap(edges.label, names, len(np.union1d(*found.values())), index.genes)
     for side, other in (("source", "target"), ("target", "source")):
-        if not found[side].size:
+        if not found[side].size and (needs_sources or side == "target"):
             raise InputError(
                 f"{edges.label} has {count(found[other].size, other)} among the measured genes, "
                 f"but none of its {count(len(edges.names(side)), side)} "

@@ -60,7 +60,8 @@ def forecast_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     if "lower" in shown and shown["lower"].notna().any():
         entries["95% interval"] = Patch(color=INK, alpha=0.15, linewidth=0)
     legend_below(figure, entries)
-    title = "Forecasts of the genes that change most"
+    moving = perturbed or times.nunique() > 1
+    title = f"Forecasts of the genes that {'change most' if moving else 'are highest'}"
     if len(samples) > len(PALETTE):
         title += f", from {len(PALETTE)} of {len(samples):,} starts"
     return titled(figure, title, labels)
