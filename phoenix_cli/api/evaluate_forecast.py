@@ -47,7 +47,10 @@ def evaluate_forecast(
         count(len(grouping.arms), "arm"),
         model.preparation.transform.describe(),
     )
-    return score_forecasts(model, followed(values, grouping), choose_device(device))
+    scores = score_forecasts(model, followed(values, grouping), choose_device(device))
+    if model.preparation.end_points:  # there is no earlier state that could have stayed
+        scores.overall["no_change"] = scores.per_gene["no_change"] = np.nan
+    return scores
 
 
 def course_in_model(model: Model, course: Course) -> tuple[Grouping, np.ndarray]:

@@ -7,12 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from phoenix_cli.data.experiment import Condition, Experiment, Perturbation
-from phoenix_cli.data.experiment.headers import words
+from phoenix_cli.data.experiment.headers import names_agents
 
 Doses = tuple[float, ...]
 Schedule = tuple[tuple[float, Doses], ...]
-
-AGENTS = {"drug", "compound", "agent", "inhibitor", "ligand", "cytokine"}  # in a column's name
 
 
 @dataclass(frozen=True)
@@ -92,8 +90,7 @@ class Grouping:
         for arm in self.arms:
             for number in np.flatnonzero(np.any([doses for _, doses in arm.schedule], 0)).tolist():
                 given[number][arm.condition].add(arm.schedule)
-        columns = {name for condition in self.conditions for name in condition.factors}
-        said = any(AGENTS.intersection(words(name)) for name in columns)
+        said = any(names_agents(name) for each in self.conditions for name in each.factors)
         return {
             condition
             for each in given.values()

@@ -162,7 +162,7 @@ def test_a_source_that_is_not_expressed_is_no_unmeasured_regulator():
     [
         ([("y" + s, "y" + t, w) for s, t, w in EDGES], "matches nothing.*yESRRB.*ESRRB"),
         ([("MYC", f"y{n}", 1) for n in range(20)], "next to nothing: only 1 of its 21"),
-        ([("M_" + s, t, w) for s, t, w in EDGES], r"7 targets.*none of its 2 sources \(M_MYC"),
+        ([(t, "M_" + s, w) for s, t, w in EDGES], r"7 sources.*none of its 2 targets \(M_MYC"),
         ([(t, s, w) for s, t, w in EDGES], "swapped: it has 7 measured sources.*MYC, SOX2"),
         ([(s, t, 0) for s, t, _ in EDGES], "8 have weight 0"),
     ],
@@ -172,6 +172,13 @@ def test_each_mismatch_has_its_message(edges, message):
         load(TABLE, prior(edges))
     with pytest.raises(InputError, match=message):
         evaluate_network(prior(EDGES), prior(edges), genes=GENES)
+
+
+def test_a_prior_needs_no_measured_source_but_known_edges_do():
+    motifs = prior([("M_" + source, target, weight) for source, target, weight in EDGES])
+    assert load(TABLE, motifs).unmeasured == ("M_MYC", "M_SOX2")
+    with pytest.raises(InputError, match=r"7 targets.*none of its 2 sources \(M_MYC"):
+        evaluate_network(prior(EDGES), motifs, genes=GENES)
 
 
 def test_a_swapped_prior_can_be_turned_round():

@@ -29,6 +29,7 @@ _WORDS: dict[Kind, str] = {
     "quality": "rin size depth read count total mapped percent pct mito factor yield quality gene",
 }
 _KIND_OF = {word: kind for kind, words in _WORDS.items() for word in words.split()}
+_AGENTS = {"drug", "compound", "agent"}
 _FILLERS = {"id", "no", "nr", "num", "number", "name", "label", "ch", "code"}
 
 
@@ -56,6 +57,11 @@ def kind_of(name: str) -> Kind | None:
         return kinds[-1] if kinds[-1] in ("donor", "replicate", "batch") else "arm"
     loose = [kind for kind in kinds if kind in ("state", "quality")]
     return kinds[-1] or (kinds[0] if kinds[0] == "arm" else next(iter(loose), None))
+
+
+def names_agents(name: str) -> bool:
+    """Whether the column's labels are different substances, and never names for doses of one."""
+    return bool(_AGENTS.intersection(words(name)))
 
 
 def by_rank(names: Sequence[str]) -> list[str]:

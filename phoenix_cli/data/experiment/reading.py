@@ -149,6 +149,8 @@ class _Reader:
         sorter.sort()
         self.notes += roles.notes
         if options.condition_column is None:
+            unused = [name for name in self.table.columns if name not in roles.used()]
+            roles.factors += [name for name in unused if self._shares_an_input(name, later)][:1]
             if self.listing.untimed and options.time_column is None:
                 end_points.check_no_numbers(self.listing.label, self.table[roles.factors])
             named = roles.factors or [name for name in lone if column_key(name) == "condition"][:1]
@@ -267,6 +269,15 @@ class _Reader:
         return Sorter(
             self.listing.label, self.table, times.fillna(0), given, profiles, self.roles, settled
         )
+
+    def _shares_an_input(self, name: str, later: pd.Series) -> bool:
+        """Drugs with one column of doses stay apart, even where no two have the same dose."""
+        labels = self.table[name].mask(self.table[name] == "")
+        for _, doses in self.inputs.items() if headers.kind_of(name) == "arm" else ():
+            counts = doses[later & (doses != 0)].groupby(labels).nunique()
+            if len(counts) > 1 and (headers.names_agents(name) or counts.max() > 1):
+                return True
+        return False
 
     def _inputs_that_split(self) -> list[str]:
         """Where one donor gets several doses at once, each dose needs a series of its own."""
