@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
 
 import numpy as np
 
@@ -46,19 +45,20 @@ class _Controls:
         self.chosen = [] if name is None or self.from_start else control_arms(model, name)
         self.words = [self._words(arm.condition) for arm in model.arms]
         doses = [np.array([doses for _, doses in arm.schedule]) for arm in model.arms]
-        self.lowest = [bool((each == np.vstack(doses).min(0)).all()) for each in doses]
-
-    @cached_property
-    def times(self) -> list[np.ndarray]:
-        profiles, numbers = self.model.profiles, range(len(self.arms))
-        if profiles is None:
-            return [np.zeros(1) for _ in numbers]
-        return [profiles.times[profiles.groups_of(number)] for number in numbers]
+        least = np.vstack(doses).min(0)
+        self.lowest = [bool((each == least).all()) for each in doses]
+        profiles = model.profiles
+        self.times = [
+            np.zeros(1) if profiles is None else profiles.times[profiles.groups_of(number)]
+            for number in range(len(model.arms))
+        ]
+        self.kinds = [set(np.isinf(times).tolist()) for times in self.times]
 
     def of(self, number: int) -> int | None:
         arm, own_effect = self.arms[number], self.model.dynamics.course.own_effect
         pool = self.chosen if number in self.chosen else range(len(self.arms))
-        others = [n for n in pool if n != number and self._comparable(number, n)]
+        # A steady state can be set only against another.
+        others = [n for n in pool if n != number and self.kinds[n] & self.kinds[number]]
         plain = [n for n in others if not self.arms[n].perturbations]
         chosen = [n for n in others if n in self.chosen and number not in self.chosen]
         if arm.perturbations and set(chosen) <= set(plain):
@@ -97,10 +97,6 @@ class _Controls:
             ),
         )
 
-    def _comparable(self, first: int, second: int) -> bool:
-        """A steady state can be set only against another."""
-        return bool(set(np.isinf(self.times[first])) & set(np.isinf(self.times[second])))
-
     def _words(self, condition: int) -> set[str]:
         """Among several factors, a level such as `no` or `0` follows its column's name."""
         model = self.model
@@ -113,5 +109,6 @@ class _Controls:
 def _only_least(numbers: Iterable[int], key: Callable[[int], tuple[int, ...]]) -> int | None:
     """A tie is no answer."""
     keys = {number: key(number) for number in numbers}
-    best = [number for number in keys if keys[number] == min(keys.values())]
+    least = min(keys.values(), default=None)
+    best = [number for number in keys if keys[number] == least]
     return best[0] if len(best) == 1 else None

@@ -23,7 +23,10 @@ from phoenix_cli.design.labels import (
 from phoenix_cli.errors import InputError
 from phoenix_cli.model import Model
 
-__all__ = ["arm_labels", "names_start", "perturbation_label", "start_label"]
+__all__ = [
+    "Inputs", "arm_label", "arm_labels", "check_control", "choose_arm", "find_arm", "names_start",
+    "nearest_names", "parse_assignment", "perturbation_label", "plain_arms", "start_label",
+]  # fmt: skip
 
 logger = logging.getLogger(__name__)
 

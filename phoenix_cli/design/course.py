@@ -134,13 +134,15 @@ def choose_course(grouping: Grouping) -> Course:
     own_start = sorted(set(started.tolist()) & set(own_effect))
     doses = _doses(arms)
     baselines = np.array([_baseline(column) for column in doses.T])
-    curves = _dose_curves(doses, baselines, range(len(baselines)))
+    curves = _dose_curves(doses, baselines, range(len(baselines)), MOST_DOSE_CURVES)
     # An input that all samples get alike is part of the medium, unless there is no other.
     varied = np.ptp(doses, axis=0) > 0
     inputs = np.flatnonzero(varied | ~varied.any()).tolist()
+    room = MOST_FEATURES // max(len(own_effect) * len(set(grouping.times)), 1)
     for condition in own_effect if inputs else ():
         own = _doses([arm for arm in grouping.arms if arm.condition == condition])
-        curves += [replace(c, condition=condition) for c in _dose_curves(own, baselines, inputs)]
+        found = _dose_curves(own, baselines, inputs, int(np.clip(room, 2, MOST_DOSE_CURVES)))
+        curves += [replace(curve, condition=condition) for curve in found]
     plain = {arm.condition for arm in arms if (_doses([arm]) == baselines)[:, inputs].all()}
     undosed = [(n, _most_alike(grouping, n, plain)) for n in own_effect if n not in plain]
     course = Course(
@@ -188,7 +190,7 @@ def _with_gaps_filled(times: np.ndarray) -> np.ndarray:
 
 
 def _dose_curves(
-    doses: np.ndarray, baselines: np.ndarray, inputs: Iterable[int]
+    doses: np.ndarray, baselines: np.ndarray, inputs: Iterable[int], most: int
 ) -> list[DoseCurve]:
     """A curve for each dose, half-saturating at even steps of log dose up to the highest.
 
@@ -198,7 +200,7 @@ def _dose_curves(
     for number in inputs:
         column, baseline = doses[:, number], baselines[number]
         sizes = np.unique(np.abs(column[column != baseline] - baseline))
-        count = min(len(sizes), MOST_DOSE_CURVES)
+        count = min(len(sizes), most)
         if not count:
             continue
         step = (sizes[-1] / sizes[0]) ** (1 / max(count - 1, 1))

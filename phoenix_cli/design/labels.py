@@ -85,8 +85,9 @@ def perturbation_label(model: Armed, perturbations: Sequence[Perturbation]) -> s
 def named_arms(model: Armed, name: str) -> list[int]:
     """Return the arm with this label, or else the unperturbed arms of this condition."""
     conditions = [label_of(model, arm, doses=False, perturbations=False) for arm in model.arms]
+    labels = arm_labels(model)
     for spell in (str.strip, lambda text: text.strip().casefold()):
-        for names in (arm_labels(model), conditions):
+        for names in (labels, conditions):
             if found := [n for n, each in enumerate(names) if each and spell(each) == spell(name)]:
                 return unperturbed(model, found)
     return []

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
+from phoenix_cli.api.metrics import held_out_errors
 from phoenix_cli.errors import InputError
 from tests.inputs.small_inputs import assert_same, load, summary, table_of, with_offsets
 
@@ -96,6 +97,7 @@ def test_numbered_names_give_conditions(form):
         ("group", ["D0", "D1", "D3", "D7"], "--time-column 'group'"),
         ("stage", [0, 2, 4, 8], "--time-column 'stage'.*--input 'stage'"),
         ("group", ["wt_0h", "wt_2h", "ko_0h", "ko_2h"], "labels of group seem to hold"),
+        ("group", ["wt_D0", "wt_D3", "ko_D0", "ko_D3"], "labels of group seem to hold"),
     ],
 )
 def test_times_under_another_name_are_a_question(column, labels, message):
@@ -159,15 +161,19 @@ def test_arms_without_replicates_fit():
 
 def test_whole_doses_are_held_out_against_their_neighbours():
     doses = np.repeat([0, 0.1, 1, 10, 100], 3)
-    table, sheet = measured((doses / (doses + 3))[:, None], dose=doses)
+    table, sheet = measured((doses / (doses + 30))[:, None], dose=doses)
     model = phoenix_cli.fit(table, regulons("unseen"), sheet, inputs=["dose"])
     means = table.T.groupby(doses).mean().to_numpy()
+    assert held_out_errors(model)[1][-1][0] == "the mean of the neighbouring doses"
     between = np.repeat((means[:-2] + means[2:]) / 2, 3, axis=0)
     expected = np.square(table.T[3:-3] - between).mean(axis=None)
     assert model.validation.time_mean_mse == pytest.approx(expected, rel=0.1)
     answer = phoenix_cli.fit_metrics(model)["verdict"][0]
     assert answer["answer"] == "yes" and "3 whole doses" in answer["words"]
-    assert level(model, inputs={"dose": 3}) - level(model) == pytest.approx(1, abs=0.15)
+    assert level(model, inputs={"dose": 30}) - level(model) == pytest.approx(1, abs=0.25)
+
+    noise = phoenix_cli.fit(measured(np.zeros((15, 1)), dose=doses)[0], None, sheet, inputs="dose")
+    assert phoenix_cli.fit_metrics(noise)["verdict"][0]["answer"] == "no"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from phoenix_cli.data.experiment import headers
 from phoenix_cli.data.experiment.labels import are_numbered, labels_of
-from phoenix_cli.data.experiment.sample_names import time_in_name
+from phoenix_cli.data.experiment.sample_names import times_in
 from phoenix_cli.data.experiment.table import Experiment
 from phoenix_cli.data.experiment.times import parse_time
 from phoenix_cli.data.wording import examples
@@ -81,7 +81,7 @@ def _is_marked_time(label: str) -> bool:
 
 
 def _check_names(label: str, names: list[str], what: str) -> None:
-    times = {name: time for name in names if (time := time_in_name(name))}
+    times = times_in(names)
     if 2 * len(times) > len(names) and len({parse_time(time) for time in times.values()}) > 1:
         raise InputError(
             f"{label} has no column of times, but {what} seem to hold some ({examples(times)}). "

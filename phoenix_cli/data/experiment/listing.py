@@ -54,7 +54,8 @@ def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOpti
             timing = read_timing(label, table, replace(options, time_column="time"))
         found = "Times" if timing else "Conditions and replicates"
         notes.append(f"{found} were read from the samples' names; --samples overrides this")
-    if timing and not options.velocity_layer and (table[timing.columns] == "").all(axis=None):
+    blank = timing and timing.times.isna().all(axis=None) and not options.velocity_layer
+    if timing and blank:
         table, timing = table.drop(columns=timing.columns), None
     no_times = timing is None
     if timing is None:
@@ -70,8 +71,6 @@ def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOpti
         {"sample": samples[row], "time": timing.times.to_numpy().T.ravel(), "lineage": lineages}
     )
     timed = rows["time"].notna().to_numpy()
-    if not timed.any() and not options.velocity_layer:
-        raise InputError(f"{label} gives no sample a time. For end points, remove the column.")
     timed = timed | ~timed.any()
     untimed = np.setdiff1d(samples, rows["sample"][timed])
     _check_blanks(label, table, timing, names[untimed])

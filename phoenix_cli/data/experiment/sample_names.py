@@ -53,10 +53,17 @@ def name_holds_time(name: str) -> bool:
     return any(pattern.search(name) for pattern in _PATTERNS[1:3])
 
 
-def time_in_name(name: str) -> str | None:
-    """The `2h` of `wt_2h`, or the `day3` of `day3_ko`. A `D3` or `T3` may be a donor or tumour."""
-    found = (match.group() for pattern in _PATTERNS[1:3] for match in pattern.finditer(name))
-    return next((time for time in found if not re.fullmatch(r"(?i)[a-z][ _=-]?\d+", time)), None)
+def times_in(names: Sequence[str]) -> dict[str, str]:
+    """The `2h` of `wt_2h`, by name. `D3` or `T3` may be a donor or tumour, unless there is a 0."""
+    found = {
+        name: match.group()
+        for pattern in _PATTERNS[_PREFIXED:0:-1]
+        for name in names
+        if (match := pattern.search(name))
+    }
+    short = {name for name, time in found.items() if re.fullmatch(r"(?i)[a-z][ _=-]?\d+", time)}
+    from_zero = any(not re.search("[1-9]", found[name]) for name in short)
+    return {name: time for name, time in found.items() if from_zero or name not in short}
 
 
 def without_time(name: str) -> str | None:
@@ -97,7 +104,7 @@ def _numbered_replicates(names: Sequence[str]) -> pd.DataFrame | None:
     """For control_1, control_2, treated_1: the numbers count from 1, in each arm or across all."""
     stems = [file_stem(name) for name in names]
     matches = [match for stem in stems if (match := _NUMBERED.fullmatch(stem))]
-    if len(matches) < len(names) or len(set(map(time_in_name, stems))) > 1:
+    if len(matches) < len(names) or len(set(times_in(stems).values())) > 1:
         return None
     sheet = pd.DataFrame([match.groups() for match in matches], columns=["condition", "replicate"])
     numbers, arms = set(sheet["replicate"].astype(int)), set(sheet["condition"])
