@@ -29,6 +29,7 @@ def fit_origin(dataset: Dataset, settings: Settings, member: int | None) -> dict
         ),
         "prior or list of regulators": fingerprint((dataset.prior, dataset.regulators)),
         "model, prior weight, member or seed": fingerprint((settings, member)),
+        "control": dataset.preparation.control or "",
     }
 
 

@@ -43,9 +43,8 @@ class Course:
     dose_curves: tuple[DoseCurve, ...] = ()
     own_effect: tuple[int, ...] = ()  # conditions that no input or perturbation tells apart
     own_start: tuple[int, ...] = ()
-    undosed: tuple[
-        tuple[int, int], ...
-    ] = ()  # one that always had a dose; what it is without, or -1
+    # Each condition that always had a dose, and the one that it acts as without, or -1.
+    undosed: tuple[tuple[int, int], ...] = ()
 
     @property
     def end_points(self) -> bool:

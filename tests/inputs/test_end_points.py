@@ -114,6 +114,14 @@ def test_times_in_the_samples_names_are_a_question():
         load(table.set_axis(names, axis=1), None, sheet.assign(sample=names))
 
 
+def test_a_table_with_its_own_arms_is_still_searched_for_times():
+    table = measured(condition=ARMS)[0].T.assign(treatment=ARMS).rename_axis("sample")
+    assert load(table.reset_index(), genes_in="columns").preparation.end_points
+    names = [f"{arm}_{time}" for arm, time in zip(ARMS, [0, 10, 30, 60] * 2, strict=True)]
+    timed = load(table.reset_index().assign(sample=names), genes_in="columns")
+    assert set(timed.experiment.times) == {0, 10, 30, 60}
+
+
 def test_cells_and_undivided_samples_still_need_an_order():
     table, sheet = measured(condition=ARMS * 10)
     cells = anndata.AnnData(table.T.to_numpy(), obs=sheet.set_index("sample"))

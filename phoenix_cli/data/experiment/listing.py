@@ -48,14 +48,13 @@ def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOpti
         timing = read_timing(label, table, options)
     if timing is None and options.velocity_layer:
         timing = Timing(pd.DataFrame({"time": np.nan}, table.index), None, False, [], [])
-    if timing is None and sheet is None and _names_say_more(expression, table):
-        table = _with_columns_from_names(expression, table)
+    if timing is None and sheet is None and (named := _from_names(expression, table)) is not None:
+        table = named
         if "time" in table:
             timing = read_timing(label, table, replace(options, time_column="time"))
         found = "Times" if timing else "Conditions and replicates"
         notes.append(f"{found} were read from the samples' names; --samples overrides this")
-    blank = timing and timing.times.isna().all(axis=None) and not options.velocity_layer
-    if timing and blank:
+    if timing and timing.times.isna().all(axis=None) and not options.velocity_layer:
         table, timing = table.drop(columns=timing.columns), None
     no_times = timing is None
     if timing is None:
@@ -121,19 +120,23 @@ def _ordered(
     return Timing(pd.DataFrame({"time": times}), None, True, used, [note])
 
 
-def _names_say_more(expression: Expression, table: pd.DataFrame) -> bool:
-    """Beside cells' barcodes, or a file's own arms, only a time that is marked as one counts."""
-    marked = [expression.samples, table.get("title", expression.samples)]
-    if any(all(name_holds_time(str(name)) for name in names[:50]) for names in marked):
-        return True
-    arms = [name for name in table.columns if headers.kind_of(name) == "arm"]
-    return not expression.from_anndata and not (table[arms].nunique() > 1).any()
-
-
-def _with_columns_from_names(expression: Expression, given: pd.DataFrame) -> pd.DataFrame:
+def _from_names(expression: Expression, given: pd.DataFrame) -> pd.DataFrame | None:
+    """The file's own columns with those that its names imply, or None if the names add nothing."""
     samples = list(expression.samples)
+    if expression.from_anndata and not all(map(name_holds_time, samples[:50])):
+        return None  # cells' barcodes and numbers are no place to look for times
     titled = "title" in given and not name_holds_time(samples[0])
-    table = sheet_from_names(expression.label, samples, list(given["title"]) if titled else samples)
+    names = list(given["title"]) if titled else samples
+    arms = [name for name in given.columns if headers.kind_of(name) == "arm"]
+    has_arms = (given[arms].nunique() > 1).any()
+    try:
+        table = sheet_from_names(expression.label, samples, names)
+    except InputError:
+        if has_arms and not any(map(name_holds_time, names)):
+            return None
+        raise
+    if has_arms and "time" not in table:
+        return None
     stated = {name.lower() for name in given.columns}
     implied = table[[name for name in table if name not in stated]]
     return pd.concat([implied, given.drop(columns="title", errors="ignore")], axis=1)
