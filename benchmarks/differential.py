@@ -22,8 +22,7 @@ from scipy import stats
 import phoenix_cli as phoenix
 from benchmarks.commands import command_line, print_header, print_row
 from benchmarks.public import arguments_of, files_of
-from phoenix_cli.analysis.activity_changes import activity_changes
-from phoenix_cli.api.arms import arm_labels
+from phoenix_cli.api.diff_grn import TwoArms
 from phoenix_cli.simulation.arms import Arm
 from phoenix_cli.simulation.cultures import TIMES, Cultures, run_cultures
 from phoenix_cli.simulation.organism import random_organism
@@ -194,7 +193,10 @@ def gene_tests(data: Path, python: str) -> Rows:
 
 def t_cells(data: Path, python: str) -> Rows:
     model = fitted(data, "tcell")
-    ours = activity_changes(model, arm_labels(model)).query("condition == 'activated'")
+    ours = TwoArms(model, "activated", "control").arms.drivers().query("called")
+    ours = ours.assign(
+        regulator=ours["gene"], direction=np.where(ours["activity_change"] > 0, "on", "off")
+    )
     scores = _peer(
         python, "ulm", data / "tcell", "activated", "control", files_of(data, "tcell")["prior"]
     )

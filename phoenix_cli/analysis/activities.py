@@ -33,7 +33,7 @@ def activity_table(model: Model, labels: Sequence[str]) -> pd.DataFrame:
         {"condition": conditions, "time": sheet_times(model, profiles.times[groups])},
         activity=spread * profiles.activities[:, groups],
         se=spread * profiles.errors[:, groups],
-    )
+    ).assign(mrna=np.float32("nan") if profiles.mrna is None else profiles.mrna[:, groups].ravel())
 
 
 def long_table(model: Model, keys: dict[str, np.ndarray], **values: np.ndarray) -> pd.DataFrame:

@@ -5,9 +5,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.analysis.activities import sheet_times, sign_names
+from phoenix_cli.analysis.activities import sheet_times
 from phoenix_cli.analysis.contrast import Contrast, at_peak
 from phoenix_cli.analysis.contributions import Contributions
+from phoenix_cli.analysis.drivers import Drivers
+from phoenix_cli.analysis.regulon_test import RegulonTest
 from phoenix_cli.analysis.rewiring import FEWEST_TIMES, Rewiring, compare_slopes
 from phoenix_cli.analysis.statistics import false_discovery_rates
 from phoenix_cli.analysis.strength import edge_table, strength_table
@@ -17,39 +19,38 @@ MOST_DRIVERS = 3
 LEAST_SHARE = 0.2  # of a gene's change, that a driver accounts for
 
 
+class Shared:
+    """What all comparisons in one model have in common."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self.edges = model, Contributions(model)
+
+    @cached_property
+    def test(self) -> RegulonTest:
+        return RegulonTest(self._model)
+
+
 class ArmComparison:
     """Arms are places in `model.arms`. A reference of None is the target's own start."""
 
-    def __init__(self, model: Model, target: int, reference: int | None) -> None:
+    def __init__(
+        self, model: Model, target: int, reference: int | None, shared: Shared | None = None
+    ) -> None:
         assert model.profiles is not None
-        self.model, self.profiles = model, model.profiles
+        self.model, self.profiles, self._shared = model, model.profiles, shared or Shared(model)
         self.contrast = Contrast.of_arms(model.profiles, target, reference)
         self.arms = target, target if reference is None else reference
 
-    def activities(self) -> pd.DataFrame:
-        """Return a row per regulator, the most significant first, or else the clearest change."""
-        contrast, spread = self.contrast, self.model.scaling.spread
-        differences = contrast.of(self.profiles.activities)
-        peak = at_peak(differences)
-        changes, errors = spread * differences[peak], spread * contrast.activity_errors[peak]
-        p_values = _or_missing(contrast.activity_p_values(), len(changes))
-        table = pd.DataFrame(
-            {
-                "gene": self.model.regulator_names,
-                "activity_change": changes,
-                "peak_time": sheet_times(self.model, contrast.times)[peak[1]],
-                "activity_p_value": p_values,
-                "activity_fdr": false_discovery_rates(p_values),
-                "activity_se": errors,
-                "sign_from": sign_names(self.model),
-            }
-        )
-        order = np.lexsort((-np.abs(changes) / (errors + 1e-12), p_values))
-        return table.iloc[order].reset_index(drop=True)
+    def drivers(self) -> pd.DataFrame:
+        """Return `Drivers.table`."""
+        means, shared = self._means(self.contrast), self._shared
+        return Drivers(
+            self.model, self.arms, self.contrast, means, shared.edges, shared.test
+        ).table()
 
     def regulators(self) -> pd.DataFrame:
-        """Return `activities`, after the columns on each regulator's edges."""
-        edges, count = self._edges, len(self.model.regulators)
+        """Return `drivers`, after the columns on each regulator's edges."""
+        edges, count = self._shared.edges, len(self.model.regulators)
         other = self.model.regulators[edges.sources] != edges.targets
         ours, theirs = self._weights * other
         sums = [
@@ -59,7 +60,7 @@ class ArmComparison:
         table = strength_table(self.model, np.array(sums), _or_missing(p_values, count))
         if self.rewiring is None:
             table[["log2_fold_change", "rewiring"]] = np.nan
-        activities = self.activities()
+        activities = self.drivers().drop(columns=["onset", "called", "against_mrna"])
         return activities[["gene"]].merge(table).merge(activities)
 
     def genes(self) -> pd.DataFrame:
@@ -85,7 +86,7 @@ class ArmComparison:
 
     def edges(self, top: int) -> pd.DataFrame:
         """Return the probable edges whose weight differs most."""
-        edges, weights = self._edges, self._weights
+        edges, weights = self._shared.edges, self._weights
         p_values = (
             self.rewiring.p_values if self.rewiring else _or_missing(None, len(edges.sources))
         )
@@ -99,27 +100,23 @@ class ArmComparison:
 
     @cached_property
     def rewiring(self) -> Rewiring | None:
-        if self.contrast.from_start:
+        if self.contrast.from_start or not self.contrast.matched:
             return None
         tested = self.contrast.replicated()
         means = self._means(tested if len(tested.target) >= FEWEST_TIMES else self.contrast)
-        return compare_slopes(self._edges, self.contrast, self.arms, means)
-
-    @cached_property
-    def _edges(self) -> Contributions:
-        return Contributions(self.model)
+        return compare_slopes(self._shared.edges, self.contrast, self.arms, means)
 
     @cached_property
     def _weights(self) -> np.ndarray:
         """The target's and the reference's effects, in the model's time."""
-        edges, model = self._edges, self.model
+        edges, model = self._shared.edges, self.model
         changes = np.zeros((2, 1)) if self.rewiring is None else self.rewiring.changes
         rates = model.dynamics.field.rate[edges.targets]
         return (edges.slopes + changes) * rates / model.scaling.spread
 
     def _means(self, contrast: Contrast) -> np.ndarray:
         """Return genes x groups: the replicates' means, if the contrast has them throughout."""
-        summary, groups = self.profiles.genes, np.append(contrast.target, contrast.reference)
+        summary, groups = self.profiles.genes, contrast.groups
         if summary is not None and (self.profiles.sizes[groups] > 1).all():
             return summary.means
         # One fitted course would follow a single branch of a population of cells.
@@ -134,20 +131,18 @@ class ArmComparison:
 
         model, contrast, times = self.model, self.contrast, self.profiles.times
         forecaster = Forecaster(model.dynamics, model.arms, model.regulators, torch.device("cpu"))
-        grid = np.unique(times[np.append(contrast.target, contrast.reference)])
+        grid = np.unique(times[contrast.groups])
         start = forecaster.fitted([model.arms[arm] for arm in self.arms])
         path = forecaster.follow(start, grid).expression.numpy()
         states = np.full((len(model.genes), len(times)), np.nan, np.float32)
-        for column, groups in enumerate((contrast.target, contrast.reference)):
+        for column, groups in enumerate(np.split(contrast.groups, [len(contrast.target)])):
             states[:, groups] = path[grid.searchsorted(times[groups]), :, column].T
         return model.scaling.from_state(states)
 
     def _drivers(self, contrast: Contrast, changes: np.ndarray, peaks: np.ndarray) -> np.ndarray:
         """Name the regulators whose change explains most of each gene's, at its peak."""
-        edges, names = self._edges, self.model.regulator_names
-        seen = edges.seen(self.arms[0], contrast.target) - edges.seen(
-            self.arms[1], contrast.reference
-        )
+        edges, names = self._shared.edges, self.model.regulator_names
+        seen = edges.differences(self.arms, contrast)
         own = changes[edges.targets]
         parts = edges.slopes * seen[np.arange(len(seen)), peaks[edges.targets]] * np.sign(own)
         order = np.argsort(-parts, kind="stable")

@@ -1,5 +1,6 @@
 """Compare two courses, time by time, against the variation between replicates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,33 +19,55 @@ class Contrast:
     target: np.ndarray
     reference: np.ndarray
     from_start: bool = False  # the reference is the target's own first time
+    # Where the reference was not sampled at the target's time, its course is interpolated:
+    following: np.ndarray | None = None  # its next group
+    fractions: np.ndarray | None = None  # and how far the time lies towards that
 
     @classmethod
     def of_arms(cls, profiles: Profiles, target: int, reference: int | None) -> "Contrast":
-        """Pair two arms at their common times, or else the nearest. None is the target's start."""
+        """Pair two arms at their common times, or else along the reference's course.
+
+        None is the target's start. A reference with only the start serves every later time.
+        """
         ours, times = profiles.groups_of(target), profiles.times
         if reference is None:
             return cls(profiles, ours[1:], ours[:1].repeat(len(ours[1:])), from_start=True)
         theirs = profiles.groups_of(reference)
-        first, last = times[theirs].min(initial=np.inf), times[theirs].max(initial=-np.inf)
-        ours = ours[~np.isin(ours, theirs) & (first <= times[ours]) & (times[ours] <= last)]
-        common = np.isin(times[ours], times[theirs])
-        ours = ours[common] if common.any() else ours[np.isfinite(times[ours])]
-        finite = np.nan_to_num(times)
-        return cls(profiles, ours, theirs[[abs(finite[theirs] - finite[n]).argmin() for n in ours]])
+        ours, timed = ours[~np.isin(ours, theirs)], theirs[np.isfinite(times[theirs])]
+        common = ours[np.isin(times[ours], times[theirs])]
+        later = ours[(times[ours] > 0) & np.isfinite(times[ours])]
+        if (times[common] > 0).any() or not (len(later) and len(timed)):
+            return cls(profiles, common, theirs[times[theirs].searchsorted(times[common])])
+        grid = times[timed]
+        ours = later[(grid[0] <= times[later]) & ((times[later] <= grid[-1]) | (grid[-1] == 0))]
+        places = np.interp(times[ours], grid, np.arange(len(grid)))
+        before, after = (timed[each(places).astype(int)] for each in (np.floor, np.ceil))
+        return cls(profiles, ours, before, following=after, fractions=places % 1)
 
     @property
     def times(self) -> np.ndarray:
         return self.profiles.times[self.target]
 
     @property
+    def groups(self) -> np.ndarray:
+        """The target's, and then all that the reference needs."""
+        later = self.reference[:0] if self.following is None else self.following
+        return np.concatenate([self.target, self.reference, later])
+
+    @property
     def matched(self) -> bool:
-        """Whether each pair differs in nothing but what is to be tested."""
-        return self.from_start or bool((self.times == self.profiles.times[self.reference]).all())
+        """Whether both sides were sampled at the compared times."""
+        return self.following is None
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """Return the differences in rows x groups."""
-        return values[:, self.target] - values[:, self.reference]
+        return values[:, self.target] - self.at_reference(lambda groups: values[:, groups])
+
+    def at_reference(self, values_at: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        before = values_at(self.reference)
+        if self.following is None:
+            return before
+        return before + self.fractions * (values_at(self.following) - before)
 
     @property
     def activity_errors(self) -> np.ndarray:
@@ -54,8 +77,24 @@ class Contrast:
     def replicated(self) -> "Contrast":
         """Keep the times that can be tested: those with replicates on both sides."""
         sizes = self.profiles.sizes
-        kept = (sizes[self.target] > 1) & (sizes[self.reference] > 1) & self.matched
-        return replace(self, target=self.target[kept], reference=self.reference[kept])
+        kept = (sizes[self.target] > 1) & (sizes[self.reference] > 1)
+        if self.following is None or self.fractions is None:
+            return replace(self, target=self.target[kept], reference=self.reference[kept])
+        kept &= sizes[self.following] > 1
+        target, reference = self.target[kept], self.reference[kept]
+        return Contrast(
+            self.profiles, target, reference, False, self.following[kept], self.fractions[kept]
+        )
+
+    def variances(self, summary: Replicated | None) -> np.ndarray:
+        """Return the variance of each difference between replicates; 0 where there are none."""
+        if summary is None:
+            return np.zeros((1, len(self.target)))
+        ours, theirs = (
+            np.interp(summary.means[:, side], *summary.trend) / self.profiles.sizes[side]
+            for side in (self.target, self.reference)
+        )
+        return np.nan_to_num(summary.variances[:-1].sum(0)[:, None] * (ours + theirs))
 
     def p_values(self, summary: Replicated | None) -> np.ndarray | None:
         """Test each row for any difference. Return None without replicates."""
@@ -126,6 +165,15 @@ class Contrast:
             np.maximum(np.interp(means[:, side], *summary.trend), middle) / sizes[side]
             for side in (self.target, self.reference)
         )
+        if self.following is not None and self.fractions is not None:
+            # Times that lean on the same samples share their noise. Between two samples, the course
+            # is a Brownian bridge whose steps are as large as the one that was seen.
+            uses = np.bincount(self.reference)[self.reference]
+            steps = np.square(means[:, self.following] - means[:, self.reference])
+            theirs = uses * (
+                theirs
+                + self.fractions * (1 - self.fractions) * steps / summary.variances[0][:, None]
+            )
         return self.of(means), (ours + theirs) ** 0.5, self.of(summary.batches)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from phoenix_cli.analysis.contrast import Contrast
 from phoenix_cli.analysis.network import probable_pairs
 from phoenix_cli.design.arms import Arm, Grouping
 from phoenix_cli.design.history import memory
@@ -26,6 +27,11 @@ class Contributions:
         powers = np.log(field.rate[self.targets].clip(1e-2, 1e2)) / np.log(RATE_STEP)
         powers, self._kinds = np.unique(powers.round(), return_inverse=True)
         self._rates = RATE_STEP**powers
+
+    def differences(self, arms: tuple[int, int], contrast: Contrast) -> np.ndarray:
+        """Return how far each source's delayed activity differs, at each compared time."""
+        theirs = contrast.at_reference(lambda groups: self.seen(arms[1], groups))
+        return self.seen(arms[0], contrast.target) - theirs
 
     def seen(self, arm: int, groups: np.ndarray) -> np.ndarray:
         """Return each source's activity at these groups of an arm, delayed at its target's rate."""

@@ -14,7 +14,7 @@ from phoenix_cli.analysis.fates import likely_groups
 from phoenix_cli.analysis.flow import choose_embedding, flow_table
 from phoenix_cli.api.arms import Inputs
 from phoenix_cli.api.cell_arms import arms_of_cells
-from phoenix_cli.api.metrics import warn_if_unsupported
+from phoenix_cli.api.metrics import outdated, warn_if_unsupported
 from phoenix_cli.api.model_inputs import cells_of, opened_for
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.options import MatrixOptions, SheetOptions, Source
@@ -162,6 +162,8 @@ def plan_annotation(
     choose_embedding(cells, embedding)
     arms = arms_of_cells(model, cells.obs, condition, inputs)
     warn_if_unsupported(model, "forecasts")
+    if sentence := outdated(model):
+        logger.warning("%s", sentence)
     if len(columns) < len(genes):
         logger.info(
             "The model has %s of the %s genes. The others get no velocity.",

@@ -6,12 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from phoenix_cli.analysis.activities import with_steady_named
-from phoenix_cli.analysis.activity_changes import START
 from phoenix_cli.analysis.arm_comparison import ArmComparison
 from phoenix_cli.analysis.differential import changed_edges, check_comparable, compare_regulators
 from phoenix_cli.analysis.rewiring import FEWEST_TIMES
 from phoenix_cli.analysis.statistics import FDR_LEVEL
-from phoenix_cli.api.arms import arm_labels, find_arm
+from phoenix_cli.api.arms import arm_labels, find_arm, names_start, start_label
 from phoenix_cli.api.gene_names import with_gene_names
 from phoenix_cli.api.metrics import caveat, warn_if_unsupported
 from phoenix_cli.data.wording import count, examples
@@ -95,32 +94,34 @@ class TwoArms:
                 "This model keeps no activities by condition: it is the paper's model, or of "
                 "release 0.1.0. Give two such models, or fit all conditions together."
             )
-        names = {name.casefold() for name in (*labels, *model.conditions)}
-        from_start = reference.strip().casefold() == START and START not in names
         ours = find_arm(model, target, "--target")
-        theirs = None if from_start else find_arm(model, reference, "--reference")
+        theirs = (
+            None if names_start(model, reference) else find_arm(model, reference, "--reference")
+        )
         if ours == theirs:
             raise InputError(
                 f"--target and --reference are both {labels[ours]}. To compare it with its own "
-                f"first time, give --reference {START}."
+                f"first time, give --reference {start_label(model)}."
             )
         self.model, self.arms = model, ArmComparison(model, ours, theirs)
-        self.about = f"{labels[ours]} against {'its start' if theirs is None else labels[theirs]}"
+        start = model.preparation.start or "its start"
+        self.about = f"{labels[ours]} against {start if theirs is None else labels[theirs]}"
         self.caveat = caveat(model, "network")
         self._check_design()
         warn_if_unsupported(model, "network")
 
     def regulators(self) -> pd.DataFrame:
         table = self.arms.regulators()
-        _tell_calls(table["activity_fdr"], "regulator", "differ in activity")
+        _tell_calls(table["activity_fdr"], "regulator", "stand out as drivers")
         _tell_calls(table["fdr"], "regulator", "are rewired")
-        if self.arms.rewiring is None:
+        if self.arms.rewiring is None and not self.model.preparation.end_points:
             logger.info(
                 "Edges are not compared: that takes two conditions with %d times in common, and "
                 "probable edges.",
                 FEWEST_TIMES,
             )
-        return with_gene_names(with_steady_named(table, "peak_time"), self.model)
+        table = with_gene_names(with_steady_named(table, "peak_time"), self.model)
+        return with_gene_names(table, self.model, "induced_by")
 
     def genes(self) -> pd.DataFrame:
         table = self.arms.genes()
@@ -136,11 +137,11 @@ class TwoArms:
         if not times:
             raise InputError(f"Cannot compare {self.about}: they have no samples at like times.")
         if not contrast.matched:
-            logger.warning(
-                "The p-values are empty, because the conditions share no time. Each of the "
-                "target's times is compared with the reference's nearest."
+            logger.info(
+                "The conditions share no time after the start, so the reference's course is "
+                "interpolated at the target's times."
             )
-        elif genes is None or not tested:
+        if genes is None or not tested:
             logger.warning(
                 "The p-values are empty, because at no time do both sides have biological "
                 "replicates. The changes may be noise."
@@ -151,6 +152,8 @@ class TwoArms:
                 "two apart: any difference may be technical.",
                 self.about,
             )
+        elif self.model.preparation.end_points:
+            logger.info("Comparing %s.", self.about)
         else:
             logger.info("Comparing %s at %s with replicates.", self.about, count(tested, "time"))
 

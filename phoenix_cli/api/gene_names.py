@@ -7,7 +7,6 @@ from phoenix_cli.model import Model
 
 def with_gene_names(table: pd.DataFrame, model: Model, column: str = "gene") -> pd.DataFrame:
     """Add `gene_name` for `gene`, or the like, if the model knows other names for its genes."""
-    names = {gene: others[0] for gene, others in model.preparation.aliases.items() if others}
-    if not names:
+    if not (names := model.preparation.readable_names):
         return table
     return table.assign(**{f"{column}_name": table[column].astype(str).map(names).fillna("")})

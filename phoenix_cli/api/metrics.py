@@ -47,11 +47,20 @@ def verdict_answers(model: Model) -> list[Answer]:
 
 
 def caveat(model: Model, about: About) -> str | None:
-    """Return one short sentence if the verdict does not support this kind of result."""
+    """Return a short warning if this kind of result is not to be relied on."""
     replies = {each.about: each.answer for each in verdict_answers(model)}
     if about == "perturbations" and replies[about] == "untested" and replies["network"] == "no":
         about = "network"  # a perturbation travels along the wiring
-    return _CAVEATS.get((about, replies[about]))
+    # Edges' signs and knock-outs turn over with an activity, and forecasts do not.
+    old = outdated(model) if about != "forecasts" else None
+    return " ".join(filter(None, (old, _CAVEATS.get((about, replies[about]))))) or None
+
+
+def outdated(model: Model) -> str | None:
+    """Return a warning if release 0.2.0 fitted these activities. It stored no mRNA beside them."""
+    if model.profiles is None or model.profiles.mrna is not None:
+        return None
+    return "Release 0.2.0 fitted this model, and its activities may be reversed: fit it again."
 
 
 def warn_if_unsupported(model: Model, about: About) -> None:

@@ -235,10 +235,10 @@ def _names(model: Model, manipulations: list[Manipulation]) -> pd.DataFrame:
     """Return `regulator`, `mode` and, if the model knows other names, `regulator_name`."""
     rows = [(scenario.manipulation_label(model, each), each.mode) for each in manipulations]
     table = pd.DataFrame(rows, columns=["regulator", "mode"])
-    aliases, names = model.preparation.aliases, model.names
-    if any(aliases.values()):
+    readable, names = model.preparation.readable_names, model.names
+    if readable:
         table["regulator_name"] = [
-            "+".join((aliases.get(name) or [name])[0] for name in own)
+            "+".join(readable.get(name, name) for name in own)
             for own in ([names[p.regulator] for p in each.perturbations] for each in manipulations)
         ]
     return table

@@ -21,6 +21,7 @@ from phoenix_cli.simulation.arms import draw_mutants
 from phoenix_cli.simulation.cells import CELLS, DAYS, Cells, sample_cells
 from phoenix_cli.simulation.cultures import REPLICATES, TIMES, Cultures
 from phoenix_cli.simulation.designs import laboratory, two_arms
+from phoenix_cli.simulation.drivers import GENES, Treatment, run_treatment
 from phoenix_cli.simulation.experiment import Experiment, run_experiment
 from phoenix_cli.simulation.organism import random_organism
 from phoenix_cli.simulation.switches import random_lineage
@@ -29,11 +30,12 @@ from phoenix_cli.simulation.wiring import PriorQuality
 
 logger = logging.getLogger(__name__)
 
-RANDOM_STARTS, TWO_ARMS, LABORATORY, BRANCHING = DESIGNS = (
+RANDOM_STARTS, TWO_ARMS, LABORATORY, BRANCHING, DRIVERS = DESIGNS = (
     "random-starts",
     "two-arms",
     "laboratory",
     "branching",
+    "drivers",
 )
 DEFAULT_GENES = {RANDOM_STARTS: 100, TWO_ARMS: 800, LABORATORY: 800, BRANCHING: 400}
 DEFAULT_TIMES = {
@@ -63,6 +65,7 @@ def simulate(
     noise: float | None = None,
     replicates: int | None = None,
     mutants: int | None = None,
+    drivers: int | None = None,
     cells: int | None = None,
     donors: int | None = None,
     velocity_noise: float | None = None,
@@ -70,21 +73,26 @@ def simulate(
     prior_coverage: float | None = None,
     signed_prior: bool = False,
     seed: int = 0,
-) -> Experiment | Cultures | Cells:
+) -> Experiment | Cultures | Cells | Treatment:
     """Make the data of one `design`. The result has an attribute for each file of the command."""
     if design not in DESIGNS:
         raise InputError(f"--design is '{design}'. Choose from: {', '.join(DESIGNS)}.")
     _only_for(design, [RANDOM_STARTS], network=network, rules=rules, initial=initial)
     _only_for(design, [RANDOM_STARTS], trajectories=trajectories, noise=noise)
-    _only_for(design, DESIGNS[1:], regulators=regulators, kinetics=kinetics)
-    _only_for(design, DESIGNS[1:], prior_coverage=prior_coverage, signed_prior=signed_prior or None)
-    _only_for(design, [TWO_ARMS, LABORATORY], replicates=replicates)
+    _only_for(design, DESIGNS[:-1], times=times, prior_noise=prior_noise)
+    _only_for(design, DESIGNS[1:], regulators=regulators)
+    _only_for(design, DESIGNS[1:-1], kinetics=kinetics, prior_coverage=prior_coverage)
+    _only_for(design, DESIGNS[1:-1], signed_prior=signed_prior or None)
+    _only_for(design, [TWO_ARMS, LABORATORY, DRIVERS], replicates=replicates)
+    _only_for(design, [DRIVERS], drivers=drivers)
     _only_for(design, [LABORATORY, BRANCHING], mutants=mutants)
     _only_for(design, [BRANCHING], cells=cells, donors=donors, velocity_noise=velocity_noise)
     _only_for(design, [BRANCHING], fates=fates, growth=growth)
     _at_least(2, genes=genes, regulators=regulators, fates=fates)
     _at_least(1, trajectories=trajectories, replicates=replicates, cells=cells, donors=donors)
     _at_least(0, noise=noise, velocity_noise=velocity_noise, mutants=mutants)
+    if design == DRIVERS:
+        return _treatment(genes or GENES, regulators, replicates or REPLICATES, drivers, seed)
     grid = _checked_times(DEFAULT_TIMES[design] if times is None else times, design)
     prior = PriorQuality(signed=signed_prior, **_given(coverage=prior_coverage, wrong=prior_noise))
     size = genes or DEFAULT_GENES[design]
@@ -128,6 +136,17 @@ def simulate(
     if design == TWO_ARMS:
         return two_arms(organism, for_experiment, grid, replicates, prior)
     return laboratory(organism, for_experiment, grid, replicates, prior, mutants)
+
+
+def _treatment(
+    genes: int, regulators: int | None, replicates: int, drivers: int | None, seed: int
+) -> Treatment:
+    if drivers not in (None, 1, 2):
+        raise InputError(f"--drivers is {drivers}. Give 1 or 2.")
+    check_limit("The simulation", genes, "genes")
+    check_limit("The simulation", 2 * replicates, "samples or cells")
+    _check_size(2 * genes * replicates)
+    return run_treatment(np.random.default_rng(seed), genes, regulators, replicates, drivers or 1)
 
 
 def _given(**options: Any) -> dict[str, Any]:

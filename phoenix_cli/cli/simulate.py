@@ -42,11 +42,17 @@ def simulate(
             ALL,
             "NAME",
             "random-starts; two-arms (a control and a stimulus); laboratory (doses, two stimuli "
-            "and mutants); or branching (single cells that choose a fate).",
+            "and mutants); branching (single cells that choose a fate); or drivers (treated "
+            "against control, with hundreds of listed regulators of which few act).",
         ),
     ] = "random-starts",
     genes: Annotated[
-        int | None, _option(ALL, "N", "Default: 100 from random starts, 400 in cells, else 800.")
+        int | None,
+        _option(
+            ALL,
+            "N",
+            "Default: 100 from random starts, 400 in cells, 4000 in drivers, else 800.",
+        ),
     ] = None,
     times: Annotated[
         str | None, _option(ALL, "T,T,...", "Times to sample: hours for cultures, days for cells.")
@@ -99,6 +105,9 @@ def simulate(
         int | None,
         _option(ACTIVITIES, "N", "Knock-outs. Default: up to 8 in laboratory, 0 in branching."),
     ] = None,
+    drivers: Annotated[
+        int | None, _option("Design drivers", "1|2", "A second is switched off. Default: 1.")
+    ] = None,
     prior_coverage: Annotated[
         float | None,
         _option(ACTIVITIES, "FRACTION", "Share of the true edges in the prior. Default: 0.6."),
@@ -146,6 +155,7 @@ def simulate(
             noise=noise,
             replicates=replicates,
             mutants=mutants,
+            drivers=drivers,
             cells=cells,
             donors=donors,
             velocity_noise=velocity_noise,

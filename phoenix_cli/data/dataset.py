@@ -1,11 +1,13 @@
 """Everything that a fit needs, and the record of how it was prepared."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from phoenix_cli.data.experiment import Experiment
+from phoenix_cli.data.genes.names import ACCESSION
 from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.values.cells import Cells
 from phoenix_cli.data.values.scaling import Scaling
@@ -48,6 +50,15 @@ class Preparation:
     factors: list[str] = field(default_factory=list)  # the columns that name the conditions
     control: str | None = None  # as --control named it
     start: str | None = None  # the name of a control that was sampled only at the start
+
+    @cached_property
+    def readable_names(self) -> dict[str, str]:
+        """What to call each gene that has a second name: never an accession, given a choice."""
+        return {
+            gene: next((name for name in others if not ACCESSION.fullmatch(name)), gene)
+            for gene, others in self.aliases.items()
+            if others
+        }
 
     @property
     def end_points(self) -> bool:

@@ -144,8 +144,6 @@ class Forecaster:
             solver or Solver(slack=self.slack),
             self.field.state_rates,
         )
-        # Only a time course can show that a gene stays where it starts.
-        settling = torch.ones_like(rates) if self.dynamics.course.end_points else rates.sign()
         heights = self.genes, len(states) - self.genes, len(states) * keep_states
         path = Path(*(states.new_empty(times.shape[1], height, count) for height in heights))
         offsets = start.offsets
@@ -175,7 +173,9 @@ class Forecaster:
                     )
                     return field.goals(now, between, clamps)
 
-                states = solver.advance(goals, settling if settles else rates, states, durations)
+                states = solver.advance(
+                    goals, rates.sign() if settles else rates, states, durations
+                )
             columns, slots = (
                 torch.from_numpy(part).to(self.device) for part in np.nonzero(wanted == step)
             )

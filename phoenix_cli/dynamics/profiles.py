@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phoenix_cli.core.arrays import Array
+from phoenix_cli.core.sparse import Sparse
 
 SIGN_SOURCES = ("mrna", "prior", "perturbation", "none")
 
@@ -45,12 +46,23 @@ class Profiles:
     regulators: Replicated | None = None  # read from each culture without regard to its arm
     serves: np.ndarray | None = None  # arms x groups; None if a shared library serves every arm
     populations: np.ndarray | None = None  # of cells: genes x groups, means on the fitted scale
+    mrna: np.ndarray | None = None  # regulators x groups, on the fitted scale; None from 0.2.0
 
     def groups_of(self, arm: int) -> np.ndarray:
         """Return an arm's groups by time. Its own samples go before those that it shares."""
         shared = self.arm < 0 if self.serves is None else self.serves[arm]
         groups = np.append(np.flatnonzero(self.arm == arm), np.flatnonzero(shared))
         return groups[np.unique(self.times[groups], return_index=True)[1]]
+
+
+@dataclass(frozen=True)
+class ListedEffects:
+    """The mean effect of every listed edge, for the regulators whose edges the data leave open."""
+
+    genes: Array  # int64: those with a listed regulator
+    slopes: Sparse  # those genes x regulators
+    levels: Array  # x where all activities are 0
+    variance: float  # of what the slopes do not explain, the same for all genes
 
 
 @dataclass(frozen=True)
@@ -61,3 +73,4 @@ class Readout:
     gene_variances: Array  # of what the edges do not explain
     hidden_means: Array  # per regulator, of what its mRNA does not show
     hidden_variances: Array
+    regulons: ListedEffects | None = None

@@ -20,7 +20,10 @@ LASTING, DRIFTING = 0.45, 0.45  # shares of the hidden variance within a series
 
 
 class ActivityReader:
-    """The posterior mean under the field's edges, taken as linear, by conjugate gradients."""
+    """The posterior mean under the field's edges, taken as linear, and the listed edges' mean.
+
+    It is found by conjugate gradients.
+    """
 
     def __init__(self, field: Field, readout: Readout, device: torch.device) -> None:
         assert field.activity is not None
@@ -34,9 +37,15 @@ class ActivityReader:
         precise = slopes.values / readout.gene_variances[slopes.columns]
         self.forward = on_device(Sparse.of(targets, seen, slopes.values, len(self.targets)), device)
         self.backward = on_device(Sparse.of(seen, targets, precise, len(powers) * count), device)
-        information = (
-            np.bincount(slopes.rows, precise * slopes.values, count) * readout.hidden_variances
-        )
+        information = np.bincount(slopes.rows, precise * slopes.values, count).astype(float)
+        self.listed_backward = None
+        if (listed := readout.regulons) is not None:
+            weak, precise = listed.slopes, listed.slopes.values / listed.variance
+            self.listed_backward = on_device(
+                Sparse.of(weak.columns, weak.rows, precise, count), device
+            )
+            information += np.bincount(weak.columns, precise * weak.values, count)
+        information *= readout.hidden_variances
         self.damping = torch.tensor(1 / (1 + information), dtype=torch.float32, device=device)[
             :, None
         ]
@@ -76,11 +85,14 @@ class ActivityReader:
             own if lag is None else own @ lag.T
         )
         mean += readout.hidden_means[:, None]
-        if not len(self.targets):
+        listed, listed_backward = readout.regulons, self.listed_backward
+        if not len(self.targets) and listed is None:
             return mean
         deviations = readout.hidden_variances[:, None] ** 0.5
         observed: Tensor = (states - readout.gene_levels[:, None])[self.targets]
-        missing = observed.isnan()
+        if listed is not None:
+            observed = torch.cat([observed, states[listed.genes] - listed.levels[:, None]])
+        missing, held = observed.isnan(), len(self.targets)
 
         def coloured(white: Tensor) -> Tensor:
             return deviations * (white if root is None else white @ root.T)
@@ -91,13 +103,20 @@ class ActivityReader:
                 if filters is None
                 else activities @ filters.mT
             )
-            return self.forward @ stacked.flatten(0, 1)
+            by_edges = self.forward @ stacked.flatten(0, 1) if held else activities[:0]
+            return by_edges if listed is None else torch.cat([by_edges, listed.slopes @ activities])
 
         def pulled(residuals: Tensor) -> Tensor:
-            stacked = (self.backward @ residuals.masked_fill_(missing, 0)).unflatten(
-                0, (len(self.rates), -1)
-            )
-            total = deviations * (stacked if filters is None else stacked @ filters).sum(0)
+            total, residuals = torch.zeros_like(mean), residuals.masked_fill_(missing, 0)
+            if held:
+                stacked = (self.backward @ residuals[:held]).unflatten(0, (len(self.rates), -1))
+                total += (stacked if filters is None else stacked @ filters).sum(0)
+            if listed_backward is not None:
+                # What all listed genes share is no regulator's doing.
+                present = (~missing[held:]).sum(0).clamp(min=1)
+                centred = residuals[held:] - residuals[held:].sum(0) / present
+                total += listed_backward @ centred.masked_fill_(missing[held:], 0)
+            total *= deviations
             return total if root is None else total @ root
 
         # Samples at rest are separate problems, and each takes its own steps.

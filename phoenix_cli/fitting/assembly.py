@@ -60,7 +60,8 @@ class Assembly:
             self.equations, activities.cpu().numpy(), posed.genes, posed.regulators
         )
         # A gene that is too slow to move and has no regulator stays put, at a steady state too.
-        moves = (self.chain.targets.rates > 0) | (edges.chances > 0).any(1)
+        still = (self.chain.targets.rates == 0) & (len(problem.samples.rates) > 1)
+        moves = ~still | (edges.chances > 0).any(1)
         self.rates = (self.equations.rates * moves)[self.genes]
 
         # A perturbed gene's own mRNA is forecast as it was measured.
@@ -76,7 +77,9 @@ class Assembly:
         )
         self.own_genes = np.where(dataset.regulators < len(dataset.genes), dataset.regulators, 0)
         weights = (
-            posterior.coefficients[:, :2] * values.new_tensor([1, self.rest]) * (own >= 0)[:, None]
+            posterior.coefficients[:, :2]
+            * values.new_tensor([1, self.rest])
+            * self.chain.activities.mrna_weights
         )
         self.mrna_weights = weights[self.regulators].T
         floor, ceiling, remains = (

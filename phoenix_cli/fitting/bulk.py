@@ -112,6 +112,8 @@ class BulkFitter(_Folded):
         chain = outcome.posterior.last
         chosen = {
             "direct_edges": int((outcome.edges.chances > 0).sum()),
+            "mrna_weight": round(chain.problem.regulons.mrna_weight, 3),
+            "mrna_z": round(chain.problem.regulons.mrna_z, 2),
             "programmes": chain.noise.programme_count,
             "at_rest": round(chain.noise.rest, 3),
             "prior_weight": round(float(chain.odds.listed.mean()), 4)

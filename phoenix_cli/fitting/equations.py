@@ -17,7 +17,7 @@ from phoenix_cli.inference.chain import Chain
 from phoenix_cli.inference.noise import Basis
 from phoenix_cli.inference.regression import monomials, regress
 from phoenix_cli.inference.samples import Samples
-from phoenix_cli.inference.targets import WEIGHT_VARIANCE, rows_of
+from phoenix_cli.inference.targets import rows_of
 
 MOST_EDGES = 8
 MOST_BENDING = {2: 6, 3: 4}  # by degree, the edges of a gene that enter its products
@@ -99,7 +99,10 @@ def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: Edges
                 - values[genes] @ basis.starts[rate]
             )
             data = (values[genes] - memory) @ basis.axes[rate], targets.precisions[genes]
-            noise, scales = targets.variances[genes, None].rsqrt(), chances * WEIGHT_VARIANCE**0.5
+            noise, scales = (
+                targets.variances[genes, None].rsqrt(),
+                chances * targets.weight_variances[genes, None].sqrt(),
+            )
             # An edge bends in proportion to its effect.
             sizes = (
                 regress(features[:, :count], *data, scales * noise).coefficients.abs()
@@ -135,6 +138,8 @@ def _between_rates(evidence: Tensor, best: Tensor, samples: Samples) -> tuple[Te
     squares is a parabola in that share.
     """
     tried, times = samples.rates, samples.grouping.times
+    if len(tried) == 1:
+        return tried[best], 0 * tried[best]
     inner = best.clamp(2, len(tried) - 2)
     wait = tried[inner].reciprocal().clamp(min=float(times[times > 0].min(initial=1.0)))
     around = inner[:, None] + torch.arange(-1, 2, device=best.device)

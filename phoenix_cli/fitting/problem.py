@@ -12,10 +12,13 @@ from phoenix_cli.data.experiment import Mode
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.design.course import Course
 from phoenix_cli.design.history import block_order
+from phoenix_cli.inference.activities import saturated_mrna
 from phoenix_cli.inference.chain import Problem
 from phoenix_cli.inference.odds import Listing
+from phoenix_cli.inference.regulon_means import regulon_means
+from phoenix_cli.inference.regulon_regression import RegulonRegression
 from phoenix_cli.inference.samples import choose_rates, relate_samples
-from phoenix_cli.scoring.regulons import confidences_of
+from phoenix_cli.scoring.regulons import prior_matrices
 
 CORE_GENES = 4000
 UNIT = 0.25  # the chain's unit, one pooled standard deviation, in the field's x
@@ -51,7 +54,8 @@ def pose(
     values = (dataset.values[:, rows] - scaling.means[:, None]) / unit
     extra = np.where(np.isnan(values), np.inf, _counting_noise(dataset, rows) / unit**2)
     values = np.nan_to_num(values)
-    confidences, signs = prior_matrices(dataset, prior_weight)
+    prior = None if prior_weight == 0 else dataset.prior
+    confidences, signs = prior_matrices(prior, dataset.regulators, len(dataset.genes))
     genes, regulators = _content_order(values, dataset.regulators, confidences)
 
     place = np.append(np.argsort(genes), -1)
@@ -70,35 +74,22 @@ def pose(
     def on_device(array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(device)
 
+    signs = None if signs is None else signs[genes][:, regulators]
+    values = values.astype(np.float32)
+    mrna = saturated_mrna(on_device(values[own] * (own >= 0)[:, None]))
+    regression = RegulonRegression(confidences, signs)
     problem = Problem(
         samples=samples,
-        values=on_device(values.astype(np.float32)),
+        values=on_device(values),
         extra=on_device(extra.astype(np.float32)),
-        listing=Listing(
-            confidences, None if signs is None else signs[genes][:, regulators], on_device(own)
-        ),
+        listing=Listing(confidences, signs, on_device(own)),
+        regulons=regulon_means(regression, values, mrna, list(map(len, blocks))),
         perturbed=on_device(perturbed),
         core=on_device(informative_genes(values, confidences, own, CORE_GENES)),
         prior_weight=prior_weight,
         levelled=dataset.preparation.transform.reference is not None,
     )
     return Posed(problem, genes, regulators, rows)
-
-
-def prior_matrices(
-    dataset: Dataset, prior_weight: float | None
-) -> tuple[sparse.csr_array, sparse.csr_array | None]:
-    """Return the prior's confidences and any signs, as genes x regulators."""
-    prior, shape = dataset.prior, (len(dataset.genes), len(dataset.regulators))
-    if prior is None or prior_weight == 0:
-        return sparse.csr_array(shape, dtype=np.float32), None
-    used = np.isin(prior.sources, dataset.regulators)
-    places = prior.targets[used], np.searchsorted(dataset.regulators, prior.sources[used])
-    matrices = [
-        sparse.csr_array((each[used].astype(np.float32), places), shape=shape)
-        for each in (confidences_of(prior), prior.signs)
-    ]
-    return matrices[0], matrices[1] if prior.signs.any() else None
 
 
 def _counting_noise(dataset: Dataset, rows: np.ndarray) -> np.ndarray | float:

@@ -1,7 +1,5 @@
 """What every kind of fit records of its data set."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from phoenix_cli.data.dataset import Dataset
@@ -20,9 +18,6 @@ def described(
     leave_out: LeftOut,
 ) -> Model:
     span = grouping.times[np.isfinite(grouping.times)].max(initial=0) * dataset.scaling.time_unit
-    if dynamics.course.end_points:  # no rate was measured, so none may scale an edge's weight
-        field = replace(dynamics.field, rate=np.ones_like(dynamics.field.rate))
-        dynamics = replace(dynamics, field=field)
     return Model(
         genes=dataset.genes,
         unmeasured=dataset.unmeasured,

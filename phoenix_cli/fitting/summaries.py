@@ -13,7 +13,7 @@ from phoenix_cli.core.terms.activity import saturated
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.forecaster import Forecaster
-from phoenix_cli.dynamics.profiles import SIGN_SOURCES, Profiles, Readout, Replicated
+from phoenix_cli.dynamics.profiles import SIGN_SOURCES, ListedEffects, Profiles, Readout, Replicated
 from phoenix_cli.dynamics.reading import ActivityReader
 from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.fitting.once import Outcome
@@ -29,12 +29,17 @@ def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
     grouping, order = posed.problem.samples.grouping, np.argsort(posed.regulators)
     activities, groups = UNIT * posterior.activities[order], grouping.groups
     lag = posed.problem.samples.lag
-    readout = readout_of(field, outcome.states, activities, lag, outcome.unexplained)
+    readout = replace(
+        readout_of(field, outcome.states, activities, lag, outcome.unexplained),
+        regulons=_listed_effects(outcome, activities),
+    )
     first = np.unique(groups, return_index=True)[1]
     means, sizes = group_means(activities, groups)
+    expression = group_means(outcome.states, groups)[0]
     lone = (sizes == 1).cpu().numpy()
     if lone.any():  # the mean of one sample is that sample's own
-        means[:, lone] = _fitted_activities(dataset, outcome, grouping.take(first[lone]))
+        means[:, lone], fitted = _fitted(dataset, outcome, grouping.take(first[lone]))
+        expression[:, lone] = fitted
     squares = (activities - means[:, groups]).square().sum(1, keepdim=True)
     scatter = squares / (len(groups) - (~lone).sum())
     # Replicates share their edges, so the chain's own uncertainty does not average out over them.
@@ -51,19 +56,43 @@ def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
         genes=genes,
         regulators=regulators,
         serves=_served_arms(dataset.experiment.serves[posed.samples[first]], grouping.take(first)),
+        mrna=own_mrna(dataset, expression),
     )
     return profiles, readout
 
 
-def _fitted_activities(dataset: Dataset, outcome: Outcome, samples: Grouping) -> Tensor:
-    """Return the activities on the fitted courses of these samples' arms, at their times."""
+def own_mrna(dataset: Dataset, states: Tensor) -> np.ndarray:
+    """Return the regulators' rows of x on the fitted scale; NaN for an unmeasured one."""
+    values = dataset.scaling.from_state(states.cpu().numpy())
+    padded = np.vstack([values, np.full_like(values[:1], np.nan)])
+    return padded[np.minimum(dataset.regulators, len(values))].astype(np.float32)
+
+
+def _listed_effects(outcome: Outcome, activities: Tensor) -> ListedEffects | None:
+    """An unsigned regulon is left out: the sign of its mean effect is not known beforehand."""
+    posed, regulons = outcome.posed, outcome.posed.problem.regulons
+    regression, acting = regulons.regression, outcome.posterior.last.odds.listed.cpu().numpy()
+    entries = regression.listing.tocoo()
+    open_shares = ((1 - acting) * (1 - regression.unsigned))[entries.col]
+    if not open_shares.any():
+        return None
+    genes, sources = posed.genes[regression.genes], posed.regulators[entries.col]
+    slopes = Sparse.of(entries.row, sources, regulons.mu * entries.data * open_shares, len(genes))
+    left = outcome.states[genes] - on_device(slopes, activities.device) @ activities.contiguous()
+    variance = float(left.var(1, correction=0).mean()) + 1e-8
+    return ListedEffects(genes, slopes, left.mean(1).cpu().numpy(), variance)
+
+
+def _fitted(dataset: Dataset, outcome: Outcome, samples: Grouping) -> tuple[Tensor, Tensor]:
+    """Return the activities and x on the fitted courses of these samples' arms, at their times."""
     device = outcome.states.device
     forecaster = Forecaster(outcome.dynamics, samples.arms, dataset.regulators, device)
     arms, columns = np.unique(samples.arm, return_inverse=True)
     times, steps = np.unique(samples.times, return_inverse=True)
     start = forecaster.fitted([samples.arms[arm] for arm in arms])
-    path = forecaster.follow(start, times).activities
-    return path[torch.from_numpy(steps), :, torch.from_numpy(columns)].T
+    path = forecaster.follow(start, times)
+    places = torch.from_numpy(steps), slice(None), torch.from_numpy(columns)
+    return path.activities[places].T, path.expression[places].T
 
 
 def _share_starts(means: Tensor, groups: Grouping, start_of_arm: tuple[int, ...]) -> None:
@@ -106,14 +135,38 @@ def _replicated(
     values = outcome.states.new_tensor(scaling.to_state(dataset.values[:, posed.samples]))
     states = torch.where(values.isnan() | outcome.posterior.last.bad, outcome.states, values)
     labels = np.column_stack([experiment.batch, experiment.replicate])[posed.samples]
-    # An unpaired sample is read as if at rest: a past borrowed from others would tie it to them.
-    apart = replace(grouping, times=np.where(grouping.followed, grouping.times, np.inf))
-    read = ActivityReader(outcome.dynamics.field, readout, states.device)(states, apart)
     expression = states.new_tensor(scaling.from_state(states.cpu().numpy()))
-    return (
-        summarise_replicates(expression, grouping, labels),
-        summarise_replicates(scaling.spread * read, grouping, labels, by_level=False),
+    genes = summarise_replicates(expression, grouping, labels)
+    if genes is not None and posed.problem.listing.signs is not None:
+        scores = _regulon_sums(outcome, expression, genes)
+    else:
+        # An unpaired sample is read as if at rest: a borrowed past would tie it to others.
+        apart = replace(grouping, times=np.where(grouping.followed, grouping.times, np.inf))
+        reader = ActivityReader(outcome.dynamics.field, readout, states.device)
+        scores = scaling.spread * reader(states, apart)
+    return genes, summarise_replicates(scores, grouping, labels, by_level=False)
+
+
+def _regulon_sums(outcome: Outcome, expression: Tensor, genes: Replicated) -> Tensor:
+    """Add up each regulon's standardised genes by their listed signs, as limma's fry does.
+
+    No fitted edge enters, so the sums vary between replicates as freely as between arms. A
+    regulator without listed targets has its own gene.
+    """
+    posed, values = outcome.posed, expression.cpu().numpy()
+    regression, own = (
+        posed.problem.regulons.regression,
+        posed.problem.listing.own_genes.cpu().numpy(),
     )
+    noise = genes.variances[:-1].sum(0) * np.interp(values.mean(1), *genes.trend)
+    standard = ((values - values.mean(1, keepdims=True)) / noise[:, None] ** 0.5)[posed.genes]
+    listed = standard[regression.genes]
+    sums = regression.listing.T @ (listed - listed.sum(0) / max(len(listed), 1))
+    degrees = regression.degrees[:, None]
+    sums = np.where(
+        degrees > 0, sums / degrees.clip(min=1) ** 0.5, standard[own] * (own >= 0)[:, None]
+    )
+    return expression.new_tensor(sums[np.argsort(posed.regulators)])
 
 
 def sign_sources(evidence: Tensor) -> np.ndarray:
@@ -133,5 +186,6 @@ def readout_of(
     )
     levels = states.mean(1) - (by_gene @ activities.mean(1, keepdim=True))[:, 0]
     variances = unexplained + 0.1 * unexplained.median() + 1e-8
-    parts = levels, variances, hidden.mean(1), hidden.var(1, correction=0) + 1e-8
-    return Readout(*(part.cpu().numpy() for part in parts))
+    means, spreads = hidden.mean(1), hidden.var(1, correction=0) + 1e-8
+    arrays = [part.cpu().numpy() for part in (levels, variances, means, spreads)]
+    return Readout(arrays[0], arrays[1], arrays[2], arrays[3])

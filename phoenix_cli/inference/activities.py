@@ -1,20 +1,26 @@
 """The regulators' side of the chain: draw their activities, given the edges.
 
-An activity is its own mRNA, that mRNA after a lag, a shift where it was perturbed, and a part that
-only its targets show. How large that part is, and how much the mRNA counts, is estimated for each
-regulator against what the others are like. Where mRNA is the activity, the hidden part vanishes.
+    a_j = c_j * mRNA_j + l_j * lagged mRNA_j + its shift where it was perturbed + z_j
+    z_j ~ N(0, hidden_j * K),     K a mixture of the design's kernels
+
+The likelihood is a composite of the edges that the chain holds and the regulon's mean, which stands
+in for the listed edges that it does not. With one contrast few are held, and this is close to a
+ridge regression on the signed prior. As the data settle the edges, it becomes a sparse regression.
 """
 
 import torch
 from torch import Tensor
 
 from phoenix_cli.inference.blocks import Blocks
+from phoenix_cli.inference.held_edges import HeldEdges
 from phoenix_cli.inference.noise import Basis
+from phoenix_cli.inference.regulon_means import RegulonLikelihood, RegulonMeans
 from phoenix_cli.inference.samples import Samples
-from phoenix_cli.inference.targets import Targets, weighted_rows
+from phoenix_cli.inference.targets import Targets
 
 SATURATION = 4.0  # the field's s(x), in this package's unit
-FIRST_MRNA_WEIGHTS = (0.7, 0.3)  # of the mRNA now, and after the lag
+FIRST_MRNA_SHARES = (0.7, 0.3)  # of the mRNA now, and after the lag
+MRNA_SHARE_VARIANCES = (0.1, 0.05)
 FIRST_HIDDEN, UNMEASURED_HIDDEN = 0.1, 0.5  # variances of the hidden part
 LEAST_FIRST_VARIANCE = 0.6
 POOLING = 2.0
@@ -23,38 +29,56 @@ BEYOND_RANGE = 0.5  # how far a perturbation is expected to push an activity pas
 DAMPING, STEPS = 0.7, 2
 
 
+def saturated_mrna(mrna: Tensor) -> Tensor:
+    return mrna / (1 + mrna.abs() / SATURATION)
+
+
 class Activities:
-    def __init__(self, samples: Samples, mrna: Tensor, measured: Tensor, perturbed: Tensor) -> None:
+    def __init__(
+        self,
+        samples: Samples,
+        mrna: Tensor,
+        measured: Tensor,
+        perturbed: Tensor,
+        regulons: RegulonMeans,
+    ) -> None:
         """`perturbed` is regulators x samples x (knocked out, knocked down, over-expressed)."""
         self.samples, self.measured, self.perturbed = samples, measured, perturbed
-        self.mrna = mrna * measured[:, None]
+        self.regulons, self.mrna = regulons, mrna * measured[:, None]
+        # A regulator is its mRNA where no listed target can say otherwise, or where the experiment
+        # itself changed that gene.
+        by_regulon = regulons.listed & ~perturbed.any(2).any(1)
+        self.mrna_weights = (torch.where(by_regulon, regulons.mrna_weight, 1.0) * measured)[:, None]
         self.read_mrna(mrna, 0.5)
         now = self.features[:, :, 0]
         low, high = now.amin(1).clamp(max=-0.5), now.amax(1).clamp(min=0.5)
         shifts = torch.stack([low - BEYOND_RANGE, low / 2, high / 2], 1)
-        self.means = torch.cat(
-            [mrna.new_tensor(FIRST_MRNA_WEIGHTS).expand(len(mrna), 2), shifts], 1
+        self.means = torch.cat([mrna.new_tensor(FIRST_MRNA_SHARES).expand(len(mrna), 2), shifts], 1)
+        self.variances = mrna.new_tensor([*MRNA_SHARE_VARIANCES, *[SHIFT_VARIANCE] * 3]).repeat(
+            len(mrna), 1
         )
-        self.variances = mrna.new_tensor([0.1, 0.05, *[SHIFT_VARIANCE] * 3]).repeat(len(mrna), 1)
         self.coefficients = self.means
-        self.hidden = torch.where(measured, FIRST_HIDDEN, UNMEASURED_HIDDEN)
+        self.values = self.expected = self._prior_mean() + regulons.hidden
+        self._ridge_variances = regulons.hidden.var(1, correction=0)
+        self.hidden = FIRST_HIDDEN + self._ridge_variances + ~measured * self._unseen_variance()
         kinds = len(samples.activity_kernels.parts[0])
         self.kernel_weights = mrna.new_full((kinds,), 1 / kinds)
-        self.values = self.expected = self._prior_mean()
-        self.mrna_evidence = mrna.new_zeros(len(mrna))
-        self._axes: Blocks | None = None
+        self.mrna_evidence = self.regulon_evidence = mrna.new_zeros(len(mrna))
+        self._axes = self._inverse = samples.lag.map(lambda part: torch.eye(len(part)).to(part))
+        self._axis_variances = torch.zeros_like(self.values)
 
     def start_from(self, guesses: Tensor) -> None:
-        """A regulator whose mRNA hardly moves needs a guess (variance 1), or its edges fail."""
+        """An unsigned regulon can average to nothing. It needs a guess, or its edges fail."""
         lacking = (LEAST_FIRST_VARIANCE - self.values.var(1, correction=0)).clamp(min=0)
+        lacking *= self.regulons.unsigned
         agreement = (guesses * self.values).sum(1, keepdim=True)
-        self.values = self.values + lacking.sqrt()[:, None] * torch.where(
+        self.values = self.expected = self.values + lacking.sqrt()[:, None] * torch.where(
             agreement < 0, -guesses, guesses
         )
         self.hidden = self.hidden + lacking * self.measured
 
     def read_mrna(self, mrna: Tensor, rest: float) -> None:
-        now = mrna / (1 + mrna.abs() / SATURATION) * self.measured[:, None]
+        now = saturated_mrna(mrna) * self.mrna_weights
         own = torch.stack([now, rest * now @ self.samples.lag.T], 2) * (
             1 - self.perturbed[:, :, :1]
         )
@@ -63,38 +87,46 @@ class Activities:
     def stacked(self, basis: Basis) -> Tensor:
         return (self.values @ basis.responses).flatten(0, 1)
 
-    def draw(self, basis: Basis, targets: Targets, generator: torch.Generator, learn: bool) -> None:
+    def moments(self) -> Tensor:
+        """Return the posterior means and mean squares, less the level that no gene shows."""
+        variances = (
+            self._axis_variances @ self._axes.map(lambda axes: (axes - axes.mean(0)).square()).T
+        )
+        return torch.stack([self.expected, self.expected.square() + variances])
+
+    def draw(
+        self,
+        basis: Basis,
+        targets: Targets,
+        acting: Tensor,
+        generator: torch.Generator,
+        learn: bool,
+    ) -> None:
         """Move towards the mean given the edges, and add its uncertainty.
 
-        The steps use the exact gradient. Their size, and the uncertainty, treat every regulator's
-        targets as having the average mix of rates, so that one eigenbasis serves them all.
+        `acting` is the share of each listed regulon that acts. The steps use the exact gradient.
+        Their size, and the uncertainty, take the precision to be diagonal in one eigenbasis.
         """
-        rows, rates = targets.stacked_rows(targets.sources), len(basis.variances)
-        precisions = targets.precisions / targets.variances[:, None]
-        filled = targets.weights != 0
-        genes, places, weights = filled.nonzero()[:, 0], rows[filled], targets.weights[filled, None]
+        edges = HeldEdges(targets, basis, torch.where(self.regulons.listed, acting, 1.0))
+        # The edges that are not held carry this share of the information in the regulon's mean.
+        rest_of_regulon = (1 - acting).square()
+        regulon = self.regulons.likelihood(
+            self.expected, targets.usual_delay(basis), rest_of_regulon
+        )
+        self.regulon_evidence = regulon.orientation
+        if learn:
+            self._diagonalise(basis, edges.information, regulon)
+        seen = (edges.information @ self._overlaps(basis)).sum(0)
+        seen += regulon.strength * regulon.precision.diagonal_in(self._axes)
 
-        def by_regulator(by_gene: Tensor, factors: Tensor) -> Tensor:
-            totals = by_gene.new_zeros(rates * len(self.values), by_gene.shape[1])
-            return totals.index_add_(0, places, by_gene[genes].mul_(factors)).unflatten(
-                0, (rates, -1)
-            )
-
-        information = by_regulator(precisions, weights.square())
-        amounts = information.sum((0, 2))[:, None] + 1e-6
-        if learn or self._axes is None:
-            self._diagonalise(basis, (information / amounts).mean(1))
-        assert self._axes is not None
-        seen, hidden = amounts * self._sizes, self.hidden[:, None]
-        shrunk, mean = 1 / (1 + seen * hidden), self._prior_mean()
+        hidden, mean = self.hidden[:, None], self._prior_mean()
+        shrunk = 1 / (1 + seen * hidden)
         features = (self.features.mT @ self._inverse.T).mT
         grams = (features * (seen * shrunk)[:, :, None]).mT @ features
         covariance = torch.linalg.inv(grams + self.variances.reciprocal().diag_embed())
         for _ in range(STEPS):
-            fitted = weighted_rows(self.stacked(basis), rows, targets.weights)
-            pulls = by_regulator((targets.responses - fitted).mul_(precisions), weights)
-            data = (pulls @ basis.responses.T).sum(0) @ self._axes
-            data += seen * ((self.values - mean) @ self._inverse.T)
+            gradient = edges.gradient(self.stacked(basis)) + regulon.gradient(self.values)
+            data = gradient @ self._axes + seen * ((self.values - mean) @ self._inverse.T)
             change = covariance @ ((data * shrunk)[:, None] @ features).mT
             explained = (features @ change)[:, :, 0]
             rest = (data - seen * explained) * shrunk
@@ -104,26 +136,51 @@ class Activities:
         self.expected, self.coefficients = self.values, self.means + change[:, :, 0]
 
         through = (features * shrunk[:, :, None]) @ torch.linalg.cholesky_ex(covariance)[0]
-        noise = torch.randn(len(seen), sum(features.shape[1:]), generator=generator).to(seen.device)
-        own, shared = noise.split(list(features.shape[1:]), 1)
-        drawn = (hidden * shrunk).sqrt() * own + (through @ shared[:, :, None])[:, :, 0]
-        self.values = self.values + drawn @ self._axes.T
-        expected_squares = (seen * shrunk - seen.square() * through.square().sum(2)).clamp(min=0)
+        by_coefficients = through.square().sum(2)
+        self._axis_variances = hidden * shrunk + by_coefficients
+        # Edges that count for less cannot narrow the posterior, so they see less of its width.
+        noise = torch.randn(seen.shape, generator=generator).to(seen.device) * edges.trust[:, None]
+        self.values = self.expected + (self._axis_variances.sqrt() * noise) @ self._axes.T
+        expected_squares = (seen * shrunk - seen.square() * by_coefficients).clamp(min=0)
+        self.mrna_evidence = self._mrna_evidence(features)
         self._learn_hidden(rest, expected_squares, learn)
-        self._learn_mrna_weights(grams, covariance, change[:, :, 0])
+        # Or a response to one arm among many would be taken for no variance at all.
+        self.hidden = self.hidden.maximum(self._ridge_variances * rest_of_regulon)
+        self._learn_mrna_shares(covariance, change[:, :, 0])
 
     def flip(self, which: Tensor) -> None:
-        self.values = torch.where(which[:, None], -self.values, self.values)
+        signs = torch.where(which[:, None], -1.0, 1.0)
+        self.values, self.expected = signs * self.values, signs * self.expected
 
     def _prior_mean(self) -> Tensor:
         return (self.features @ self.means[:, :, None])[:, :, 0]
 
-    def _diagonalise(self, basis: Basis, mix: Tensor) -> None:
+    def _overlaps(self, basis: Basis) -> Blocks:
+        """Return the squares of the map from the activities' axes to the genes', at each rate."""
+        return basis.responses.map(lambda part, axes: (part.mT @ axes).square(), self._axes)
+
+    def _unseen_variance(self) -> Tensor:
+        """Return what an unmeasured regulator hides that the others' mRNAs show."""
+        shown = (self.features[:, :, :2] @ self.means[0, :2]).var(1, correction=0)
+        return (
+            (shown.sum() / self.measured.sum())
+            .nan_to_num(UNMEASURED_HIDDEN)
+            .clamp(max=UNMEASURED_HIDDEN)
+        )
+
+    def _diagonalise(self, basis: Basis, information: Tensor, regulon: RegulonLikelihood) -> None:
         """Find axes on which the prior is white and a typical regulator's data independent."""
+        strength, precision = regulon.strength, regulon.precision
+        trace = sum(part.trace() for part in precision.parts)
+        amounts = information.sum((0, 2))[:, None] + strength * trace + 1e-6
+        mix, share = (information / amounts).mean(1), (strength / amounts).mean()
         prior = self.samples.activity_kernels.mixed(self.kernel_weights).map(torch.linalg.cholesky)
-        weights = Blocks(list(basis.responses.split(mix[:, None])))
-        seen = basis.responses.map(lambda part, weight: ((part * weight) @ part.mT).sum(0), weights)
-        self._sizes, turn = seen.map(lambda part, root: root.T @ part @ root, prior).eigen()
+        seen = basis.responses.map(
+            lambda part, weight, other: ((part * weight) @ part.mT).sum(0) + share * other,
+            Blocks(list(basis.responses.split(mix[:, None]))),
+            precision,
+        )
+        _, turn = seen.map(lambda part, root: root.T @ part @ root, prior).eigen()
         self._axes = prior.map(torch.matmul, turn)
         self._inverse = self._axes.map(torch.linalg.inv)
 
@@ -143,20 +200,35 @@ class Activities:
         among = self.measured.float()
         usual = (self.hidden.log() @ among / among.sum().clamp(min=1)).exp()
         usual = usual * (found @ among + 1e-3) / (predicted @ among + 1e-3)
-        usual = torch.where(self.measured, usual, UNMEASURED_HIDDEN)
+        usual = usual + ~self.measured * self._unseen_variance()
         self.hidden = ((found * self.hidden + POOLING * usual) / (predicted + POOLING)).clamp(
             1e-5, 2.0
         )
 
-    def _learn_mrna_weights(self, grams: Tensor, covariance: Tensor, change: Tensor) -> None:
-        # The log odds that the activity rises with its mRNA, and does not fall as much.
-        before, after = self.variances[:, :2].sum(1), covariance[:, :2, :2].sum((1, 2))
-        mean, information = self.means[:, :2].sum(1), (1 / after - 1 / before).clamp(min=1e-6)
-        estimate = (self.coefficients[:, :2].sum(1) / after - mean / before) / information
-        self.mrna_evidence = 2 * mean * estimate / (before + 1 / information) * self.measured
-        counted = (self.measured & (self.mrna_evidence >= 0))[:, None]
-        known = (1 - covariance.diagonal(dim1=1, dim2=2) / self.variances).clamp(min=0)[:, :2]
-        known, change = (known * counted).sum(0) + 1, change[:, :2] * counted
+    def _mrna_evidence(self, features: Tensor) -> Tensor:
+        """Return the log odds of each activity over its negative, as far as its mRNA sets them."""
+        scaled, white = features / self.hidden[:, None, None], self.expected @ self._inverse.T
+        precisions = scaled.mT @ features + self.variances.reciprocal().diag_embed()
+        shrunk = torch.linalg.solve(precisions, scaled.mT @ white[:, :, None])[:, :, 0]
+        return 2 * (self.means * shrunk / self.variances)[:, :2].sum(1)
+
+    def _learn_mrna_shares(self, covariance: Tensor, change: Tensor) -> None:
+        """Re-estimate their prior over all regulators. The first one counts as one regulator."""
+        # An activity that only its mRNA can orient may be upside down for now, and says nothing.
+        oriented = (self.mrna_evidence >= 0) | (self.regulons.unsigned < 0.5)
+        counted = (self.measured & oriented)[:, None]
+        inverse, change = counted / self.variances[:, :2], change[:, :2] * counted
+        known = (
+            inverse.diag_embed() - inverse[:, :, None] * covariance[:, :2, :2] * inverse[:, None]
+        )
+        first, variances = (
+            change.new_tensor(each) for each in (FIRST_MRNA_SHARES, MRNA_SHARE_VARIANCES)
+        )
+        step = torch.linalg.solve(
+            known.sum(0) + variances.reciprocal().diag(),
+            (inverse * change).sum(0) + (first - self.means[0, :2]) / variances,
+        )
+        counts = (known.diagonal(dim1=1, dim2=2) * self.variances[:, :2]).clamp(min=0).sum(0) + 1
         self.means, self.variances = self.means.clone(), self.variances.clone()
-        self.means[:, :2] = (self.means[0, :2] + change.sum(0) / known).clamp(min=0)
-        self.variances[:, :2] = ((change.square().sum(0) + 0.1) / known).clamp(1e-3, 1.0)
+        self.means[:, :2] = (self.means[0, :2] + step).clamp(min=0)
+        self.variances[:, :2] = ((change.square().sum(0) + variances) / counts).clamp(1e-3, 1.0)

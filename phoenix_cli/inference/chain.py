@@ -13,9 +13,12 @@ from phoenix_cli.inference.activities import Activities
 from phoenix_cli.inference.cleaning import bad_samples, cleaned, left_out
 from phoenix_cli.inference.noise import Noise, by_rate
 from phoenix_cli.inference.odds import Listing, Odds
+from phoenix_cli.inference.regulon_means import RegulonMeans
 from phoenix_cli.inference.samples import Samples
+from phoenix_cli.inference.selection import SIGN_LEAD
 from phoenix_cli.inference.signs import sign_evidence
-from phoenix_cli.inference.targets import Targets, weighted_rows
+from phoenix_cli.inference.strongest_edge import redraw_strongest
+from phoenix_cli.inference.targets import WEIGHT_VARIANCE, Targets, weighted_rows
 
 SURVEY_EVERY = 3
 PROGRAMMES_FROM = 3  # earlier, they would take up what the listed edges are about to explain
@@ -28,6 +31,7 @@ class Problem:
     values: Tensor  # genes x samples; 0 where missing
     extra: Tensor  # genes x samples: variance beyond the gene's usual; infinite where missing
     listing: Listing
+    regulons: RegulonMeans
     perturbed: Tensor  # regulators x samples x (knocked out, knocked down, over-expressed)
     core: Tensor  # the genes that the early rounds use, ascending, with every regulator's own
     prior_weight: float | None
@@ -43,10 +47,15 @@ class Schedule:
 class Chain:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, self.generator = problem, torch.Generator().manual_seed(seed)
-        self.noise, self.odds = Noise(problem.samples), Odds(problem.listing, problem.prior_weight)
+        # A signed edge's mean effect is its inclusion probability times its slab's mean. The ridge
+        # regression has measured that, whereas a sampler that holds no edge would never find one.
+        regulons, slab_mean = problem.regulons, SIGN_LEAD * WEIGHT_VARIANCE**0.5
+        least = regulons.mu / slab_mean * (1 - regulons.unsigned)
+        self.odds = Odds(problem.listing, problem.prior_weight, least)
+        self.noise = Noise(problem.samples)
         own = problem.listing.own_genes
         self.activities = Activities(
-            problem.samples, problem.values[own], own >= 0, problem.perturbed
+            problem.samples, problem.values[own], own >= 0, problem.perturbed, problem.regulons
         )
         self.activities.start_from(_first_guesses(problem))
         self.bad = torch.zeros_like(problem.values[0], dtype=torch.bool)
@@ -57,7 +66,7 @@ class Chain:
     def run(
         self, schedule: Schedule, on_round: Callable[[], None]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the averages of `Draw.expected`, of the activities and of their coefficients."""
+        """Return the averages of `Draw.expected`, the activities' moments and the coefficients."""
         for number in range(schedule.warm_up):
             self.odds.closed &= number < min(CLOSED_ROUNDS, schedule.warm_up - 3)
             surveying = number < SURVEY_EVERY or number % SURVEY_EVERY == 0
@@ -73,12 +82,7 @@ class Chain:
             if surveying:
                 self._survey(schedule.warm_up + number, shortlist=number == 0)
             expected = self._round(surveying, may_flip=False)
-            drawn = self.activities
-            now = (
-                expected,
-                torch.stack([drawn.expected, (drawn.values - drawn.expected).square()]),
-                drawn.coefficients,
-            )
+            now = expected, self.activities.moments(), self.activities.coefficients
             totals = (
                 [total + each for total, each in zip(totals, now, strict=True)]
                 if totals
@@ -187,16 +191,15 @@ class Chain:
 
     def _round(self, surveyed: bool, may_flip: bool) -> Tensor:
         targets, activities, listing = self.targets, self.activities, self.problem.listing
-        expected = targets.draw_edges(
-            activities.stacked(self.basis), self.odds, self.generator, tempered=not may_flip
-        )
+        stacked = activities.stacked(self.basis)
+        if not may_flip:  # during the warm-up it would commit genes to unformed activities
+            redraw_strongest(targets, self.basis, stacked, self.odds, self.generator)
+        expected = targets.draw_edges(stacked, self.odds, self.generator, tempered=not may_flip)
         degrees = listing.degrees(targets.genes)
         self.odds.learn(targets.candidates, targets.confidences > 0, targets.chances, degrees)
-        activities.draw(self.basis, targets, self.generator, learn=surveyed)
+        activities.draw(self.basis, targets, self.odds.listed, self.generator, learn=surveyed)
         if may_flip:
-            wrong = (
-                sign_evidence(activities, targets.candidates, targets.signs, expected).sum(1) < 0
-            )
+            wrong = sign_evidence(activities, targets.candidates, expected).sum(1) < 0
             activities.flip(wrong)
             targets.weights = torch.where(wrong[targets.sources], -targets.weights, targets.weights)
         return expected

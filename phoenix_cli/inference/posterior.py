@@ -31,11 +31,11 @@ def infer(
     keys, edges, totals, squares = [], [], None, problem.values.new_zeros(())
     for seed in seeds:
         chain = Chain(problem, seed)
-        expected, (activities, variances), coefficients = chain.run(schedule, on_round)
-        squares = squares + activities.square() + variances.mean(1, keepdim=True).clamp(min=0)
+        expected, (activities, second_moments), coefficients = chain.run(schedule, on_round)
+        squares = squares + second_moments
         targets = chain.targets
         chain.activities.expected = activities
-        evidence = sign_evidence(chain.activities, targets.candidates, targets.signs, expected)
+        evidence = sign_evidence(chain.activities, targets.candidates, expected)
         parts = torch.cat([activities, coefficients, evidence], 1)
         # An activity and its weights can both change sign, so chains must be turned alike.
         agreement = 1 if totals is None else (totals[:, : activities.shape[1]] * activities).sum(1)

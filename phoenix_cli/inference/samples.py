@@ -35,6 +35,8 @@ class Samples:
 def choose_rates(grouping: Grouping) -> np.ndarray:
     """Span what the sampling can tell apart, from the whole course to its shortest intervals."""
     times = np.unique(grouping.times[np.isfinite(grouping.times)])
+    if not len(times):  # steady states are the same at any rate
+        return np.ones(1)
     span = max(1.0, times.max(initial=0))
     later = grouping.previous >= 0
     gaps = (

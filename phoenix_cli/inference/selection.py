@@ -2,18 +2,20 @@
 
 A gene has a few slots, each empty or holding a regulator. Redrawing one slot given the others can
 add, drop or swap an edge in one move, so regulators that look alike share the evidence. Weights and
-the noise level are integrated out while a slot is drawn.
+the noise level are integrated out while a slot is drawn. The prior is a spike and slab, and the
+slab is centred on the side of the listed sign, or on 0 if there is none.
 """
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from phoenix_cli.core.deterministic import running_sums
 
 SLOTS = 6
-SIGN_TRUST = 0.9  # the chance that a real edge has the sign that the prior gives it
+SIGN_LEAD = 1.28  # a signed slab's mean over its deviation: 90% of edges have the listed sign
 # Half of the prior on a weight vanishes at 0: an edge with no effect is no edge.
 AWAY_FROM_ZERO = 0.5
 LEAST_RESIDUAL = 1e-3
@@ -26,6 +28,7 @@ class Beliefs(NamedTuple):
     unlisted: Tensor  # the factor on its odds if the prior did not list the edge
     signs: Tensor | None  # 1, -1 or 0
     ridge: Tensor  # genes x 1: a weight's prior precision, relative to the noise's
+    noise: Tensor | float = 1.0  # genes x 1: the noise's standard deviation, as far as known
 
 
 class Draw(NamedTuple):
@@ -41,21 +44,22 @@ def sweep(
 ) -> Draw:
     """Redraw every slot once. `grams` hold the products of the candidates and then the response."""
     genes, count = beliefs.log_odds.shape
-    state = _Projection(grams, beliefs.ridge, held)
+    leads = SIGN_LEAD * (0 * beliefs.log_odds if beliefs.signs is None else beliefs.signs)
+    state = _Projection(grams, beliefs.ridge, leads * beliefs.noise, held)
+    second_moments = leads.square().add_(1)
     uniform = torch.rand(held.shape[1], genes, 1, generator=generator).to(grams.device)
     expected = grams.new_zeros(4, genes, count)
     for slot in range(held.shape[1]):
         state.remove(slot)
         norms = torch.maximum(state.norms[:, :count], beliefs.ridge)
         weights = state.matches[:, :count] / norms
-        explained = (weights * state.matches[:, :count]).div_(state.residual()).clamp_(max=0.999)
-        shrinkage, squared_t = beliefs.ridge / norms, explained * freedom
-        factor = (squared_t + 1).mul_(shrinkage).mul_(AWAY_FROM_ZERO).add_(1 - AWAY_FROM_ZERO)
-        factor.mul_(shrinkage.sqrt_())
+        residual = state.residual()
+        explained = (weights * state.matches[:, :count]).div_(residual)
+        shrinkage, squared_t = beliefs.ridge / norms, explained.clamp(max=1) * freedom
+        explained.sub_(state.offsets[:, :count] / residual).clamp_(max=0.999)
+        factor = (squared_t + 1).mul_(shrinkage).div_(second_moments)
+        factor.mul_(AWAY_FROM_ZERO).add_(1 - AWAY_FROM_ZERO).mul_(shrinkage.sqrt_())
         t_values = squared_t.sqrt_()
-        if beliefs.signs is not None:
-            agreement = torch.erf(t_values.copysign(weights).mul_(beliefs.signs).mul_(0.5**0.5))
-            factor.mul_(agreement.mul_(2 * SIGN_TRUST - 1).add_(1))
         logits = (
             factor.log_().add_(beliefs.log_odds).sub_(explained.neg_().log1p_(), alpha=freedom / 2)
         )
@@ -77,10 +81,14 @@ def sweep(
 class _Projection:
     """The candidates and the response, with the held ones regressed out by rank-one updates."""
 
-    def __init__(self, grams: Tensor, ridge: Tensor, held: Tensor) -> None:
+    def __init__(self, grams: Tensor, ridge: Tensor, leads: Tensor, held: Tensor) -> None:
         genes, self.width, slots = len(grams), grams.shape[1], held.shape[1]
         self.empty = self.width - 1
+        # A slab is one more observation, of its own mean, that counts while its edge is held.
+        self.pulls, self.offsets = leads * ridge.sqrt(), pad(leads.square(), (0, 1))
         grams.diagonal(dim1=1, dim2=2)[:, :-1].add_(ridge)
+        grams[:, -1, :-1] += self.pulls
+        grams[:, :-1, -1] += self.pulls
         self.rows, self.ridge = grams.flatten(0, 1), ridge
         self.first_rows = torch.arange(genes, device=grams.device) * self.width
         self.norms, self.matches = grams.diagonal(dim1=1, dim2=2).clone(), grams[:, -1].clone()
@@ -94,7 +102,8 @@ class _Projection:
             self.add(slot, held[:, slot])
 
     def residual(self) -> Tensor:
-        return self.matches[:, -1:].clamp(min=0) + self.least
+        offset = self.offsets.gather(1, self.held).sum(1, keepdim=True)
+        return (self.matches[:, -1:] + offset).clamp(min=0) + self.least
 
     def add(self, slot: int, chosen: Tensor) -> None:
         column, filled = chosen[:, None], (chosen != self.empty)[:, None]

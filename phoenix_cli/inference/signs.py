@@ -7,9 +7,7 @@ from torch.nn.functional import normalize
 from phoenix_cli.inference.activities import Activities
 
 
-def sign_evidence(
-    activities: Activities, sources: Tensor, signs: Tensor | None, expected: Tensor
-) -> Tensor:
+def sign_evidence(activities: Activities, sources: Tensor, expected: Tensor) -> Tensor:
     """Return log odds that each activity is the right way up, regulators x kinds of evidence.
 
     They come from its mRNA, the prior's signs and its perturbations; and, weakly, from factors
@@ -24,15 +22,16 @@ def sign_evidence(
         normalize(x - x.mean(1, keepdim=True)) for x in (activities.expected, activities.mrna)
     )
     # An mRNA that shares little of the activity's variance says little, however precise its weight.
-    correlation = (shape * mrna).sum(1)
-    most = 20 * correlation.square().clamp(max=0.3)
+    most = 20 * (shape * mrna).sum(1).square().clamp(max=0.3)
+    unsigned = activities.regulons.unsigned
     votes, degrees = chances * directions, by_regulator(chances)
     pushed = activities.perturbed @ chances.new_tensor([-1.0, -1.0, 1.0])
     moved = (activities.expected * pushed).sum(1) / pushed.abs().sum(1).clamp(min=1)
     kinds = [
-        activities.mrna_evidence.clamp(-most, most) + 2 * correlation**3,
-        2 * by_regulator(votes * (0 if signs is None else signs)),
+        activities.mrna_evidence.clamp(-most, most),
+        activities.regulon_evidence * (1 - unsigned),
         10 * moved.clamp(-1, 1),
-        (0.5 * by_regulator(votes) / (1 + degrees / 30).sqrt()).clamp(-2.5, 2.5),
+        (0.5 * by_regulator(votes) / (1 + degrees / 30).sqrt()).clamp(-2.5, 2.5)
+        + activities.regulon_evidence * unsigned,
     ]
     return torch.stack(kinds, 1)

@@ -4,13 +4,14 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.core.device import gene_blocks
+from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.noise import Basis, by_rate
 from phoenix_cli.inference.odds import Odds
 from phoenix_cli.inference.regression import monomials, regress
 from phoenix_cli.inference.selection import SLOTS, Beliefs, sweep
 
 CANDIDATES = 24
-WEIGHT_VARIANCE = 0.4  # of an edge; it sets the activities' unit, which nothing else does
+WEIGHT_VARIANCE = 0.2  # of an edge to a gene of the pooled variance
 BEND_VARIANCE = 0.15  # of the curvature and interactions of a gene's strongest edges
 BENDING_EDGES = 4
 SPREADS = (0.02, 0.07, 0.25, 1.0, 4.0, 15.0, 60.0, 250.0)
@@ -30,6 +31,8 @@ class Targets:
         self.bends = torch.zeros_like(values)  # the part that is not linear in the activities
         self.rates = torch.full_like(genes, rate)
         self.spreads = values.new_ones(count)
+        # An edge moves a responsive gene further. Half of a gene's variance is the pooled one.
+        self.weight_variances = WEIGHT_VARIANCE * (1 + values.var(1, correction=0)) / 2
         self.variances = 0.3 * values.var(1, correction=0) + LEAST_VARIANCE
         self.candidates = genes.new_zeros(count, width)
         self.confidences = values.new_zeros(count, width)
@@ -46,8 +49,13 @@ class Targets:
         return self.candidates.gather(1, self.held.clamp(max=self.candidates.shape[1] - 1))
 
     @property
+    def listed(self) -> Tensor:
+        """Whether the prior lists each slot's edge."""
+        return self.confidences.gather(1, self.held.clamp(max=self.candidates.shape[1] - 1)) > 0
+
+    @property
     def scales(self) -> Tensor:
-        return (WEIGHT_VARIANCE / self.variances).sqrt()[:, None]
+        return (self.weight_variances / self.variances).sqrt()[:, None]
 
     def stacked_rows(self, sources: Tensor) -> Tensor:
         return self.rates[:, None] * self.regulators + sources
@@ -56,6 +64,12 @@ class Targets:
         return self.responses - weighted_rows(
             stacked, self.stacked_rows(self.sources), self.weights
         )
+
+    def usual_delay(self, basis: Basis) -> Blocks:
+        """Return the filter of the average gene, among those that move at all."""
+        counts = torch.bincount(self.rates, minlength=len(basis.variances)).float()
+        counts[0] = 1e-3
+        return basis.filters.mixed(counts / counts.sum())
 
     def rotate(self, basis: Basis) -> None:
         self.responses = by_rate(self.values - self.bends, self.rates, basis.axes)
@@ -71,8 +85,9 @@ class Targets:
                 confidences, listed_signs = odds.listing.rows(self.genes[genes])
                 log_odds = odds.log_odds(self.genes[genes], everyone, confidences)
                 precisions = self.precisions[genes] / self.variances[genes, None]
-                norms = (precisions @ seen.square().T).add_(1 / WEIGHT_VARIANCE)
-                log_odds.sub_(norms.mul(WEIGHT_VARIANCE).log_(), alpha=0.5)
+                slab = self.weight_variances[genes, None]
+                norms = (precisions @ seen.square().T).add_(1 / slab)
+                log_odds.sub_(norms.mul(slab).log_(), alpha=0.5)
                 missed, overall = (
                     ((rows[genes] * precisions) @ seen.T)
                     .square_()
@@ -186,7 +201,7 @@ class Targets:
         rows, ridge = self.stacked_rows(self.candidates), self.scales.pow(-2)
         needs = torch.maximum(self.chances.sum(1), (self.held < width).sum(1) - 1)
         self.held, self.weights = self.held.sort().values, torch.zeros_like(self.weights)
-        totals, variances = log_odds.new_empty(4, *log_odds.shape), torch.empty_like(self.variances)
+        totals, squares = log_odds.new_empty(4, *log_odds.shape), torch.empty_like(self.variances)
         for genes, slots in self._by_need(needs, 2, width * width // 4):
             grams = []
             for part in gene_blocks(genes, width * samples):
@@ -194,11 +209,12 @@ class Targets:
                 columns *= self.precisions[part, None].sqrt()
                 grams.append(columns @ columns.mT)
             signs = None if self.signs is None else self.signs[genes]
-            beliefs = Beliefs(log_odds[genes], unlisted[genes], signs, ridge[genes])
+            noise = self.variances[genes, None].sqrt()
+            beliefs = Beliefs(log_odds[genes], unlisted[genes], signs, ridge[genes], noise)
             drawn = sweep(torch.cat(grams), freedom, beliefs, self.held[genes, :slots], generator)
             self.held[genes, :slots], self.weights[genes, :slots] = drawn.held, drawn.weights
-            variances[genes], totals[:, genes] = drawn.residual, drawn.expected
-        self.variances = variances / max(samples - 1, 1) + LEAST_VARIANCE
+            squares[genes], totals[:, genes] = drawn.residual, drawn.expected
+        self.variances = squares / max(samples - 1, 1) + LEAST_VARIANCE
         self.chances = totals[0].clamp(max=1)
         return totals
 

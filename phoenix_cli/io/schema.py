@@ -25,7 +25,7 @@ from phoenix_cli.data.values.transform import Transform
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.course import Course, DoseCurve
 from phoenix_cli.dynamics.dynamics import Carryover, Dynamics, Shift, Spillover, StartReading
-from phoenix_cli.dynamics.profiles import Profiles, Readout, Replicated
+from phoenix_cli.dynamics.profiles import ListedEffects, Profiles, Readout, Replicated
 from phoenix_cli.margins import Margins
 from phoenix_cli.model import CurvePoint, Member, Model, Settings
 from phoenix_cli.scoring.evidence import Evidence, Regulons
@@ -260,6 +260,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "regulators": Replicated | None,
         "serves": ndarray | None,
         "populations": ndarray | None,
+        "mrna": ndarray | None,
     },
     Replicated: {
         "means": ndarray,
@@ -273,5 +274,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "gene_variances": ndarray,
         "hidden_means": ndarray,
         "hidden_variances": ndarray,
+        "regulons": ListedEffects | None,
     },
+    ListedEffects: {"genes": ndarray, "slopes": Sparse, "levels": ndarray, "variance": float},
 }

@@ -40,7 +40,7 @@ class Comparison:
 
     target: str  # "" where the experiment has no conditions
     reference: str | None  # None: the target's own start
-    regulators: pd.DataFrame  # the clear changes only, also with `onset`
+    regulators: pd.DataFrame  # the drivers only, also with `onset` and `share`
     genes: pd.DataFrame  # all, also with `drivers`: names joined by ";"
 
     @property

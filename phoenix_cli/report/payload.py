@@ -48,14 +48,18 @@ def payload_of(model: Model, findings: Findings) -> Part:
     tracks = _tracks(courses.tracks, courses.fit[courses.fit["sampled"]], courses.points)
     featured = findings.requested or _responders(findings, tracks)
     edges, aliases = findings.edges, preparation.aliases
-    places = {name: n for n, name in enumerate(model.names)}
+    places, shown = {name: n for n, name in enumerate(model.names)}, preparation.readable_names
     rows = [LISTED_FIRST] * TOLD + [LISTED_OTHERS // max(len(findings.comparisons), 8)] * len(
         findings.comparisons
     )
     return {
         "names": model.names,
         "measured": len(model.genes),
-        "aliases": {n: aliases[name] for name, n in places.items() if aliases.get(name)},
+        "aliases": {
+            n: list(dict.fromkeys([shown[name], *aliases[name]]))
+            for name, n in places.items()
+            if name in shown
+        },
         "dropped": [
             (reason, names[: DROPPED_NAMES // len(preparation.dropped)])
             for reason, names in preparation.dropped.items()

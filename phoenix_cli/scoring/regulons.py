@@ -13,6 +13,7 @@ import numpy as np
 from phoenix_cli.data.genes.prior import Prior
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
     from torch import Tensor
 
 COMPONENTS = 32
@@ -23,6 +24,24 @@ SHARPNESS = 15.0  # of the weights that nearer neighbours get
 def confidences_of(prior: Prior) -> np.ndarray:
     """Return the prior's weights relative to their median, whatever their unit."""
     return np.clip(prior.weights / np.median(prior.weights), 0.1, 10.0).astype(np.float32)
+
+
+def prior_matrices(
+    prior: Prior | None, regulators: np.ndarray, genes: int
+) -> "tuple[csr_array, csr_array | None]":
+    """Return the prior's confidences and any signs, as genes x regulators."""
+    from scipy import sparse
+
+    shape = genes, len(regulators)
+    if prior is None:
+        return sparse.csr_array(shape, dtype=np.float32), None
+    used = np.isin(prior.sources, regulators)
+    places = prior.targets[used], np.searchsorted(regulators, prior.sources[used])
+    matrices = [
+        sparse.csr_array((each[used].astype(np.float32), places), shape=shape)
+        for each in (confidences_of(prior), prior.signs)
+    ]
+    return matrices[0], matrices[1] if prior.signs.any() else None
 
 
 @dataclass(frozen=True)

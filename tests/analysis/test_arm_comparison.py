@@ -1,16 +1,16 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
 from phoenix_cli import load_model
-from phoenix_cli.analysis.activity_changes import activity_changes, describe_changes, evident_pairs
+from phoenix_cli.analysis.activity_changes import describe_drivers, evident_comparisons
 from phoenix_cli.analysis.arm_comparison import ArmComparison
 from phoenix_cli.analysis.contributions import Contributions
 from phoenix_cli.api.arms import arm_labels
 from phoenix_cli.core.terms.activity import saturated
+from phoenix_cli.dynamics.profiles import SIGN_SOURCES
 from phoenix_cli.dynamics.reading import ActivityReader
 
 
@@ -33,40 +33,40 @@ def test_the_reader_gives_the_posterior_mean_and_ignores_missing_values(fitted):
         precise = slopes.T / readout.gene_variances * ~np.isnan(state)
         pull = precise @ np.nan_to_num(state - readout.gene_levels - slopes @ mean)
         precision = precise @ slopes + np.diag(1 / readout.hidden_variances)
+        listed = readout.regulons
+        weak, present = np.zeros((len(listed.genes), len(found))), ~np.isnan(state[listed.genes])
+        weak[listed.slopes.rows, listed.slopes.columns] = listed.slopes.values
+        centred = weak[present] - weak[present].mean(0)
+        pull += (
+            centred.T
+            @ (state[listed.genes] - listed.levels - weak @ mean)[present]
+            / listed.variance
+        )
+        precision += centred.T @ centred / listed.variance
         np.testing.assert_allclose(column, mean + np.linalg.solve(precision, pull), atol=2e-3)
 
 
 def test_the_stimulus_switches_on_its_regulators_early_and_the_mutant_lacks_one(fitted):
-    table = activity_changes(fitted, arm_labels(fitted))
-    first = table.groupby("condition").head(6).set_index(["condition", "regulator"])
-    assert first.loc[("stimulated", "G122"), ["reference", "direction"]].tolist() == [
-        "control",
-        "on",
-    ]
-    assert 0 < first.loc[("stimulated", "G122"), "onset"] <= 2
-    assert first.loc[("mutant", "G122"), ["reference", "direction"]].tolist() == [
-        "stimulated",
-        "off",
-    ]
-    assert (table.query("condition == 'stimulated'")["onset"] > 0).all()
-    assert describe_changes(table, "h")[0].startswith("stimulated against control. Switched on: ")
-
-
-def test_conditions_with_no_evident_control_are_compared_with_the_stillest(fitted):
     labels = arm_labels(fitted)
-    control, stimulated = labels.index("control"), labels.index("stimulated")
-    arms = tuple(replace(arm, schedule=((0.0, (1.0,)),)) for arm in fitted.arms)
-    names = {"control": "z", "stimulated": "a", "mutant": "m"}
-    renamed = replace(fitted, arms=arms, conditions=tuple(map(names.get, fitted.conditions)))
-    assert evident_pairs(renamed)[:2] == [(stimulated, control), (control, None)]
+    found = {
+        tuple(labels[n] for n in each.arms): each.drivers() for each in evident_comparisons(fitted)
+    }
+    called = found["stimulated", "control"].query("called").set_index("gene")
+    assert called.loc["G122", "activity_change"] > 0
+    assert 0 < called.loc["G122", "onset"] <= 2
+    assert (called["onset"] > 0).all()
+    first = found["mutant", "stimulated"].iloc[0]
+    assert first[["gene", "evidence", "called"]].tolist() == ["G122", "perturbed", True]
+    assert first["activity_change"] < 0
+    assert describe_drivers(fitted)[0].startswith("stimulated against control. Drivers: ")
 
 
-def test_the_sentences_mark_loose_signs_and_missing_tests():
-    rows = {"regulator": ["A", "B"], "onset": [0, np.inf], "sign_from": ["none", "mrna"]}
-    table = pd.DataFrame(rows).assign(condition="x", reference="y", direction="off", fdr=np.nan)
-    sentence, footnote = describe_changes(table, None)
-    assert sentence.endswith("to test it. Switched off: A* from the start; B at steady state.")
-    assert footnote.startswith("*")
+def test_the_sentences_mark_loose_signs_and_missing_tests(fitted):
+    loose = np.full_like(fitted.profiles.sign_sources, SIGN_SOURCES.index("none"))
+    profiles = replace(fitted.profiles, sign_sources=loose, regulators=None)
+    sentence, *_, footnote = describe_drivers(replace(fitted, profiles=profiles))
+    assert sentence.startswith("stimulated against control, without replicates to test it.")
+    assert "G122* switched on by" in sentence and footnote.startswith("*")
 
 
 def test_a_regulator_whose_slopes_differ_between_two_arms_is_called_rewired(fitted):

@@ -140,12 +140,29 @@ def test_without_replicates_there_is_no_test():
     assert design.p_values(design.noise(1)) is None
 
 
-def test_arms_without_a_common_time_are_paired_at_the_nearest_and_not_tested():
-    times = np.array([1.0, 5, 9, 0, 1.5, 6])
-    profiles = Profiles(np.repeat([0, 1], 3), times, np.full(6, 3), None, None, None)
+def test_arms_without_a_common_time_are_compared_along_the_references_course():
+    times = np.array([0, 1.0, 5, 9, 0, 2, 6])
+    profiles = Profiles(np.repeat([0, 1], [4, 3]), times, np.full(7, 3), None, None, None)
     contrast = Contrast.of_arms(profiles, 0, 1)
-    assert (times[contrast.target].tolist(), times[contrast.reference].tolist()) == (
-        [1, 5],
-        [1.5, 6],
+    assert contrast.times.tolist() == [1, 5]
+    np.testing.assert_allclose(contrast.of(np.array([[0, 9, 9, 9, 0, 4, 8.0]])), [[7, 2]])
+
+
+def test_a_reference_with_only_the_start_serves_every_later_time():
+    profiles = Profiles(
+        np.array([0, 0, 0, 1]), np.array([0, 1.0, 5, 0]), np.full(4, 3), None, None, None
     )
-    assert not len(contrast.replicated().target)
+    np.testing.assert_allclose(
+        Contrast.of_arms(profiles, 0, 1).of(np.array([[1, 4, 6, 2.0]])), [[2, 4]]
+    )
+
+
+def test_a_curved_course_that_both_arms_share_is_no_difference_at_unshared_times():
+    design = Design(times=7, followed=False)
+    kept = np.flatnonzero((design.time == 0) | ((design.time % 3 == 0) == (design.arm == 1)))
+    values = design.noise(0.1) + design.noise(1, 0 * design.arm) * -np.expm1(-design.time)
+    values[:50] = design.noise(0.1)[:50] + (design.arm == 0) * (design.time > 0)
+    design.arm, design.grouping = design.arm[kept], design.grouping.take(kept)
+    p_values = design.p_values(values[:, kept])
+    assert np.median(p_values[:50]) < 1e-6
+    assert np.mean(p_values[50:] < 0.01) < 0.02

@@ -40,3 +40,25 @@ def test_a_migrated_model_is_saved_whole_in_today_s_format(tmp_path):
     model = phoenix_cli.load_model(STORED / "format1_mixed.safetensors")
     phoenix_cli.save_model(model, tmp_path / "model")
     assert fingerprint(phoenix_cli.load_model(tmp_path / "model")) == fingerprint(model)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "activity",
+        "diff-grn --target stimulated --reference control",
+        "extract-grn",
+        "perturb --condition stimulated",
+        "report -o page.html",
+    ],
+)
+def test_activities_of_release_0_2_0_come_with_a_warning(phoenix, stimulus_file, tmp_path, command):
+    name, *options = command.split()
+    for model, warned in (
+        (STORED / "format2_experiment.safetensors", True),
+        (stimulus_file, False),
+    ):
+        result = phoenix(name, model, *options)
+        assert result.status == 0, result.err
+        shown = (tmp_path / "page.html").read_text() if name == "report" else result.err
+        assert ("activities may be reversed: fit it again" in shown) == warned

@@ -8,8 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from phoenix_cli.analysis.activities import activity_table
-from phoenix_cli.analysis.activity_changes import activity_changes, evident_pairs
-from phoenix_cli.analysis.arm_comparison import ArmComparison
+from phoenix_cli.analysis.activity_changes import evident_comparisons
 from phoenix_cli.analysis.fits import Origins, usable_margins
 from phoenix_cli.analysis.manipulations import Manipulation
 from phoenix_cli.analysis.network import default_top, edge_tables
@@ -53,7 +52,9 @@ def liveliest_arm(model: Model, courses: Courses) -> Arm:
         if names[arm] not in courses.tracks:
             return 0.0
         path = courses.fitted[:, courses.fit["track"] == courses.tracks.index(names[arm])]
-        return float(np.square(path - path[:, :1]).sum(axis=0).max(initial=0))
+        # End points have no start. The first track is the control, if there is one.
+        start = (courses.fitted if model.preparation.end_points else path)[:, :1]
+        return float(np.square(path - start).sum(axis=0).max(initial=0))
 
     return max(plain_arms(model), key=movement)
 
@@ -78,20 +79,17 @@ def activities(model: Model) -> Activities | None:
 def comparisons(model: Model) -> list[Comparison]:
     """Set each arm against its control or its start: the unperturbed first, and by size."""
     labels, found = arm_labels(model), []
-    changes = activity_changes(model, labels).rename(columns={"peak_time": "time"})
-    changes["gene"] = _positions(model, changes["regulator"])
-    for target, reference in evident_pairs(model)[
-        : _room(model, FEWEST_COMPARISONS, MOST_COMPARISONS)
-    ]:
-        genes = (
-            ArmComparison(model, target, reference).genes().rename(columns={"peak_time": "time"})
+    for each in evident_comparisons(model)[: _room(model, FEWEST_COMPARISONS, MOST_COMPARISONS)]:
+        target, reference = each.arms[0], None if each.contrast.from_start else each.arms[1]
+        names = {"peak_time": "time", "activity_change": "change", "activity_fdr": "fdr"}
+        genes, regulators = (
+            table.rename(columns=names).assign(gene=_positions(model, table["gene"]))
+            for table in (each.genes(), each.drivers().query("called"))
         )
-        genes["gene"] = _positions(model, genes["gene"])
-        regulators = changes[changes["condition"] == labels[target]]
         comparison = Comparison(
             labels[target] if len(labels) > 1 or any(model.conditions) else "",
-            None if reference is None else labels[reference],
-            regulators[["gene", "change", "onset", "time", "fdr"]],
+            model.preparation.start if reference is None else labels[reference],
+            regulators[["gene", "change", "onset", "time", "fdr", "share"]],
             genes[["gene", "change", "time", "fdr", "drivers"]],
         )
         differing, perturbed = (genes["fdr"] < FDR_LEVEL).sum(), model.arms[target].perturbations

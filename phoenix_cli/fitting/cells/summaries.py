@@ -11,6 +11,7 @@ from phoenix_cli.fitting.cells.libraries import binned
 from phoenix_cli.fitting.cells.once import CellOutcome
 from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.fitting.replicates import summarise_replicates
+from phoenix_cli.fitting.summaries import own_mrna
 
 FEWEST_CELLS = 5  # of a group whose mean is kept
 EDGE_ERROR = 0.1  # of an activity's spread: what no number of cells averages out
@@ -49,7 +50,7 @@ def summarise_cells(outcome: CellOutcome) -> tuple[Profiles, Readout]:
         regulators = summarise_replicates(
             scaling.spread * reader(pooled), grouping, labels, by_level=False
         )
-    populations = group_means(sample.values, groups)[0].cpu().numpy()[:, large]
+    populations = group_means(sample.values, groups)[0][:, large]
     own = field.activity.genes == sample.dataset.regulators
     profiles = Profiles(
         arm=arms[first][large],
@@ -59,8 +60,9 @@ def summarise_cells(outcome: CellOutcome) -> tuple[Profiles, Readout]:
         errors=errors.cpu().numpy()[:, large],
         sign_sources=np.where(own, SIGN_SOURCES.index("mrna"), SIGN_SOURCES.index("none")),
         genes=genes,
-        populations=sample.dataset.scaling.from_state(populations).astype(np.float32),
+        populations=sample.dataset.scaling.from_state(populations.cpu().numpy()).astype(np.float32),
         regulators=regulators,
+        mrna=own_mrna(sample.dataset, populations),
     )
     return profiles, readout
 

@@ -14,11 +14,16 @@ from phoenix_cli.fitting.cells.covariation import Covariation, measure_covariati
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import Flow
 from phoenix_cli.fitting.once import Effort
-from phoenix_cli.fitting.problem import informative_genes, prior_matrices
+from phoenix_cli.fitting.problem import informative_genes
 from phoenix_cli.inference.odds import Listing
 from phoenix_cli.scoring.calibration import Findings, weigh
 from phoenix_cli.scoring.evidence import Evidence
-from phoenix_cli.scoring.regulons import COMPONENTS, PairFeatures, measure_coexpression
+from phoenix_cli.scoring.regulons import (
+    COMPONENTS,
+    PairFeatures,
+    measure_coexpression,
+    prior_matrices,
+)
 
 CORE_GENES = 2000
 MOST_REGULATORS = 400  # in the chains; the others' edges rest on the prior and co-expression
@@ -47,7 +52,8 @@ def infer_wiring(
     on_round: Callable[[], None],
 ) -> Wiring:
     dataset, genes = sample.dataset, len(sample.means)
-    confidences, signs = prior_matrices(dataset, prior_weight)
+    prior = None if prior_weight == 0 else dataset.prior
+    confidences, signs = prior_matrices(prior, dataset.regulators, len(dataset.genes))
     states = atlas.metacells.states.cpu().numpy()
     chosen = _likely_regulators(sample, confidences.count_nonzero(0), states.var(1))
     own = np.where(dataset.regulators < genes, dataset.regulators, -1)[chosen]

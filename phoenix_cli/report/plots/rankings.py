@@ -105,16 +105,23 @@ def pathways_figure(table: pd.DataFrame, labels: Labels) -> Figure:
 
 
 def differential_figure(table: pd.DataFrame, labels: Labels) -> Figure:
-    """Draw the change in activity, or in strength where a model has no activities."""
+    """Draw the drivers in their order or, of two models, the changes in strength."""
     change, rate, words = "activity_change", "activity_fdr", "Change in activity, where largest"
     if change not in table or table[change].isna().all():
         change, rate, words = "log2_fold_change", "fdr", "log2 fold change in strength"
-    ranked = table.assign(size=-table[change].abs()).sort_values([rate, "size"], kind="stable")
-    top = ranked.head(ROWS).sort_values(change, ascending=False, kind="stable")
-    figure, axes = ranking(readable(top, "regulator" if "regulator" in top else "gene"))
+        table = table.assign(size=-table[change].abs()).sort_values([rate, "size"], kind="stable")
+    top = table.head(ROWS)
+    names = readable(top, "regulator" if "regulator" in top else "gene")
+    if "share" in top:
+        names = names.map(lambda name: label(name, 24)) + top["share"].map(" ({:.1%})".format)
+    figure, axes = ranking(names)
     _tested_bars(figure, axes, top[change], top[rate])
     axes.set_xlabel(f"{words} (target against reference)")
-    title = "Differences" + leading(len(top), len(table), "regulator")
+    if "share" in top:
+        axes.set_ylabel("Regulator (share of the response)")
+    title = ("Drivers" if "share" in top else "Differences") + leading(
+        len(top), len(table), "regulator"
+    )
     return titled(figure, title, labels)
 
 

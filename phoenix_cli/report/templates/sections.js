@@ -136,8 +136,11 @@ function differences(parent) {
       [heading]: (row) => geneButton(row.gene),
       [`#${unit}`]: (row) => change(row.change),
     };
-    if (heading === "Regulator") columns["#Half-way by"] = (row) => when(row.onset ?? Infinity);
-    columns["#Largest at"] = (row) => when(row.time ?? Infinity);
+    if (heading === "Regulator") columns["#Share"] = (row) => `${(100 * row.share).toFixed(1)}%`;
+    if (rows.some((row) => row.time != null)) {
+      if (heading === "Regulator") columns["#Half-way by"] = (row) => when(row.onset ?? Infinity);
+      columns["#Largest at"] = (row) => when(row.time ?? Infinity);
+    }
     if (tested) columns["#FDR"] = (row) => chance(row.fdr);
     if (rows.some((row) => row.drivers?.length))
       columns["Driven by"] = (row) => geneList(row.drivers);
