@@ -101,6 +101,11 @@ class Model:
             else Validation.passes(self.prior_p_value)
         )
 
+    @property
+    def mrna_predicts_targets(self) -> bool:
+        """Across regulators. True also where mRNA is taken for the activity without a test."""
+        return self.chosen.get("mrna_z", np.inf) > 2
+
     def scorer(self) -> Scorer:
         trust = UNSUPPORTED_TRUST if self.regulation_supported is False else 1.0
         return Scorer(self.dynamics.field, self.evidence, self.prior, self.regulators, trust)

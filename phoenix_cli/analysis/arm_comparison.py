@@ -9,11 +9,12 @@ from phoenix_cli.analysis.activities import sheet_times
 from phoenix_cli.analysis.contrast import Contrast, at_peak
 from phoenix_cli.analysis.contributions import Contributions
 from phoenix_cli.analysis.drivers import Drivers
-from phoenix_cli.analysis.regulon_test import RegulonTest
 from phoenix_cli.analysis.rewiring import FEWEST_TIMES, Rewiring, compare_slopes
 from phoenix_cli.analysis.statistics import false_discovery_rates
 from phoenix_cli.analysis.strength import edge_table, strength_table
+from phoenix_cli.inference.regulon_test import RegulonTest
 from phoenix_cli.model import Model
+from phoenix_cli.scoring.regulons import prior_matrices
 
 MOST_DRIVERS = 3
 LEAST_SHARE = 0.2  # of a gene's change, that a driver accounts for
@@ -27,7 +28,9 @@ class Shared:
 
     @cached_property
     def test(self) -> RegulonTest:
-        return RegulonTest(self._model)
+        model = self._model
+        prior = None if model.settings.prior_weight == 0 else model.prior
+        return RegulonTest(*prior_matrices(prior, model.regulators, len(model.genes)))
 
 
 class ArmComparison:

@@ -7,8 +7,8 @@ from scipy.special import ndtr
 from phoenix_cli.analysis.activities import sheet_times, sign_names
 from phoenix_cli.analysis.contrast import Contrast, at_peak
 from phoenix_cli.analysis.contributions import Contributions
-from phoenix_cli.analysis.regulon_test import RegulonTest
 from phoenix_cli.analysis.statistics import FDR_LEVEL, false_discovery_rates, joined_p_values
+from phoenix_cli.inference.regulon_test import RegulonTest
 from phoenix_cli.model import Model
 
 CLEAR_Z = 2.0  # standard errors
@@ -120,7 +120,7 @@ class Drivers:
     def _evidence(self, changes: np.ndarray, mrna: np.ndarray) -> np.ndarray:
         activity = self.model.dynamics.field.activity
         assert activity is not None
-        earned = self.model.chosen.get("mrna_z", np.inf) > CLEAR_Z
+        earned = self.model.mrna_predicts_targets
         by_mrna = (activity.mrna + activity.lagged).clip(min=0) * np.nan_to_num(mrna)
         supported = earned & (by_mrna * np.sign(changes) > NOTABLE_SHARE * np.abs(changes))
         return np.select(

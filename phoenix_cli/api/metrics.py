@@ -229,7 +229,7 @@ def _network(model: Model) -> Answer:
             ),
         }
         found = " and ".join(text for text, p in reasons.items() if Validation.passes(p))
-        words = f"{found or 'shuffled wiring fits worse'}. Probable edges are worth following up."
+        words = f"{found or 'shuffled wiring fits worse'}. {_names(model)}"
         return _answer("network", "yes", words[0].upper() + words[1:])
     wanted = {
         "a prior network": model.prior is None,
@@ -242,6 +242,17 @@ def _network(model: Model) -> Answer:
         "edges, activities or knock-outs as findings."
     )
     return _answer("network", "no", words, "; ".join(text for text in wanted if wanted[text]))
+
+
+def _names(model: Model) -> str:
+    """Regulons move together just as well under the wrong names."""
+    if model.prior is None or "mrna_z" not in model.chosen:
+        return "Probable edges are worth following up."
+    mrna = "tends to follow" if model.mrna_predicts_targets else "does not clearly follow"
+    return (
+        "That supports the regulons, but their names rest on the prior. The regulators' own mRNA "
+        f"{mrna} their targets."
+    )
 
 
 def _perturbations(model: Model) -> Answer:

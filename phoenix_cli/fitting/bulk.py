@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from phoenix_cli.core.components import principal_components
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.wording import tally
 from phoenix_cli.design.arms import group_samples
@@ -19,12 +20,15 @@ from phoenix_cli.fitting.holdout import score_fold
 from phoenix_cli.fitting.once import Effort, Outcome, fit_once
 from phoenix_cli.fitting.records import default_network, described
 from phoenix_cli.fitting.summaries import summarise
+from phoenix_cli.inference.regulon_test import RegulonTest
 from phoenix_cli.margins import margins_from
 from phoenix_cli.model import Member, Model, Settings
 from phoenix_cli.scoring.regulons import PairFeatures
 from phoenix_cli.scoring.shuffling import prior_p_value
 
 logger = logging.getLogger(__name__)
+
+LEADING_RESPONSES = 3
 
 
 class _Folded:
@@ -71,13 +75,7 @@ class BulkFitter(_Folded):
 
     def whole(self, on_round: Callable[[], None]) -> Model:
         dataset, outcome = self.dataset, self._fit(0, on_round)
-        evidence, chain = outcome.evidence, outcome.posterior.last
-        p_value = None
-        if evidence.regulons is not None and dataset.prior is not None:
-            features = PairFeatures(
-                dataset.prior, evidence.regulons.coexpression, dataset.regulators
-            )
-            p_value = prior_p_value(features, evidence.regulons.coexpression, outcome.posed.genes)
+        chain = outcome.posterior.last
         bad = np.array(dataset.experiment.samples)[outcome.posed.samples[chain.bad.cpu().numpy()]]
         notes = tally(
             "Samples left out of the fit, as most of their genes are far from all others", bad
@@ -89,7 +87,7 @@ class BulkFitter(_Folded):
         return replace(
             model,
             preparation=replace(model.preparation, notes=model.preparation.notes + notes),
-            prior_p_value=p_value,
+            prior_p_value=_prior_p_value(dataset, outcome),
             profiles=profiles,
             readout=readout,
             # With nothing held out, all that is known is how much the edges leave unexplained.
@@ -121,6 +119,22 @@ class BulkFitter(_Folded):
             else 0.0,
         }
         return replace(self.model(outcome.dynamics), evidence=outcome.evidence, chosen=chosen)
+
+
+def _prior_p_value(dataset: Dataset, outcome: Outcome) -> float | None:
+    """Join two tests against shuffled regulons: of all together, and of the one that moves most.
+
+    A single contrast has next to no co-expression, and one driver does not show in a sum over all.
+    """
+    regulons, problem = outcome.evidence.regulons, outcome.posed.problem
+    if regulons is None or dataset.prior is None:
+        return None
+    features = PairFeatures(dataset.prior, regulons.coexpression, dataset.regulators)
+    together = prior_p_value(features, regulons.coexpression, outcome.posed.genes)
+    centred = problem.values - problem.values.mean(1, keepdim=True)
+    responses = principal_components(centred, LEADING_RESPONSES)[0].cpu().numpy()
+    alone = RegulonTest(problem.listing.confidences, problem.listing.signs).any_p_value(responses)
+    return min(1.0, 2 * min(together, alone))
 
 
 class PaperFitter(_Folded):

@@ -139,8 +139,10 @@ class Activities:
         by_coefficients = through.square().sum(2)
         self._axis_variances = hidden * shrunk + by_coefficients
         # Edges that count for less cannot narrow the posterior, so they see less of its width.
-        noise = torch.randn(seen.shape, generator=generator).to(seen.device) * edges.trust[:, None]
-        self.values = self.expected + (self._axis_variances.sqrt() * noise) @ self._axes.T
+        # A signed regulon anchors its activity, which leaves them less still to explore.
+        shown = (edges.trust ** (2 - self.regulons.unsigned))[:, None] * self._axis_variances
+        noise = torch.randn(seen.shape, generator=generator).to(seen.device)
+        self.values = self.expected + (shown.sqrt() * noise) @ self._axes.T
         expected_squares = (seen * shrunk - seen.square() * by_coefficients).clamp(min=0)
         self.mrna_evidence = self._mrna_evidence(features)
         self._learn_hidden(rest, expected_squares, learn)

@@ -15,10 +15,9 @@ from phoenix_cli.inference.noise import Noise, by_rate
 from phoenix_cli.inference.odds import Listing, Odds
 from phoenix_cli.inference.regulon_means import RegulonMeans
 from phoenix_cli.inference.samples import Samples
-from phoenix_cli.inference.selection import SIGN_LEAD
 from phoenix_cli.inference.signs import sign_evidence
 from phoenix_cli.inference.strongest_edge import redraw_strongest
-from phoenix_cli.inference.targets import WEIGHT_VARIANCE, Targets, weighted_rows
+from phoenix_cli.inference.targets import Targets, weighted_rows
 
 SURVEY_EVERY = 3
 PROGRAMMES_FROM = 3  # earlier, they would take up what the listed edges are about to explain
@@ -47,12 +46,7 @@ class Schedule:
 class Chain:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, self.generator = problem, torch.Generator().manual_seed(seed)
-        # A signed edge's mean effect is its inclusion probability times its slab's mean. The ridge
-        # regression has measured that, whereas a sampler that holds no edge would never find one.
-        regulons, slab_mean = problem.regulons, SIGN_LEAD * WEIGHT_VARIANCE**0.5
-        least = regulons.mu / slab_mean * (1 - regulons.unsigned)
-        self.odds = Odds(problem.listing, problem.prior_weight, least)
-        self.noise = Noise(problem.samples)
+        self.noise, self.odds = Noise(problem.samples), Odds(problem.listing, problem.prior_weight)
         own = problem.listing.own_genes
         self.activities = Activities(
             problem.samples, problem.values[own], own >= 0, problem.perturbed, problem.regulons
@@ -199,7 +193,7 @@ class Chain:
         self.odds.learn(targets.candidates, targets.confidences > 0, targets.chances, degrees)
         activities.draw(self.basis, targets, self.odds.listed, self.generator, learn=surveyed)
         if may_flip:
-            wrong = sign_evidence(activities, targets.candidates, expected).sum(1) < 0
+            wrong = sign_evidence(activities, targets, self.odds.listed, expected).sum(1) < 0
             activities.flip(wrong)
             targets.weights = torch.where(wrong[targets.sources], -targets.weights, targets.weights)
         return expected

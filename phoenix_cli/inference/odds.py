@@ -36,12 +36,9 @@ class Listing:
 class Odds:
     """Per regulator, the chance that a listed edge acts, and the odds of any other."""
 
-    def __init__(
-        self, listing: Listing, fixed_chance: float | None, least: Tensor | float = 0.0
-    ) -> None:
-        """`least` bounds each regulator's chance from below."""
+    def __init__(self, listing: Listing, fixed_chance: float | None) -> None:
         genes, regulators = listing.confidences.shape
-        self.listing, self.fixed_chance, self.least = listing, fixed_chance, least
+        self.listing, self.fixed_chance = listing, fixed_chance
         edges, like = listing.confidences.nnz, listing.own_genes.float()
         chance = min(0.5, 1.5 * genes / (edges + 1)) if fixed_chance is None else fixed_chance
         self.listed = torch.full_like(like, min(chance, 0.99))
@@ -68,7 +65,7 @@ class Odds:
         if self.fixed_chance is None:
             average = found.sum() / degrees.sum().clamp(min=1)
             pooled = (found + LISTED_POOLING * average) / (degrees + LISTED_POOLING)
-            self.listed = pooled.clamp(min=self.least).clamp(1e-3, 0.97)
+            self.listed = pooled.clamp(1e-3, 0.97)
         if not self.closed:
             popularity = (others + HUB_POOLING) / (others.mean() + HUB_POOLING)
             self.unlisted = popularity * (others.sum() + 1) / (len(others) * len(sources))

@@ -35,7 +35,7 @@ def infer(
         squares = squares + second_moments
         targets = chain.targets
         chain.activities.expected = activities
-        evidence = sign_evidence(chain.activities, targets.candidates, expected)
+        evidence = sign_evidence(chain.activities, targets, chain.odds.listed, expected)
         parts = torch.cat([activities, coefficients, evidence], 1)
         # An activity and its weights can both change sign, so chains must be turned alike.
         agreement = 1 if totals is None else (totals[:, : activities.shape[1]] * activities).sum(1)

@@ -40,7 +40,7 @@ class RegulonMeans:
     regression: RegulonRegression
     mu: float  # a listed edge's mean effect
     mrna_weight: float  # c
-    mrna_z: float  # its slope over that one's standard error
+    mrna_z: float  # the score test of c = 0, with regulators as its units
 
     def likelihood(self, activities: Tensor, delay: Blocks, weights: Tensor) -> "RegulonLikelihood":
         """Average over the gains, given these activities. `weights` scale the information."""
@@ -84,6 +84,7 @@ def regulon_means(
         parts = nothing, nothing[:, :1], identity, nothing, nothing[:, 0] > 0, 1 + nothing[:, 0]
         return RegulonMeans(*parts, regression, mu=0.0, mrna_weight=1.0, mrna_z=0.0)
     by_mrna, fit = regression.listing @ own, regression.fit(values)
+    scores = (fit.effects * own).sum(1)
     for _ in range(2):  # the penalty and c each depend a little on the other
         left = regression.fit(by_mrna, fit.penalty).residuals
         size = (left * by_mrna).sum() + 1e-9
@@ -111,7 +112,7 @@ def regulon_means(
         regression=regression,
         mu=float(1 / unit),
         mrna_weight=float(unit * weight),
-        mrna_z=float(slope / error),
+        mrna_z=float(scores.sum() / (np.linalg.norm(scores) + 1e-30)),
     )
 
 

@@ -5,14 +5,19 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from phoenix_cli.inference.activities import Activities
+from phoenix_cli.inference.targets import Targets
 
 
-def sign_evidence(activities: Activities, sources: Tensor, expected: Tensor) -> Tensor:
+def sign_evidence(
+    activities: Activities, targets: Targets, acting: Tensor, expected: Tensor
+) -> Tensor:
     """Return log odds that each activity is the right way up, regulators x kinds of evidence.
 
     They come from its mRNA, the prior's signs and its perturbations; and, weakly, from factors
-    activating more often than they repress.
+    activating more often than they repress. `acting` is the share of each regulon that the
+    held edges speak for.
     """
+    sources, signs = targets.candidates, 0 if targets.signs is None else targets.signs
     chances, directions = expected[0].clamp(max=1), expected[2].sign()
 
     def by_regulator(votes: Tensor) -> Tensor:
@@ -29,7 +34,7 @@ def sign_evidence(activities: Activities, sources: Tensor, expected: Tensor) -> 
     moved = (activities.expected * pushed).sum(1) / pushed.abs().sum(1).clamp(min=1)
     kinds = [
         activities.mrna_evidence.clamp(-most, most),
-        activities.regulon_evidence * (1 - unsigned),
+        activities.regulon_evidence * (1 - unsigned) + 2 * acting * by_regulator(votes * signs),
         10 * moved.clamp(-1, 1),
         (0.5 * by_regulator(votes) / (1 + degrees / 30).sqrt()).clamp(-2.5, 2.5)
         + activities.regulon_evidence * unsigned,

@@ -90,7 +90,7 @@ def run_treatment(
     answers = {
         "regulator": names[moved],
         "role": np.where(moved < drivers, "driver", roles),
-        "activity_change": [activities.get(each, 0.0) for each in moved],
+        "activity_change": [activities.get(each, 0.0) for each in moved.tolist()],
     }
     counts = sequenced(means, samples["batch"], TYPICAL_NOISE, generator).sort_index()
     return Treatment(counts, samples, named(listed), named(truth), pd.DataFrame(answers))

@@ -27,7 +27,15 @@ def test_by_condition_and_time_it_follows_the_truth(
     phoenix, stimulus, stimulus_file, truth, tmp_path
 ):
     table = phoenix("activity", stimulus_file, "--plot", "heat.svg").table()
-    assert list(table.columns) == ["regulator", "condition", "time", "activity", "se", "sign_from"]
+    assert list(table.columns) == [
+        "regulator",
+        "condition",
+        "time",
+        "activity",
+        "se",
+        "sign_from",
+        "mrna",
+    ]
     sheet = pd.read_csv(stimulus / "samples.tsv", sep="\t", index_col=0)
     means = truth.T.groupby([sheet["condition"], sheet["time"]]).mean().T
     found = wide(table, "condition", "time")

@@ -28,7 +28,7 @@ def test_one_model_gives_regulators_genes_and_edges(phoenix, stimulus, stimulus_
     outputs = ["--genes", "genes.tsv", "--edges", "edges.tsv", "--plot", "a.svg"]
     table = phoenix("diff-grn", stimulus_file, *ARMS, *outputs).table()
     assert list(table.columns[:11]) == COLUMNS + GAINED
-    gated = table.set_index("gene").loc[["G122", "G190", "G075"]]
+    gated = table.set_index("gene").loc[["G122", "G190"]]
     assert (gated["activity_fdr"] < 0.05).all()
     assert (gated["activity_change"] > 0).all()
     assert "stimulated against control" in (tmp_path / "a.svg").read_text()

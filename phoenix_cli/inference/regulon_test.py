@@ -16,10 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtr
 
 from phoenix_cli.inference.regulon_regression import RegulonRegression
-from phoenix_cli.model import Model
-from phoenix_cli.scoring.regulons import prior_matrices
 
 TILTS = np.geomspace(1e-3, 30, 60)  # the saddlepoints tried, per standard deviation of one target
 
@@ -32,17 +31,16 @@ class RegulonScores(NamedTuple):
 
 
 class RegulonTest:
-    def __init__(self, model: Model) -> None:
-        prior = None if model.settings.prior_weight == 0 else model.prior
-        genes = len(model.genes)
-        confidences, signs = prior_matrices(prior, model.regulators, genes)
+    def __init__(self, confidences: sparse.csr_array, signs: sparse.csr_array | None) -> None:
+        """Both are genes x regulators."""
         # In powers of two, so that edges fall into a few classes with one null each.
+        confidences = confidences.copy()
         confidences.data = np.exp2(np.log2(confidences.data).round())
         self.signed = RegulonRegression(confidences, signs)
         self._unsigned = RegulonRegression(confidences, confidences.sign())
         means, sizes = self.signed.listing.tocoo(), self._unsigned.listing.tocoo()
         self._classes, kinds = np.unique(means.data + 1j * sizes.data, return_inverse=True)
-        shape = len(model.regulators), len(self._classes)
+        shape = confidences.shape[1], len(self._classes)
         self._counts = sparse.coo_array((np.ones(len(kinds)), (means.col, kinds)), shape).toarray()
 
     def __call__(self, changes: np.ndarray, directions: np.ndarray) -> RegulonScores:
@@ -74,6 +72,12 @@ class RegulonTest:
         against = (directions * by_sign < 0) & (self.signed.unsigned < 0.5)[:, None]
         z[against] = 0
         return RegulonScores(z, z * np.sqrt(squares[1] / (squares[1] + mean.penalty))[:, None])
+
+    def any_p_value(self, changes: np.ndarray) -> float:
+        """Test whether any regulon stands out in any column, with Bonferroni's correction."""
+        directions = np.where(self.signed.fit(changes[self.signed.genes]).effects < 0, -1, 1)
+        tests = 2 * np.count_nonzero(self.signed.degrees) * changes.shape[1]
+        return min(1.0, tests * float(ndtr(-self(changes, directions).z.max())))
 
 
 def saddlepoint_z(
