@@ -26,13 +26,8 @@ class Drivers:
         test: RegulonTest,
     ) -> None:
         """`means` is genes x groups, on the fitted scale."""
-        self.model, self.arms, self.contrast, self.edges, self.test = (
-            model,
-            arms,
-            contrast,
-            edges,
-            test,
-        )
+        self.model, self.arms, self.contrast = model, arms, contrast
+        self.edges, self.test = edges, test
         self.activities = contrast.of(contrast.profiles.activities)
         self.peak = at_peak(self.activities)
         self.changes = np.nan_to_num(contrast.of(means))

@@ -6,33 +6,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phoenix_cli.core.arrays import on_device
-from phoenix_cli.core.field import Field
-from phoenix_cli.core.sparse import Sparse
-from phoenix_cli.core.terms.activity import saturated
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.forecaster import Forecaster
-from phoenix_cli.dynamics.profiles import SIGN_SOURCES, ListedEffects, Profiles, Readout, Replicated
+from phoenix_cli.dynamics.profiles import SIGN_SOURCES, Profiles, Readout, Replicated
 from phoenix_cli.dynamics.reading import ActivityReader
 from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.fitting.once import Outcome
 from phoenix_cli.fitting.problem import UNIT
+from phoenix_cli.fitting.readout import readout_of
 from phoenix_cli.fitting.replicates import summarise_replicates
-from phoenix_cli.inference.blocks import Blocks
 
 FIRM_SIGN = 1.5  # log odds
 
 
 def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
-    posed, posterior, field = outcome.posed, outcome.posterior, outcome.dynamics.field
+    posed, posterior = outcome.posed, outcome.posterior
     grouping, order = posed.problem.samples.grouping, np.argsort(posed.regulators)
     activities, groups = UNIT * posterior.activities[order], grouping.groups
-    lag = posed.problem.samples.lag
-    readout = replace(
-        readout_of(field, outcome.states, activities, lag, outcome.unexplained),
-        regulons=_listed_effects(outcome, activities),
-    )
+    readout = readout_of(outcome, activities)
     first = np.unique(groups, return_index=True)[1]
     means, sizes = group_means(activities, groups)
     expression = group_means(outcome.states, groups)[0]
@@ -66,21 +58,6 @@ def own_mrna(dataset: Dataset, states: Tensor) -> np.ndarray:
     values = dataset.scaling.from_state(states.cpu().numpy())
     padded = np.vstack([values, np.full_like(values[:1], np.nan)])
     return padded[np.minimum(dataset.regulators, len(values))].astype(np.float32)
-
-
-def _listed_effects(outcome: Outcome, activities: Tensor) -> ListedEffects | None:
-    """An unsigned regulon is left out: the sign of its mean effect is not known beforehand."""
-    posed, regulons = outcome.posed, outcome.posed.problem.regulons
-    regression, acting = regulons.regression, outcome.posterior.last.odds.listed.cpu().numpy()
-    entries = regression.listing.tocoo()
-    open_shares = ((1 - acting) * (1 - regression.unsigned))[entries.col]
-    if not open_shares.any():
-        return None
-    genes, sources = posed.genes[regression.genes], posed.regulators[entries.col]
-    slopes = Sparse.of(entries.row, sources, regulons.mu * entries.data * open_shares, len(genes))
-    left = outcome.states[genes] - on_device(slopes, activities.device) @ activities.contiguous()
-    variance = float(left.var(1, correction=0).mean()) + 1e-8
-    return ListedEffects(genes, slopes, left.mean(1).cpu().numpy(), variance)
 
 
 def _fitted(dataset: Dataset, outcome: Outcome, samples: Grouping) -> tuple[Tensor, Tensor]:
@@ -172,20 +149,3 @@ def _regulon_sums(outcome: Outcome, expression: Tensor, genes: Replicated) -> Te
 def sign_sources(evidence: Tensor) -> np.ndarray:
     strongest, source = evidence[:, : len(SIGN_SOURCES) - 1].max(1)
     return source.masked_fill(strongest < FIRM_SIGN, len(SIGN_SOURCES) - 1).cpu().numpy()
-
-
-def readout_of(
-    field: Field, states: Tensor, activities: Tensor, lag: Blocks, unexplained: Tensor
-) -> Readout:
-    activity, slopes = on_device(field.activity, states.device), field.edge_slopes
-    assert activity is not None
-    own = saturated(states[activity.genes])
-    hidden = activities - activity.mrna[:, None] * own - activity.lagged[:, None] * (own @ lag.T)
-    by_gene = on_device(
-        Sparse.of(slopes.columns, slopes.rows, slopes.values, len(states)), states.device
-    )
-    levels = states.mean(1) - (by_gene @ activities.mean(1, keepdim=True))[:, 0]
-    variances = unexplained + 0.1 * unexplained.median() + 1e-8
-    means, spreads = hidden.mean(1), hidden.var(1, correction=0) + 1e-8
-    arrays = [part.cpu().numpy() for part in (levels, variances, means, spreads)]
-    return Readout(arrays[0], arrays[1], arrays[2], arrays[3])

@@ -47,6 +47,17 @@ def test_a_seed_gives_the_data_that_it_gave_in_release_0_1_0(phoenix):
     )
 
 
+def test_a_drivers_mrna_goes_against_its_activity(phoenix):
+    options = ["--design", "drivers", "--genes", 1000, "--drivers", 2]
+    assert phoenix("simulate", "-o", ".", *options).status == 0
+    drivers = read("test_drivers.tsv").query("role == 'driver'")["activity_change"]
+    counts = read("expression.tsv")
+    logs = np.log2(counts / counts.median()).loc[drivers.index]
+    changes = logs.filter(like="treated").mean(axis=1) - logs.filter(like="control").mean(axis=1)
+    assert list(np.sign(drivers)) == [1, -1] == list(-np.sign(changes))
+    assert phoenix("simulate", "-o", "timed", *options, "--times", "0,1").status == 2
+
+
 def test_an_earlier_simulation_is_replaced_with_all_its_truths(phoenix):
     assert phoenix("simulate", "-o", ".", "--design", "laboratory", "--genes", 40).status == 0
     Path("test_inputs.tsv").write_text("mine")
