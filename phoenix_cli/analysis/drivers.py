@@ -57,11 +57,16 @@ class Drivers:
         # An intersection-union test. A change within its own error is none, whatever else shows.
         by_regulon[np.abs(changes) <= errors] = 1
         rates, p_values = false_discovery_rates(by_regulon), np.full(len(changes), np.nan)
+        noise_rates = np.zeros(len(changes))
         if by_noise is not None:
-            p_values = np.maximum(by_regulon, by_noise)
-            rates = np.maximum(rates, false_discovery_rates(by_noise))
-        called = rates < FDR_LEVEL
-        order = np.lexsort((-np.abs(changes) / (errors + 1e-12), -scores, ~called, ~self.perturbed))
+            p_values, noise_rates = (
+                np.maximum(by_regulon, by_noise),
+                false_discovery_rates(by_noise),
+            )
+        rates = np.maximum(rates, noise_rates)
+        called, clarity = rates < FDR_LEVEL, np.abs(changes) / (errors + 1e-12)
+        # Where most genes move, no regulon stands out, but the replicates still say who changed.
+        order = np.lexsort((-clarity, -scores, noise_rates >= FDR_LEVEL, ~called, ~self.perturbed))
         mrna = np.where(self.measured, self.mrna_changes, np.nan)
         table = pd.DataFrame(
             {

@@ -78,7 +78,7 @@ class RegulonTest:
         if not len(self.signed.genes):
             return 1.0
         directions = np.where(self.signed.fit(changes[self.signed.genes]).effects < 0, -1, 1)
-        tests = 2 * np.count_nonzero(self.signed.degrees) * changes.shape[1]
+        tests = 2 * int(np.count_nonzero(self.signed.degrees)) * changes.shape[1]
         return min(1.0, tests * float(ndtr(-self(changes, directions).z.max())))
 
 
