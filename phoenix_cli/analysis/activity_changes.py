@@ -61,22 +61,24 @@ def _sentence(title: str, drivers: pd.DataFrame, names: dict[str, str], unit: st
     rows = _named(drivers)
     if rows.empty:
         return f"{title}. No regulator stands out as a driver."
-    parts = [_driver(row, names, unit) for _, row in rows.iterrows()]
+    off = set(drivers["gene"][drivers["activity_change"] < 0])
+    parts = [_driver(row, row["induced_by"] in off, names, unit) for _, row in rows.iterrows()]
     more = drivers["called"].sum() - len(rows)
     return f"{title}. Drivers: {'; '.join(parts)}" + f"; and {more:,} more" * int(more > 0) + "."
 
 
-def _driver(row: pd.Series, names: dict[str, str], unit: str | None) -> str:
+def _driver(row: pd.Series, cause_is_off: bool, names: dict[str, str], unit: str | None) -> str:
     name, cause = (names.get(row[column], row[column]) for column in ("gene", "induced_by"))
     when = f" by {row['onset']:.4g} {unit}" if unit else f" by time {row['onset']:.4g}"
     when = {0: " from the start", np.inf: ""}.get(row["onset"], when)
+    link = "induced by" if row["mrna_change"] > 0 else "repressed by"
     facts: Sequence[str] = (
         f"{row['share']:.0%} of the response"
         if row["share"] >= 0.01
         else "under 1% of the response",
         EVIDENCE.get(row["evidence"], ""),
         "against its mRNA" * bool(row["against_mrna"]),
-        f"{'induced' if row['mrna_change'] > 0 else 'repressed'} by {cause}" * bool(cause),
+        f"{'after the fall of' if cause_is_off else link} {cause}" * bool(cause),
     )
     mark, direction = (
         "*" * (row["sign_from"] == "none"),

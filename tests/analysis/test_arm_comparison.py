@@ -91,3 +91,9 @@ def test_a_regulator_whose_slopes_differ_between_two_arms_is_called_rewired(fitt
     changed = comparison.edges(40).query("source == 'G122' and fdr < 0.05")
     assert len(changed) >= 5
     assert (changed["weight_target"] * changed["weight_reference"] < 0).mean() > 0.8
+
+
+def test_a_deleted_regulator_is_not_said_to_induce_or_repress(fitted):
+    (words,) = [each for each in describe_drivers(fitted) if each.startswith("mutant")]
+    assert "after the fall of G122" in words
+    assert "by G122" not in words

@@ -147,3 +147,12 @@ def test_the_summary_and_the_plot_use_names_and_not_accessions(phoenix, tmp_path
     assert driver in table["induced_by_name"].tolist()
     plot = (tmp_path / "plot.svg").read_text()
     assert f"{driver} (" in plot and "ENSG" not in plot
+
+
+def test_where_most_genes_move_the_regulators_that_changed_still_come_first():
+    data = phoenix_cli.simulate(design="two-arms", genes=400, seed=1)
+    arms = data.test_activity.T.groupby(data.samples["condition"].to_numpy()).mean()
+    target = arms.index.drop("control")[0]
+    truth = (arms.loc[target] - arms.loc["control"]).abs()
+    first = phoenix_cli.diff_grn(fit(data), target=target, reference="control")["gene"].head(5)
+    assert (truth[first] > truth.median()).all()
