@@ -5,9 +5,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import false_discovery_control
 
 import phoenix_cli
-from phoenix_cli.analysis.activity_changes import describe_drivers
+from phoenix_cli.analysis.activity_changes import describe_drivers, evident_comparisons
 
 ARMS = {"target": "treated", "reference": "control"}
 
@@ -149,10 +150,10 @@ def test_the_summary_and_the_plot_use_names_and_not_accessions(phoenix, tmp_path
     assert f"{driver} (" in plot and "ENSG" not in plot
 
 
-def test_where_most_genes_move_the_regulators_that_changed_still_come_first():
-    data = phoenix_cli.simulate(design="two-arms", genes=400, seed=1)
-    arms = data.test_activity.T.groupby(data.samples["condition"].to_numpy()).mean()
-    target = arms.index.drop("control")[0]
-    truth = (arms.loc[target] - arms.loc["control"]).abs()
-    first = phoenix_cli.diff_grn(fit(data), target=target, reference="control")["gene"].head(5)
-    assert (truth[first] > truth.median()).all()
+def test_where_most_genes_move_those_that_differ_from_the_replicates_come_first():
+    model = fit(phoenix_cli.simulate(design="two-arms", genes=400, seed=1))
+    arms = next(each for each in evident_comparisons(model) if not each.contrast.from_start)
+    rates = false_discovery_control(arms.contrast.activity_p_values())
+    differs = pd.Series(rates < 0.05, model.regulator_names)[arms.drivers()["gene"]]
+    assert differs.any() and not differs.all()
+    assert differs.is_monotonic_decreasing
