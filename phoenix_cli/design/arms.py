@@ -37,6 +37,10 @@ class Grouping:
     previous: np.ndarray  # the sample before it in its series, or -1
     conditions: tuple[Condition, ...] = ()  # that the arms' numbers stand for
 
+    @property
+    def end_points(self) -> bool:
+        return bool(np.isinf(self.times).all())
+
     def take(self, rows: np.ndarray) -> "Grouping":
         """These samples, each following the nearest earlier one of its series that remains."""
         place = np.full(len(self.times) + 1, -1)

@@ -16,8 +16,9 @@ POOLING_ROUNDS = 10
 class Baselines:
     def __init__(self, states: Tensor, grouping: Grouping, training: np.ndarray) -> None:
         self.states, self.grouping, self.training = states, grouping, training
-        self.end_points = bool(np.isinf(grouping.times).all())
-        self.doses = interior_doses(grouping.arms, grouping.own_effect) if self.end_points else {}
+        self.doses = (
+            interior_doses(grouping.arms, grouping.own_effect) if grouping.end_points else {}
+        )
 
     def peers(self, sample: int, plain: bool = False) -> np.ndarray:
         """The training samples of its arm, or the unperturbed ones of its treatment."""
@@ -53,7 +54,7 @@ class Baselines:
 
         The flat line suits pure noise: the mean of all arms, and part of a start's offset.
         """
-        if self.end_points:
+        if self.grouping.end_points:
             return self._of_end_points(samples)
         before, waits, means = self._starts(samples)
         trained = np.flatnonzero(self.training & (self.grouping.times > self.grouping.times.min()))

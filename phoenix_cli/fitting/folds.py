@@ -34,17 +34,16 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
         & (len(set(kinds[grouping.perturbed])) >= FEWEST_PERTURBATIONS)
         & ~grouping.perturbed.all()
     )
-    end_points = bool(np.isinf(grouping.times).all())
     turns = _replicate_turns(experiment, grouping, ~unseen)
     # Neighbouring doses get turns in a row, and so are never held out together.
     for turn, arm in enumerate(
-        interior_doses(grouping.arms, grouping.own_effect) if end_points else ()
+        interior_doses(grouping.arms, grouping.own_effect) if grouping.end_points else ()
     ):
         turns[grouping.arm == arm] = turn
     available = len(set(turns[turns != NEVER]))
     leave_out: LeftOut = "cells" if experiment.shares else "replicates"
     scarce = 2 * np.sum(turns[~unseen] != NEVER) < np.sum(~unseen) or available < 2
-    if scarce and not end_points:
+    if scarce and not grouping.end_points:
         turns, leave_out = _time_turns(grouping, asked or USUAL_FOLDS), "times"
         available = len(set(turns[turns != NEVER]))
     if asked > available:

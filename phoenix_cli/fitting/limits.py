@@ -55,7 +55,6 @@ def _room_below(dataset: Dataset, posed: Posed, posterior: Posterior) -> Tensor:
         UNIT * scaling.spread
     )
     lowest, none = posterior.activities.new_tensor(ends / (1 + np.abs(ends) / SATURATION))
-    room = (posterior.coefficients[:, :2] * posterior.last.activities.mrna_weights).sum(1).abs() * (
-        lowest - none
-    ).clamp(min=0)
+    weights = posterior.coefficients[:, :2] * posterior.last.activities.mrna_weights
+    room = weights.sum(1).abs() * (lowest - none).clamp(min=0)
     return torch.where(own >= 0, room, torch.inf)
