@@ -22,6 +22,7 @@ from scipy import stats
 import phoenix_cli as phoenix
 from benchmarks.commands import command_line, print_header, print_row
 from benchmarks.public import arguments_of, files_of
+from benchmarks.systems import sigmoid_series
 from phoenix_cli.api.diff_grn import TwoArms
 from phoenix_cli.simulation.arms import Arm
 from phoenix_cli.simulation.cultures import TIMES, Cultures, run_cultures
@@ -122,6 +123,42 @@ def rewiring(count: int) -> Rows:
     called = table["fdr"] < LEVEL
     yield "Rewired regulators found", _share(called[table["rewired"]]), ""
     yield "Calls of rewiring that are right", _share(table["rewired"][called]), ""
+
+
+def two_models(count: int) -> Rows:
+    """Twelve series from random starts on each side, fitted apart."""
+    tables = []
+    for seed in range(FIRST_SEED, FIRST_SEED + count):
+        sides = {
+            name: sigmoid_series(seed, 15, 12, 100, steepness=0.4, tripled=tripled)
+            for name, tripled in (("treated", 3), ("control", 0))
+        }
+        expression = pd.concat([x.expression.add_prefix(n) for n, x in sides.items()], axis=1)
+        samples = pd.concat(
+            x.samples.assign(
+                sample=n + x.samples["sample"], trajectory=n + x.samples.trajectory, condition=n
+            )
+            for n, x in sides.items()
+        )
+        data = sides["control"]
+        models = (phoenix.fit(expression, data.prior, samples, condition=name) for name in sides)
+        table = phoenix.diff_grn(*models)
+        tables.append(table.assign(tripled=table["gene"].isin(data.truth.source.unique()[:3])))
+    table = pd.concat(tables)
+    called, tripled = table["fdr"] < LEVEL, table["tripled"]
+    yield "Two models: tripled regulators found", _share(called[tripled]), "all"
+    yield "Two models: other regulators called", _share(called[~tripled]), ""
+    yield "Two models: their log2 fold change", table["log2_fold_change"][tripled].median(), "1.58"
+
+
+def equal_models(count: int) -> Rows:
+    calls = 0
+    for seed in range(FIRST_SEED, FIRST_SEED + count):
+        data = simulated("equal", seed)
+        inputs = data.expression, data.prior, data.samples.filter(regex="^(?!dose)")
+        table = phoenix.diff_grn(*(phoenix.fit(*inputs, condition=name) for name in ARMS.values()))
+        calls += (table["fdr"] < LEVEL).any()
+    yield "Two models of equal arms: trials with a call", f"{calls} of {count}", "<= 10%"
 
 
 @cache
@@ -248,6 +285,8 @@ def main() -> None:
         "stimulus": power("stimulus", options.trials),
         "constant": power("constant", options.trials),
         "rewiring": rewiring(options.trials),
+        "models": two_models(options.trials // 4),
+        "equal_models": equal_models(options.trials // 2),
         "activities": activities(options.data),
         "seeds": two_seeds(options.data),
         "cycle": cycle(options.data),

@@ -66,12 +66,16 @@ def sigmoid_series(
     counts=False,
     wrong=0.3,
     signed=False,
+    steepness=1.0,
+    tripled=0,
 ):
     """Series from uniform starts, in which mRNA is the activity.
 
     With `counts`, Poisson counts of uneven depth replace the Gaussian noise, and a state of 0 to 1
     spans a 16-fold range. The prior lacks the share `wrong` of the edges, and has as many others.
     A seed keeps its system and prior whatever the series, and its first series as more are added.
+    `steepness` multiplies every weight. The first `tripled` regulators have thrice theirs, and the
+    starts and the noise are then new.
     """
     for_system, for_starts, for_noise = np.random.default_rng(seed).spawn(3)
     names = gene_names(genes, for_system)
@@ -80,6 +84,10 @@ def sigmoid_series(
     weights = np.zeros((genes, genes))
     places = names.get_indexer(truth.target), names.get_indexer(truth.source)
     weights[places] = truth.weight * for_system.uniform(3, 7, len(truth))
+    weights *= steepness
+    weights[:, names.get_indexer(truth.source.unique()[:tripled])] *= 3
+    if tripled:
+        for_starts, for_noise = for_starts.spawn(2)
     system = Sigmoid(
         weights, for_system.normal(0, 0.5, genes), draw_factors(0.7, genes, for_system)
     )

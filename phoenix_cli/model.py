@@ -11,15 +11,12 @@ from phoenix_cli.data.values.scaling import Scaling
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.profiles import Profiles, Readout
-from phoenix_cli.margins import Margins
+from phoenix_cli.intervals import Intervals
 from phoenix_cli.scoring.evidence import Evidence, Scorer
 from phoenix_cli.verdict import FoldScores, Validation
 
 ModelKind = Literal["full", "paper"]
-LeftOut = Literal["replicates", "cells", "times"]
-
-# Where nothing shows that the wiring matters, no edge is more likely than this.
-UNSUPPORTED_TRUST = 0.4
+LeftOut = Literal["replicates", "cells", "times", "perturbations"]
 
 
 @dataclass(frozen=True)
@@ -70,9 +67,9 @@ class Model:
     folds: int
     members_leave_out: LeftOut
     members: list[Member] = field(default_factory=list)  # fewer than `folds` in a job's part
-    prior_p_value: float | None = None  # that a shuffled prior's regulons are as coherent
+    prior_p_value: float | None = None  # that shuffled regulons predict held-out genes as well
     validation: Validation | None = None  # None if no samples were held out, and in a part
-    margins: Margins | None = None
+    intervals: Intervals | None = None
     profiles: Profiles | None = None
     readout: Readout | None = None
     curve: list[CurvePoint] = field(default_factory=list)
@@ -107,5 +104,4 @@ class Model:
         return self.chosen.get("mrna_z", np.inf) > 2
 
     def scorer(self) -> Scorer:
-        trust = UNSUPPORTED_TRUST if self.regulation_supported is False else 1.0
-        return Scorer(self.dynamics.field, self.evidence, self.prior, self.regulators, trust)
+        return Scorer(self.dynamics.field, self.evidence, self.prior, self.regulators)

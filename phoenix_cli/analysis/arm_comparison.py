@@ -9,7 +9,7 @@ from phoenix_cli.analysis.activities import sheet_times
 from phoenix_cli.analysis.contrast import Contrast, at_peak
 from phoenix_cli.analysis.contributions import Contributions
 from phoenix_cli.analysis.drivers import Drivers
-from phoenix_cli.analysis.rewiring import FEWEST_TIMES, Rewiring, compare_slopes
+from phoenix_cli.analysis.rewiring import FEWEST_TIMES, Rewiring, by_regulator, compare_slopes
 from phoenix_cli.analysis.statistics import false_discovery_rates
 from phoenix_cli.analysis.strength import edge_table, strength_table
 from phoenix_cli.inference.regulon_test import RegulonTest
@@ -59,7 +59,7 @@ class ArmComparison:
         sums = [
             np.bincount(edges.sources, abs(each), count) for each in (ours, theirs, ours - theirs)
         ]
-        p_values = self.rewiring.of_regulators(edges.sources, count) if self.rewiring else None
+        p_values = self.rewiring and by_regulator(self.rewiring.p_values, edges.sources, count)
         table = strength_table(self.model, np.array(sums), _or_missing(p_values, count))
         if self.rewiring is None:
             table[["log2_fold_change", "rewiring"]] = np.nan

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from phoenix_cli.analysis.statistics import SMALLEST, joined_p_values
+from phoenix_cli.analysis.statistics import joined_p_values
 from phoenix_cli.dynamics.profiles import Profiles, Replicated, culture_shape
-
-FITTED_NOISE = 1.15  # how much more readings differ between equal arms than replicates suggest
 
 
 @dataclass(frozen=True)
@@ -102,21 +100,6 @@ class Contrast:
         if summary is None or not len(tested.target):
             return None
         return joined_p_values(tested._tests(summary))
-
-    def activity_p_values(self) -> np.ndarray | None:
-        """Test the regulators, which are read through edges that were fitted to these samples.
-
-        Those edges have taken up some of the groups' noise, mostly as ripples. So a difference in
-        anything but the level must also pass Fisher's test of all the parts together.
-        """
-        tested, summary = self.replicated(), self.profiles.regulators
-        if summary is None or not len(tested.target):
-            return None
-        from scipy.special import gammaincc
-
-        tests = tested._tests(replace(summary, variances=FITTED_NOISE * summary.variances))
-        together = gammaincc(len(tests), -np.log(tests.clip(min=SMALLEST)).sum(0))
-        return np.maximum(joined_p_values(tests), np.minimum(together, len(tests) * tests[0]))
 
     def _tests(self, summary: Replicated) -> np.ndarray:
         """Return parts x rows of p-values.

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.analysis.jackknife import beyond_refits, compare_members
+from phoenix_cli.analysis.jackknife import compare_members
 from phoenix_cli.analysis.strength import edge_table, paired_effects, source_blocks, strength_table
 from phoenix_cli.errors import InputError
 from phoenix_cli.model import Model
@@ -68,11 +68,6 @@ def compare_regulators(target: Model, reference: Model) -> pd.DataFrame:
         p_values = compare_members(target, reference)
     _warn_of_different_terms(target, reference)
     table = strength_table(target, sums, p_values)
-    if target.readout is not None and target.members and reference.members:
-        # Drawn edges and activities differ between two fits of the very same samples.
-        shares = beyond_refits(target, reference)
-        table["log2_fold_change"] *= shares
-        table["rewiring"] *= shares
     order = np.lexsort((-table["log2_fold_change"].abs(), p_values))
     return table.iloc[order].reset_index(drop=True)
 

@@ -53,7 +53,7 @@ class Drivers:
             spread * each[self.peak] for each in (self.activities, self.contrast.activity_errors)
         )
         by_regulon, scores = self._against_random_regulons()
-        by_noise = self.contrast.activity_p_values()
+        by_noise = self.contrast.p_values(self.contrast.profiles.regulators)
         # An intersection-union test. A change within its own error is none, whatever else shows.
         by_regulon[np.abs(changes) <= errors] = 1
         rates, p_values = false_discovery_rates(by_regulon), np.full(len(changes), np.nan)

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.analysis.fits import batch_width, forecasters
-from phoenix_cli.core.solver import Goals, Solver, advance
-from phoenix_cli.core.terms.landscape import steps_for
+from phoenix_cli.core.solver import EqualSteps
 from phoenix_cli.data.aligning import AnnotatedCells
 from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.wording import examples
@@ -180,14 +179,6 @@ def _earliest(model: Model, cells: AnnotatedCells, fit: Forecaster) -> tuple[np.
     ages = fit.field.landscape.read(states_on(model, cells, rows, fit.device))[2].cpu().numpy()
     young = ages <= np.quantile(ages, EARLIEST_SHARE)
     return rows[young], float(ages[young].mean() * model.scaling.time_unit)
-
-
-class EqualSteps(Solver):
-    """Steps as long as in training, for results that need no more than the region of each cell."""
-
-    def advance(self, goals: Goals, rates: Tensor, states: Tensor, durations: np.ndarray) -> Tensor:
-        steps = steps_for(float(durations.max()), float(rates[0]))
-        return advance(goals, rates, states, durations, steps)
 
 
 class _Sorter:

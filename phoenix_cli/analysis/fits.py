@@ -11,7 +11,7 @@ from phoenix_cli.core.device import block_length
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.dynamics.forecaster import Forecaster, Start
 from phoenix_cli.dynamics.series import FEWEST_COLUMNS
-from phoenix_cli.margins import Margins
+from phoenix_cli.intervals import Intervals
 from phoenix_cli.model import Model
 
 logger = logging.getLogger(__name__)
@@ -44,16 +44,16 @@ class Origins:
         return forecaster.read(states.contiguous(), self.arms)
 
 
-def usable_margins(model: Model) -> Margins | None:
+def usable_intervals(model: Model) -> Intervals | None:
     """One job's part of an ensemble lacks the members that intervals are made of."""
-    return model.margins if model.complete else None
+    return model.intervals if model.complete else None
 
 
 def forecasters(model: Model, device: torch.device, members: bool = True) -> list[Forecaster]:
     """The fit of all samples comes first. Members follow if intervals can be made of them."""
     if members and not model.complete:
         logger.warning("This is part of an ensemble. Merge all its members to get intervals.")
-    others = model.members if members and usable_margins(model) else []
+    others = model.members if members and usable_intervals(model) else []
     fits = [model.dynamics, *(member.dynamics for member in others)]
     return [Forecaster(each, model.arms, model.regulators, device) for each in fits]
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phoenix_cli.analysis.doubts import Doubter, start_variances
-from phoenix_cli.analysis.fits import Origins, usable_margins
+from phoenix_cli.analysis.fits import Origins, usable_intervals
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
+from phoenix_cli.analysis.variances import manipulation_squares, start_variances
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.model import Model
 
@@ -23,7 +23,7 @@ def forecast_columns(
     times: np.ndarray,
 ) -> Columns:
     """Each origin has its own size factor and, unless there are none, its own manipulation."""
-    transform, margins = model.preparation.transform, usable_margins(model)
+    transform, intervals = model.preparation.transform, usable_intervals(model)
     states, uncertain = _solved(model, fits, origins, manipulations, times)
     free, forecasts = states[..., : len(origins)], states[..., -len(origins) :]
     changes = forecasts - free
@@ -35,20 +35,21 @@ def forecast_columns(
         return transform.invert(values, size_factors.repeat(len(times)))
 
     def interval(squares: np.ndarray) -> list[np.ndarray]:
-        ends = -np.sqrt(squares), np.sqrt(squares)
-        if manipulations and margins is not None:
-            ends = margins.ends(squares, changes[0], Doubter(model).about(manipulations[:1], times))
-        return [to_user(forecasts[0] + end * uncertain) for end in ends]
+        if manipulations:
+            squares = squares + manipulation_squares(
+                model, origins.arms[0], manipulations[:1], times, changes[0]
+            )
+        return [to_user(forecasts[0] + side * np.sqrt(squares) * uncertain) for side in (-1, 1)]
 
     columns = {"value": to_user(forecasts[0])}
-    if margins is not None:
+    if intervals is not None:
         unknown = start_variances(model, times) if origins.states is None else 0.0
-        columns["lower"], columns["upper"] = interval(margins.of_forecasts(forecasts, unknown))
+        columns["lower"], columns["upper"] = interval(intervals.of_forecasts(forecasts, unknown))
     if manipulations:
         unperturbed = to_user(free[0])
         columns |= {"unperturbed": unperturbed, "change": columns["value"] - unperturbed}
-        if margins is not None:
-            lower, upper = interval(margins.of_changes(changes))
+        if intervals is not None:
+            lower, upper = interval(intervals.of_changes(changes))
             columns |= {"change_lower": lower - unperturbed, "change_upper": upper - unperturbed}
     return columns
 

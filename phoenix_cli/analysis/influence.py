@@ -10,7 +10,7 @@ from phoenix_cli.analysis.manipulations import Manipulation
 from phoenix_cli.analysis.screen import screen
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.dynamics.forecaster import Forecaster
-from phoenix_cli.margins import member_variance
+from phoenix_cli.intervals import member_variance
 from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
 

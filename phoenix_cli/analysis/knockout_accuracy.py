@@ -58,11 +58,7 @@ def _by_prior(
     """Listed targets follow their regulator, by as much as they do in the other perturbations."""
     if (prior := model.prior) is None:
         return None
-    pattern, pushes = np.zeros_like(measured), prior.weights * np.where(prior.signs < 0, -1, 1)
-    for row, manipulation in zip(pattern, manipulations, strict=True):
-        for each in manipulation.perturbations:
-            edges = slice(*np.searchsorted(prior.sources, [each.regulator, each.regulator + 1]))
-            row[prior.targets[edges]] += pushes[edges] if each.mode == "oe" else -pushes[edges]
+    pattern = np.stack([prior.pushes(each.perturbations, known.shape[1]) for each in manipulations])
     matches, sizes = (pattern * measured).sum(axis=1), (pattern**2 * known).sum(axis=1)
     scales = (matches.sum() - matches) / np.maximum(sizes.sum() - sizes, 1e-12)
     # Never 0 or less, which would erase or reverse the prior's own direction.

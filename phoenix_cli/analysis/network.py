@@ -24,10 +24,13 @@ def has_probabilities(model: Model) -> bool:
 
 
 def probable_pairs(model: Model) -> np.ndarray:
-    """Return the edges with a probability of at least a half, as pairs in `Evidence`."""
-    if model.evidence is None or not model.evidence.calibrated:
+    """Return the edges with a probability of at least a half, as pairs in `Evidence`.
+
+    None is listed where the data do not support the wiring.
+    """
+    if not model.evidence or not model.evidence.calibrated or model.regulation_supported is False:
         return _NO_EDGES.pairs
-    pairs = model.evidence.probable(model.scorer().trust)
+    pairs = model.evidence.probable()
     sources, targets = np.divmod(pairs, len(model.genes))
     return pairs[model.regulators[sources] != targets]
 

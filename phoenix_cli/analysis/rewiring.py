@@ -18,6 +18,7 @@ MEDIAN_CHI_SQUARE = 0.455
 SATURATION = 2.0  # the share by which a slope may change, per unit of its target's x
 DOUBT = 0.1  # of an activity's error: most of that concerns its level, and not its course
 MOST_EVIDENCE = 6.0  # -log p
+MOST_EDGES = 10
 CHANCE_SQUARE = 4.0  # a difference within two standard errors is shrunk to nothing
 
 
@@ -28,18 +29,22 @@ class Rewiring:
     changes: np.ndarray  # the target's and the reference's, from the fitted slope
     p_values: np.ndarray  # NaN where there is no test
 
-    def of_regulators(self, sources: np.ndarray, regulators: int) -> np.ndarray:
-        """Test whether a regulator's edges differ more than edges do, by Fisher's method.
 
-        No single edge counts for much: its target may just have gained another regulator.
-        """
-        from scipy.special import gammaincc
+def by_regulator(p_values: np.ndarray, sources: np.ndarray, regulators: int) -> np.ndarray:
+    """Test whether a regulator's edges differ more than the median edge, by Fisher's method.
 
-        tested = ~np.isnan(self.p_values)
-        evidence = np.minimum(-np.log(self.p_values[tested]), MOST_EVIDENCE)
-        counts, sums = (np.bincount(sources[tested], each, regulators) for each in (None, evidence))
-        usual = max(1, evidence.sum() / max(len(evidence), 1))
-        return np.where(counts > 0, gammaincc(counts, sums / usual).clip(min=SMALLEST), np.nan)
+    No single edge counts for much: its target may just have gained another regulator. And all share
+    their activity's error, so they count as no more than a few.
+    """
+    from scipy.special import gammaincc
+
+    tested = ~np.isnan(p_values)
+    evidence = -np.log(p_values[tested].clip(min=np.exp(-MOST_EVIDENCE)))
+    counts, sums = (np.bincount(sources[tested], each, regulators) for each in (None, evidence))
+    usual = max(1, np.median(evidence) / np.log(2)) if tested.any() else 1
+    counted = np.minimum(counts, MOST_EDGES)
+    joined = gammaincc(counted, sums / usual * counted / counts.clip(min=1))
+    return np.where(counts > 0, joined.clip(min=SMALLEST), np.nan)
 
 
 def compare_slopes(

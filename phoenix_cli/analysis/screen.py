@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from phoenix_cli.analysis.doubts import Doubter
 from phoenix_cli.analysis.fits import Origins, batches
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
+from phoenix_cli.analysis.variances import manipulation_squares
 from phoenix_cli.core.solver import Solver
 from phoenix_cli.dynamics.forecaster import Forecaster, Start
-from phoenix_cli.margins import Doubts, Margins
+from phoenix_cli.intervals import Intervals
 from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress, no_progress
 
@@ -28,7 +28,7 @@ class Changes:
     numbers: np.ndarray  # their places among all
     estimates: np.ndarray  # fits x times x genes x manipulations, averaged over the origins
     own: tuple[np.ndarray, np.ndarray]  # the genes whose value is set, and their columns
-    doubts: Callable[[], Doubts]  # only intervals need them
+    squares: Callable[[], np.ndarray]  # what the manipulations add to the intervals
 
 
 def screen(
@@ -43,7 +43,7 @@ def screen(
 ) -> Iterator[Changes]:
     """`times` are in the user's unit. With `absolute`, the changes' sizes are averaged."""
     mechanism, grid = Mechanism(model), times / model.scaling.time_unit
-    starts, doubter = [origins.start(fit) for fit in fits], Doubter(model)
+    starts = [origins.start(fit) for fit in fits]
     for numbers, runs in batches(len(manipulations), len(origins), fits[0]):
         chosen = [manipulations[number] for number in numbers]
         genes, columns, levels = entries([mechanism.shown(each) for each in chosen])
@@ -56,16 +56,17 @@ def screen(
                 total += (np.abs(changes) if absolute else changes).sum(axis=2)
         totals /= len(origins)
         progress("Perturbing", int(numbers[-1]) + 1, len(manipulations))
-        yield Changes(numbers, totals, (genes, columns), partial(doubter.about, chosen, times))
+        squares = partial(manipulation_squares, model, origins.arms[0], chosen, times, totals[0])
+        yield Changes(numbers, totals, (genes, columns), squares)
 
 
-def intervals(changes: Changes, margins: Margins | None) -> tuple[np.ndarray, ...]:
-    """Return the whole fit's changes and their intervals' ends, which are NaN without margins."""
+def with_intervals(changes: Changes, intervals: Intervals | None) -> tuple[np.ndarray, ...]:
+    """Return the whole fit's changes and their intervals' ends, which are NaN without intervals."""
     change = changes.estimates[0]
-    if margins is None:
+    if intervals is None:
         return change, np.full_like(change, np.nan), np.full_like(change, np.nan)
-    ends = margins.ends(margins.of_changes(changes.estimates), change, changes.doubts())
-    return change, *((change + end).astype(np.float32, copy=False) for end in ends)
+    width = np.sqrt(intervals.of_changes(changes.estimates) + changes.squares(), dtype=np.float32)
+    return change, change - width, change + width
 
 
 def clearly_moving(

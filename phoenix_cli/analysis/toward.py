@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.analysis.screen import Changes
-from phoenix_cli.margins import Margins
+from phoenix_cli.intervals import Intervals
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Goal:
     changes: np.ndarray  # in x: (every fit, or one row for all) x genes; NaN where any will do
 
 
-def progress_towards(changes: Changes, goal: Goal, margins: Margins | None) -> pd.DataFrame:
+def progress_towards(changes: Changes, goal: Goal, intervals: Intervals | None) -> pd.DataFrame:
     """Progress is the share of the squared distance to the goal that is removed.
 
     How deep a perturbation goes is the least certain part of it, and a laboratory can choose it.
@@ -34,7 +34,7 @@ def progress_towards(changes: Changes, goal: Goal, margins: Margins | None) -> p
     size = (np.square(moved).sum(axis=1, dtype=np.float64) / distance).clip(1e-30)
     strengths = np.minimum(np.abs(along) / size, 1)
     estimates = strengths * (2 * along - np.sign(along) * strengths * size)
-    width = np.nan if margins is None else margins.of_summaries(estimates)
+    width = np.nan if intervals is None else intervals.of_summaries(estimates)
     progress = estimates[0]
     ends = {"lower": np.maximum(progress - width, -1), "upper": np.minimum(progress + width, 1)}
     return pd.DataFrame({"progress": progress, **ends, "strength": strengths[0]}, dtype=np.float32)

@@ -63,6 +63,12 @@ def fit_dataset(
     _check_settings(dataset, settings, member)
     for line in describe_dataset(dataset):
         logger.info("%s", line)
+    if dataset.preparation.prior_inferred:
+        logger.warning(
+            "The prior's columns are those of a network inferred from expression. If it came from "
+            "these samples, the wiring passes its test by construction, and the edges' "
+            "probabilities are too high. Use a prior from motifs, binding or other samples."
+        )
     origin = fit_origin(dataset, settings, member) if checkpoint else {}
     resume = saved_state(checkpoint, origin) if checkpoint else None
     with saving(checkpoint, origin, checkpoint_interval) if checkpoint else nullcontext() as save:

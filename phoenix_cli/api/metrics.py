@@ -98,6 +98,7 @@ def fit_metrics(model: Model) -> dict[str, Any]:
         },
         "settings": asdict(model.settings),
         "chosen": model.chosen,
+        "chain_agreement": model.evidence and model.evidence.agreement,
     }
 
 
@@ -165,9 +166,9 @@ def _forecasts(model: Model) -> Answer:
     scores, reference = model.validation, reference_of(model)
     if model.preparation.end_points and model.complete:
         return _end_points(model)
-    if scores is None:
+    if scores is None or scores.mse is None:
         return _not_held_out(model, "forecasts")
-    simple = min(scores.no_change_mse, scores.gene_mean_mse, scores.decay_mse)
+    simple = min(x or 0.0 for x in (scores.no_change_mse, scores.gene_mean_mse, scores.decay_mse))
     if scores.beats_baselines:
         gain = 1 - scores.mse / min(simple, scores.time_mean_mse or simple)
         words = f"It beats every baseline: its error is {gain:.0%} below the best one's."
@@ -197,7 +198,7 @@ def _end_points(model: Model) -> Answer:
     if not _has_doses(model):
         words = "The samples are end points: there is no later time, or dose, to hold out."
         return _answer("forecasts", "untested", words, "a time course, or a series of doses")
-    if scores is None or scores.time_mean_mse is None:
+    if scores is None or scores.mse is None or scores.time_mean_mse is None:
         return _not_held_out(model, "forecasts")
     ratio = scores.mse / max(scores.time_mean_mse, 1e-30)
     found = (
@@ -223,13 +224,16 @@ def _network(model: Model) -> Answer:
         return _answer("network", "untested", words, "fitting it again")
     if model.regulation_supported:
         reasons = {
-            "the prior's regulons move together as shuffled ones do not": model.prior_p_value,
-            "the edges forecast held-out samples better than shuffled ones": (
+            "each gene, held out, is predicted from the rest of its regulons better than with "
+            "shuffled ones": None if outdated(model) else model.prior_p_value,
+            "a held-out culture's start, passed along the edges, tells how it will differ": (
                 None if scores is None else scores.wiring_p_value
             ),
         }
         found = " and ".join(text for text, p in reasons.items() if Validation.passes(p))
         words = f"{found or 'shuffled wiring fits worse'}. {_names(model)}"
+        if model.preparation.prior_inferred:
+            words += " If the prior was inferred from these samples, that proves nothing."
         return _answer("network", "yes", words[0].upper() + words[1:])
     wanted = {
         "a prior network": model.prior is None,
@@ -272,8 +276,9 @@ def _perturbations(model: Model) -> Answer:
             f"{FEWEST_PERTURBATIONS} or more knock-outs, knock-downs or over-expressions",
         )
     found = (
-        f"Its predictions correlate with held-out perturbations at r = {scores.perturbation_r:.2f}"
-        f", against {scores.others_mean_r:.2f} for the mean effect of the others."
+        f"Its predictions correlate with whole held-out perturbations at r = {scores.perturbation_r:.2f}"
+        f", against {scores.others_mean_r:.2f} for the mean effect of the others"
+        + (f" and {scores.prior_r:.2f} for the prior alone." if scores.prior_r else ".")
     )
     if scores.perturbations_supported:
         return _answer("perturbations", "yes", f"{found} Use them to choose experiments.")

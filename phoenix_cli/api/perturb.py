@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from phoenix_cli.analysis.fits import Origins, forecasters, usable_margins
+from phoenix_cli.analysis.fits import Origins, forecasters, usable_intervals
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism
-from phoenix_cli.analysis.screen import Changes, clearly_moving, intervals, screen
+from phoenix_cli.analysis.screen import Changes, clearly_moving, screen, with_intervals
 from phoenix_cli.analysis.shards import label_shard, rank, shard_of
 from phoenix_cli.analysis.toward import progress_towards
 from phoenix_cli.api import fates, scenario
@@ -163,15 +163,15 @@ class _Job:
 
 def _expression(job: _Job) -> Screen:
     model, request, times = job.model, job.request, job.times
-    margins, origins = usable_margins(model), _origins(model, job.arm, request)
-    members = request.toward is not None or margins is None or margins.members_for_change > 0
+    intervals, origins = usable_intervals(model), _origins(model, job.arm, request)
+    members = request.toward is not None or intervals is None or intervals.members_for_change > 0
     fits = forecasters(model, job.device, members)
     names = _names(model, job.manipulations)
     scenario.note_extrapolation(model, fits[0], origins, times)
     changes = screen(model, fits, origins, job.manipulations, times, progress=job.progress)
     if request.toward is not None:
         goal = read_goal(model, request.toward, request.options, fits, origins, times)
-        scores = pd.concat(progress_towards(each, goal, margins) for each in changes)
+        scores = pd.concat(progress_towards(each, goal, intervals) for each in changes)
         if request.shard is None and scores["progress"].max() < LEAST_PROGRESS:
             logger.warning("None of these perturbations comes noticeably closer to the goal.")
         return job.result("toward", [_ranked(names, scores)], goal.name)
@@ -250,7 +250,7 @@ def _change_tables(
     regulators, genes = _arrow(names), scenario.gene_columns(model)
     labels, silent = scenario.time_column(times), np.ones(len(names), bool)
     for block in blocks:
-        found = intervals(block, usable_margins(model))
+        found = with_intervals(block, usable_intervals(model))
         listed = np.ones(found[0].shape, bool) if all_genes else clearly_moving(block, *found)
         change, lower, upper, listed = (part.transpose(2, 0, 1) for part in (*found, listed))
         column, time, gene = np.nonzero(listed)

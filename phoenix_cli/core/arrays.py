@@ -22,14 +22,21 @@ def on_device(tree: Tree, device: "torch.device") -> Tree:
             array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=device
         )
 
-    return _map_arrays(tree, convert)
+    return _map_arrays(tree, np.ndarray, convert)
 
 
-def _map_arrays(node: Any, change: Callable[[np.ndarray], Array]) -> Any:
-    if isinstance(node, np.ndarray):
+def on_host(tree: Tree) -> Tree:
+    """Undo `on_device`."""
+    import torch
+
+    return _map_arrays(tree, torch.Tensor, lambda tensor: tensor.contiguous().cpu().numpy())
+
+
+def _map_arrays(node: Any, kind: type, change: Callable[[Array], Array]) -> Any:
+    if isinstance(node, kind):
         return change(node)
     if is_dataclass(node) and not isinstance(node, type):
         return replace(
-            node, **{f.name: _map_arrays(getattr(node, f.name), change) for f in fields(node)}
+            node, **{f.name: _map_arrays(getattr(node, f.name), kind, change) for f in fields(node)}
         )
     return node

@@ -1,13 +1,13 @@
 """The vector field. A gene's expression is x = y + responses @ features(t), with
 
-    dy/dt = rate * (baseline + direct(activities) + hidden(y) + landscape(activities, y) - y).
+    dy/dt = rate * (saturation(baseline + direct(a) + hidden(y) + landscape(a, y)) - y).
 
 y is the part that regulation explains. The rest is a fitted response to time, inputs, conditions
 and measured perturbations. The paper's model has only `hidden`, and only a fit of single cells has
 a `landscape`. States stack y on the activities' lagging parts, and have a column for each forecast.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from phoenix_cli.core.terms.activity import PROTEIN_RATE, Activity
 from phoenix_cli.core.terms.direct import Direct
 from phoenix_cli.core.terms.hidden import Hidden
 from phoenix_cli.core.terms.landscape import Landscape
+from phoenix_cli.core.terms.saturation import Saturation
 
 
 class Drive(NamedTuple):
@@ -46,6 +47,7 @@ class Field:
     direct: Direct | None = None  # needs `activity`
     hidden: Hidden | None = None
     landscape: Landscape | None = None  # needs `direct`
+    saturation: Saturation | None = None  # the same
 
     @property
     def state_rates(self) -> Array:
@@ -76,7 +78,8 @@ class Field:
                 free, _ = self.activities(states, drive, None)
                 places = self.landscape.projection @ states[:genes]
                 goals = self.landscape.value(places, free, activities, drive.pushes) + goals
-            goals = torch.cat([self.direct.value(activities).add_(goals), lagging])
+            goals = self.direct.value(activities).add_(goals)
+            goals = torch.cat([self.saturation.value(goals) if self.saturation else goals, lagging])
         elif self.hidden is None:
             goals = goals.repeat(1, states.shape[1])
         if clamps is not None:
@@ -98,4 +101,10 @@ class Field:
     @cached_property
     def edge_slopes(self) -> Sparse:
         assert self.direct is not None
-        return self.direct.slopes()
+        slopes, gains = self.direct.slopes(), self.direct.gains
+        if self.saturation is None:
+            return slopes
+        products = gains.values * (gains.columns >= 2 * len(self.direct.scale))  # each is 1 there
+        production = self.baseline + np.bincount(gains.rows, products, len(self.rate))
+        flattening = self.saturation.slopes(production).astype(np.float32)
+        return replace(slopes, values=slopes.values * flattening[slopes.columns])

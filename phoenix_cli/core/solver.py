@@ -1,113 +1,86 @@
-"""Krogstad's fourth-order exponential Runge-Kutta method, for dx/dt = rate * (goals(x) - x).
+"""Solve dx/dt = rate * (goals(x) - x) with torchdiffeq, or with exponential steps if it is stiff.
 
-The decay is integrated exactly, so any rate is stable. At equal cost, second-order steps lose the
-phase of a cycle of fast genes. Each column has its own duration, and a step covers the same share
-of all of them.
+Each column has its own duration, so time runs from 0 to 1 and multiplies the derivative.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
+from torchdiffeq import odeint
 
+from phoenix_cli.core import exponential
+from phoenix_cli.core.exponential import Goals
 from phoenix_cli.errors import PhoenixError
 
 # Of a step's error estimate, in x, which spans about 0..1. True errors are several times smaller.
 TOLERANCE = 1e-4  # for the root mean square in any column, so that idle columns do not dilute it
 WORST_TOLERANCE = 5e-3  # for any one gene, so that idle genes do not
 MOST_STEPS = 5_000
+# In lifetimes of the fastest gene. An explicit step cannot be much longer than two, however smooth
+# the solution, so a stiff solve would need several for each one that accuracy asks for.
+STABLE_STEP, STIFF = 2.0, 8.0
 
-Goals = Callable[[Tensor, float], Tensor]
-"""Takes states, and the share of the durations that has passed."""
 
-
-def advance(
-    goals: Goals, rates: Tensor, states: Tensor, durations: np.ndarray, steps: int
-) -> Tensor:
-    """Take equal steps. Gradients pass through."""
-    weights = _weights(rates, durations / steps)
-    for step in range(steps):
-        start = goals(states, step / steps)
-        states, _ = _step(goals, states, start, weights, step / steps, 1 / steps)
-    return states
+def is_stiff(rates: Tensor, durations: np.ndarray) -> bool:
+    return float(rates.detach().max()) * max(float(durations.max()), 1.0) > STIFF
 
 
 class Solver:
-    """Chooses its own steps, and starts each call with the length that last worked."""
+    """Chooses its own steps: Dormand and Prince's, or Krogstad's."""
 
-    def __init__(self, length: float = 0.25, slack: float = 1.0) -> None:
-        self.length, self.slack = length, slack  # `slack` multiplies the tolerances
+    def __init__(self, slack: float = 1.0) -> None:
+        self.slack = slack  # multiplies the tolerances
+        self._stiff = exponential.Adaptive(self._error, MOST_STEPS)
 
     @torch.no_grad()
     def advance(self, goals: Goals, rates: Tensor, states: Tensor, durations: np.ndarray) -> Tensor:
-        longest, done = float(durations.max()), 0.0
-        if longest <= 0:
+        lifetimes = float(rates.max()) * float(durations.max())
+        if lifetimes <= 0:
             return states
-        start, (distinct, kinds) = goals(states, 0.0), rates.unique(return_inverse=True)
-        for _ in range(MOST_STEPS):
-            remaining = np.ceil((1 - done) * longest / self.length - 1e-6)
-            share = (1 - done) / max(remaining, 1)
-            # Most genes share their rate with many others.
-            weights = tuple(
-                each.index_select(0, kinds) for each in _weights(distinct, durations * share)
-            )
-            moved, last_stage = _step(goals, states, start, weights, done, share)
-            end = goals(moved, done + share)
-            # With the goals at the new state as the last stage, the method is of third order.
-            squares = (end - last_stage).mul_(weights[-1]).square_()
-            usual, worst = squares.mean(0).max() / TOLERANCE**2, squares.max() / WORST_TOLERANCE**2
-            error = float(torch.maximum(usual, worst)) ** 0.5 / self.slack
-            if not np.isfinite(error):
-                break
-            if error > 1 or remaining > 1 or error < 0.1:
-                proposed = (
-                    share * longest * float(np.clip(0.85 * max(error, 1e-6) ** -0.25, 0.2, 4))
-                )
-                self.length = proposed if error > 1 or remaining > 1 else max(proposed, self.length)
-            if error <= 1:
-                states, start, done = moved, end, done + share
-                if remaining <= 1:
-                    return states
-        raise PhoenixError(
-            "The solver gave up. Ask for earlier times, or start closer to the data's range."
-        )
+        try:
+            if is_stiff(rates, durations):
+                return self._stiff.advance(goals, rates, states, durations)
+            ends = states.new_tensor([0.0, 1.0])
+            options = {
+                "norm": self._error,
+                "first_step": min(1, STABLE_STEP / lifetimes),
+                "step_t": ends[1:],
+                "max_num_steps": MOST_STEPS,
+            }
+            derivative = _derivative(goals, rates, durations)
+            return odeint(derivative, states, ends, rtol=0, atol=1, options=options)[1]
+        except (AssertionError, ArithmeticError) as error:  # torchdiffeq fails with the first
+            raise PhoenixError(
+                "The solver gave up. Ask for earlier times, or start closer to the data's range."
+            ) from error
+
+    def _error(self, errors: Tensor) -> Tensor:
+        squares = errors.square()
+        usual, worst = squares.mean(0).max() / TOLERANCE**2, squares.max() / WORST_TOLERANCE**2
+        return torch.maximum(usual, worst).sqrt() / self.slack
 
 
-def _step(
-    goals: Goals,
-    states: Tensor,
-    start: Tensor,
-    weights: tuple[Tensor, ...],
-    at: float,
-    share: float,
-) -> tuple[Tensor, Tensor]:
-    """Return the new states, and the goals of the last stage."""
-    half_relaxed, half_linear, relaxed, linear, middle_weight, end_weight = weights
-    halfway, whole_way = states.lerp(start, half_relaxed), states.lerp(start, relaxed)
-    first = goals(halfway, at + share / 2).sub_(start)
-    second = goals(torch.addcmul(halfway, half_linear, first), at + share / 2).sub_(start)
-    end = goals(torch.addcmul(whole_way, linear, second), at + share)
-    moved = torch.addcmul(whole_way, middle_weight, first + second)
-    return moved.addcmul_(end_weight, end - start), end
+class EqualSteps(Solver):
+    """Fourth-order steps, through which gradients pass."""
+
+    def __init__(self, longest: float = np.inf) -> None:
+        self.longest = longest
+
+    def advance(self, goals: Goals, rates: Tensor, states: Tensor, durations: np.ndarray) -> Tensor:
+        duration = float(durations.max(initial=0))
+        steps = max(1, math.ceil(duration / self.longest - 0.05))
+        if np.isfinite(self.longest) and is_stiff(rates, np.append(durations, 0)):
+            return exponential.equal_steps(goals, rates, states, durations, steps)
+        steps = max(steps, math.ceil(float(rates.detach().max()) * duration / STABLE_STEP))
+        grid = torch.linspace(0, 1, steps + 1).to(states)
+        return odeint(_derivative(goals, rates, durations), states, grid, method="rk4")[-1]
 
 
-def _weights(rates: Tensor, lengths: np.ndarray) -> tuple[Tensor, ...]:
-    """With z = rate * length, mix z phi_k(-z) for k = 1, 2, 3, and the first two for z / 2.
-
-    They are a gene's response over one step to a goal of 1, t and t^2 / 2.
-    """
-    distinct, kinds = np.unique(lengths, return_inverse=True)
-    exposure = (rates[:, None] * rates.new_tensor(distinct)).clamp(min=1e-12)
-    both = torch.stack([exposure / 2, exposure])
-    relaxed = -torch.expm1(-both)
-    (half_linear, linear), (half_relaxed, relaxed) = 2 - 2 * relaxed / both, relaxed
-    # The recurrence cancels badly near 0, where the series serves instead.
-    near_zero = exposure * (4 - exposure) / 6
-    quadratic = torch.where(exposure > 0.02, 2 - 2 * linear / exposure.clamp(min=0.02), near_zero)
-    weights = torch.stack(
-        [half_relaxed, half_linear, relaxed, linear, linear - quadratic, quadratic - linear / 2]
-    )
-    if len(distinct) > 1:
-        weights = weights.index_select(2, torch.from_numpy(kinds).to(rates.device))
-    return weights.unbind()
+def _derivative(
+    goals: Goals, rates: Tensor, durations: np.ndarray
+) -> Callable[[Tensor, Tensor], Tensor]:
+    speeds = rates[:, None] * rates.new_tensor(durations)
+    return lambda share, states: (goals(states, float(share)) - states) * speeds

@@ -50,6 +50,7 @@ class Preparation:
     factors: list[str] = field(default_factory=list)  # the columns that name the conditions
     control: str | None = None  # as --control named it
     start: str | None = None  # the name of a control that was sampled only at the start
+    prior_inferred: bool = False  # by its columns, from expression data
 
     @cached_property
     def readable_names(self) -> dict[str, str]:

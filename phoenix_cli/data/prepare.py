@@ -55,7 +55,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     if values is None:
         variation = Variation.of_cells(expression, measured.samples, factors, transform, detected)
     else:
-        variation = Variation.of_values(values, transform, contrasts(measured.experiment), detected)
+        variation = Variation.of_values(values, transform, detected)
     known = NameIndex(measured.regulators, index.aliases)
     perturbed = np.zeros(len(known.genes), dtype=bool)
     perturbed[[each.regulator for some in measured.experiment.perturbations for each in some]] = (
@@ -99,6 +99,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         ),
         time_unit=experiment.time_unit,
         prior_unsigned=choice.prior is not None and not choice.prior.signs.any(),
+        prior_inferred=edges is not None and edges.inferred,
         layer=options.layer,
         bins=0
         if measured.members is None

@@ -102,6 +102,12 @@ class Grouping:
             for condition in each
         }
 
+    @cached_property
+    def treatment_arms(self) -> list[int]:
+        """The first arm of each treatment, whether or not these samples have it."""
+        keys = [arm.treatment(self.own_effect) for arm in self.arms]
+        return sorted({keys.index(key) for key in keys})
+
     @property
     def treatments(self) -> np.ndarray:
         """Samples whose arms differ in their perturbations alone get one number."""

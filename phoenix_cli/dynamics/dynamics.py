@@ -12,6 +12,7 @@ from phoenix_cli.core.field import Field
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.course import Course
+from phoenix_cli.dynamics.spread import MODES, PARTS, Spread
 
 
 @dataclass(frozen=True)
@@ -31,29 +32,6 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Carryover:
-    """The perturbations of one mode in one treatment."""
-
-    example: Arm
-    time: float  # by which their effect has built up
-    covariation: float  # the factor on a regulator's loadings
-
-    @property
-    def mode(self) -> str:
-        return self.example.perturbations[0].mode
-
-
-@dataclass(frozen=True)
-class Spillover:
-    """What measured perturbations say about those that were not measured, beyond the network."""
-
-    kinds: tuple[Carryover, ...]  # each has a feature for what all of its kind do
-    loadings: np.ndarray  # regulators x programmes: how each goes with a fall in activity
-    strength: float = 1.0  # the factor on both
-    reach: float = 1.0  # the share of its predicted effect along the edges that came true
-
-
-@dataclass(frozen=True)
 class StartReading:
     """How a start's deviation from its arm's fitted course is split. The rest is noise."""
 
@@ -65,12 +43,12 @@ class StartReading:
 
 @dataclass(frozen=True)
 class Dynamics:
-    """Features are the course's, then each shift's, and then the spillover's."""
+    """Features are the course's, then each shift's, and then the spread's programmes."""
 
     field: Field
     course: Course = dataclasses.field(default_factory=Course)
     shifts: tuple[Shift, ...] = ()
-    spillover: Spillover | None = None
+    spread: Spread | None = None
     starts: np.ndarray | None = None  # genes x distinct fitted starts
     start_of_arm: tuple[int, ...] = ()  # for each of the model's arms
     reading: StartReading | None = None  # None: a start is taken as it is
@@ -86,7 +64,7 @@ class Dynamics:
         times = [
             time if np.isfinite(time) else 1.0 for shift in self.shifts for time in shift.times
         ]
-        onsets = [kind.time for kind in self.spillover.kinds] if self.spillover else []
+        onsets = self.spread.onsets.ravel() if self.spread else np.zeros(0)
         return np.unique([0.0, *times, *onsets])
 
     def shifted(
@@ -105,30 +83,59 @@ class Dynamics:
         if not perturbations or not width:
             return features
         measured = self._measured.get(arm.treatment(self.course.own_effect), {})
-        whole = tuple(sorted(perturbations))
-        for part in [whole] if whole in measured else [(each,) for each in whole]:
+        for part in self._split(arm, perturbations):
             if part in measured:
                 begin, shift = measured[part]
                 features[:, begin : begin + len(shift.times)] += shift.features(times)
-            elif (spillover := self.spillover) is not None:
-                first, own = (
-                    width - len(spillover.kinds) - spillover.loadings.shape[1],
-                    self.course.own_effect,
-                )
-                for column, kind in enumerate(spillover.kinds, first):
-                    if (
-                        kind.example.treatment(own) == arm.treatment(own)
-                        and kind.mode == part[0].mode
-                    ):
-                        onset = spillover.strength * np.minimum(times / kind.time, 1)
-                        loadings = kind.covariation * spillover.loadings[places[part[0].regulator]]
-                        features[:, column] += onset
-                        features[:, width - len(loadings) :] += np.outer(onset, loadings)
+            elif self.spread is not None:
+                weights = self.spread.weights[self.spread_row(arm), MODES.index(part[0].mode), 1:]
+                loadings = weights @ self.spread_parts(arm, part, places, times)
+                features[:, width - loadings.shape[1] :] += loadings
         return features
 
-    def reach(self, regulator: int) -> float:
-        """Return how much of a perturbation of this regulator passes along the edges."""
-        return 1.0 if self.spillover is None or regulator in self._tried else self.spillover.reach
+    def spread_parts(
+        self,
+        arm: Arm,
+        perturbations: Sequence[Perturbation],
+        places: dict[int, int],
+        times: np.ndarray,
+    ) -> np.ndarray:
+        """Return times x the parts of `Spread` x programmes, before their weights."""
+        if self.spread is None:
+            return np.zeros((len(times), len(PARTS) - 1, 0))
+        parts = [
+            self.spread.parts(self.spread_row(arm), places[each.regulator], each.mode, times)
+            for each in perturbations
+        ]
+        return np.sum(parts, 0)
+
+    def unmeasured(
+        self, arm: Arm, perturbations: Sequence[Perturbation]
+    ) -> list[tuple[Perturbation, ...]]:
+        """Return those that were never made in this arm's treatment, one by one."""
+        measured = self._measured.get(arm.treatment(self.course.own_effect), {})
+        return [part for part in self._split(arm, perturbations) if part and part not in measured]
+
+    def reach(self, arm: Arm, perturbation: Perturbation) -> float:
+        """Return how much of a perturbation passes along the edges."""
+        if self.spread is None or perturbation.regulator in self._tried:
+            return 1.0
+        return float(self.spread.weights[self.spread_row(arm), MODES.index(perturbation.mode), 0])
+
+    def _split(
+        self, arm: Arm, perturbations: Sequence[Perturbation]
+    ) -> list[tuple[Perturbation, ...]]:
+        whole = tuple(sorted(perturbations))
+        measured = self._measured.get(arm.treatment(self.course.own_effect), {})
+        return [whole] if whole in measured else [(each,) for each in whole]
+
+    def spread_row(self, arm: Arm) -> int:
+        return self._rows.get(arm.treatment(self.course.own_effect), -1)
+
+    @cached_property
+    def _rows(self) -> dict[object, int]:
+        examples = self.spread.treatments if self.spread else ()
+        return {arm.treatment(self.course.own_effect): row for row, arm in enumerate(examples)}
 
     @cached_property
     def _tried(self) -> set[int]:

@@ -79,6 +79,10 @@ class Forecaster:
         self.ranges = None if dynamics.ranges is None else self._tensor(dynamics.ranges)
         self._courses: tuple[list[Arm], Path] | None = None
 
+    def like(self, dynamics: Dynamics) -> "Forecaster":
+        """Return one for other dynamics of the same experiment."""
+        return Forecaster(dynamics, self.arms, np.array(list(self.places)), self.device, self.slack)
+
     def fitted(self, arms: Sequence[Arm]) -> Start:
         """Start each arm at its fitted start, or else at that of the nearest fitted arm."""
         assert self.dynamics.starts is not None
@@ -122,7 +126,6 @@ class Forecaster:
             start = Start(arms, clocks, states, anchors)
         return self.follow(start, waits[:, None]).expression[0], values - anchors
 
-    @torch.no_grad()
     def follow(
         self,
         start: Start,
@@ -290,7 +293,7 @@ class Forecaster:
                 assert activity is not None
                 row = self.places[each.regulator]
                 removed = 1 - activity.remains[row] if each.mode == "kd" else 1
-                kept[row, column] = 1 - removed * self.dynamics.reach(each.regulator)
+                kept[row, column] = 1 - removed * self.dynamics.reach(arm, each)
                 limit = activity.ceiling if each.mode == "oe" else activity.floor
                 added[row, column] = limit[row] * (1 - kept[row, column])
         held = [(gene, n, x) for n, each in enumerate(interventions) for gene, x in each.held]

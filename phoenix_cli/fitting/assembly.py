@@ -18,11 +18,12 @@ from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.series import forecast_samples
 from phoenix_cli.fitting.contrasts import group_means, noise_deviations
+from phoenix_cli.fitting.covariation import with_spread
 from phoenix_cli.fitting.equations import Edges, direct_term, fit_equations
 from phoenix_cli.fitting.limits import activity_limits
 from phoenix_cli.fitting.problem import UNIT, Posed
+from phoenix_cli.fitting.refinement import refined
 from phoenix_cli.fitting.responses import Responses
-from phoenix_cli.fitting.spillover import with_spillover
 from phoenix_cli.fitting.starts import first_reading, refined_reading, window_starts
 from phoenix_cli.inference.posterior import Posterior
 
@@ -88,7 +89,7 @@ class Assembly:
         self.limits = UNIT * floor, UNIT * ceiling, remains
         self._responses: Responses | None = None
 
-    def dynamics(self) -> Dynamics:
+    def dynamics(self, generator: np.random.Generator) -> Dynamics:
         """Genes that merely move together can form loops of edges, which run away when the field is
         solved freely. The mRNAs' hold on the activities is loosened for as long as that helps.
         """
@@ -100,14 +101,27 @@ class Assembly:
             if looser_errors.square().sum() >= WORTHWHILE * errors.square().sum():
                 break
             best, errors = looser, looser_errors
-        reading = refined_reading(best, self.states, errors, self.grouping)
+        best = best.like(refined(best, self.states, self.grouping, generator))
+        if self.grouping.followed.any():
+            errors = self._errors(best)
         return replace(
-            with_spillover(
-                best.dynamics, self.states, self.activities, self.grouping, self.dataset.regulators
-            ),
-            reading=reading,
+            with_spread(best.dynamics, self.states, self.activities, self.grouping),
+            reading=refined_reading(best, self.states, errors, self.grouping),
             ranges=self._ranges(),
         )
+
+    def network_share(self, field: Field) -> float:
+        """Return how much of the fitted response passes along the edges, and not beside them."""
+        field, order = on_device(field, self.states.device), self.posed.genes
+        assert field.direct is not None and self._responses is not None
+        production = field.direct.value(self.activities.contiguous()) + field.baseline[:, None]
+        production = field.saturation.value(production) if field.saturation else production
+        production -= production.mean(1, keepdim=True)
+        features = self._responses.features
+        beside = field.responses[:, : features.shape[1]] @ (features - features.mean(0)).T
+        along = self.equations.filtered(production[order], 0 * production)[self.genes]
+        whole = along + beside
+        return float(((along * whole).sum() / (whole.square().sum() + 1e-30)).clamp(0, 1))
 
     def _ranges(self) -> np.ndarray:
         scaling, zero = self.dataset.scaling, self.dataset.preparation.transform.zero

@@ -20,15 +20,11 @@ from phoenix_cli.fitting.holdout import score_fold
 from phoenix_cli.fitting.once import Effort, Outcome, fit_once
 from phoenix_cli.fitting.records import default_network, described
 from phoenix_cli.fitting.summaries import summarise
-from phoenix_cli.inference.regulon_test import RegulonTest
-from phoenix_cli.margins import margins_from
+from phoenix_cli.intervals import uncalibrated
 from phoenix_cli.model import Member, Model, Settings
-from phoenix_cli.scoring.regulons import PairFeatures
-from phoenix_cli.scoring.shuffling import prior_p_value
+from phoenix_cli.scoring.held_out_genes import COMPONENTS, held_out_p_value
 
 logger = logging.getLogger(__name__)
-
-LEADING_RESPONSES = 3
 
 
 class _Folded:
@@ -61,6 +57,7 @@ class _Folded:
         forecaster = Forecaster(alone.dynamics, alone.arms, alone.regulators, self.device)
         scores = score_fold(
             forecaster,
+            self.dataset.prior,
             self.measured,
             self.grouping,
             self.dealt.fold == number - 1,
@@ -87,13 +84,10 @@ class BulkFitter(_Folded):
         return replace(
             model,
             preparation=replace(model.preparation, notes=model.preparation.notes + notes),
-            prior_p_value=_prior_p_value(dataset, outcome),
+            prior_p_value=_prior_p_value(outcome),
             profiles=profiles,
             readout=readout,
-            # With nothing held out, all that is known is how much the edges leave unexplained.
-            margins=None
-            if self.folds
-            else margins_from(outcome.unexplained.cpu().numpy(), np.ones(len(model.genes))),
+            intervals=uncalibrated(outcome.unexplained.cpu().numpy()),
         )
 
     def member(self, number: int, on_round: Callable[[], None]) -> tuple[Member, Model]:
@@ -112,6 +106,8 @@ class BulkFitter(_Folded):
             "direct_edges": int((outcome.edges.chances > 0).sum()),
             "mrna_weight": round(chain.problem.regulons.mrna_weight, 3),
             "mrna_z": round(chain.problem.regulons.mrna_z, 2),
+            "network_share": round(outcome.network_share, 3),
+            "weight_power": round(outcome.posterior.weight_power, 2),
             "programmes": chain.noise.programme_count,
             "at_rest": round(chain.noise.rest, 3),
             "prior_weight": round(float(chain.odds.listed.mean()), 4)
@@ -121,20 +117,12 @@ class BulkFitter(_Folded):
         return replace(self.model(outcome.dynamics), evidence=outcome.evidence, chosen=chosen)
 
 
-def _prior_p_value(dataset: Dataset, outcome: Outcome) -> float | None:
-    """Join two tests against shuffled regulons: of all together, and of the one that moves most.
-
-    A single contrast has next to no co-expression, and one driver does not show in a sum over all.
-    """
-    regulons, problem = outcome.evidence.regulons, outcome.posed.problem
-    if regulons is None or dataset.prior is None:
+def _prior_p_value(outcome: Outcome) -> float | None:
+    listing, values = outcome.posed.problem.listing, outcome.posed.problem.values
+    if not listing.confidences.nnz:
         return None
-    features = PairFeatures(dataset.prior, regulons.coexpression, dataset.regulators)
-    together = prior_p_value(features, regulons.coexpression, outcome.posed.genes)
-    centred = problem.values - problem.values.mean(1, keepdim=True)
-    responses = principal_components(centred, LEADING_RESPONSES)[0].cpu().numpy()
-    alone = RegulonTest(problem.listing.confidences, problem.listing.signs).any_p_value(responses)
-    return min(1.0, 2 * min(together, alone))
+    loadings, spreads = principal_components(values - values.mean(1, keepdim=True), COMPONENTS)
+    return held_out_p_value(listing.confidences, listing.signs, (loadings * spreads).cpu().numpy())
 
 
 class PaperFitter(_Folded):
@@ -162,7 +150,9 @@ class PaperFitter(_Folded):
             held_out.keep(self.dealt.fold == 0)
             given = self.settings.prior_weight is not None
             recipe = self._trainer(self.rows(1), on_round).tune(held_out, recipe, given, generator)
-        return self._model(self._trainer(self.rows(0), on_round).fit(recipe, generator), recipe)
+        model = self._model(self._trainer(self.rows(0), on_round).fit(recipe, generator), recipe)
+        variances = np.nanvar(self.measured.cpu().numpy(), axis=1)
+        return replace(model, intervals=uncalibrated(variances, False) if self.folds else None)
 
     def member(self, number: int, on_round: Callable[[], None]) -> tuple[Member, Model]:
         dynamics = self._trainer(self.rows(number), on_round).fit(

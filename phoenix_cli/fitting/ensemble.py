@@ -9,11 +9,16 @@ from phoenix_cli.data.wording import count, examples
 from phoenix_cli.design.doses import interior_doses
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.errors import InputError
-from phoenix_cli.margins import margins_from
 from phoenix_cli.model import Member, Model
-from phoenix_cli.verdict import judge, shares_of
+from phoenix_cli.stacking import stacked_weights
+from phoenix_cli.verdict import judge
 
-LEFT_OUT = {"replicates": "the replicates", "cells": "shares of the cells", "times": "the times"}
+LEFT_OUT = {
+    "replicates": "the replicates",
+    "cells": "shares of the cells",
+    "times": "the times",
+    "perturbations": "the perturbations",
+}
 
 
 def with_verdict(model: Model) -> Model:
@@ -31,20 +36,19 @@ def with_verdict(model: Model) -> Model:
         np.sum([getattr(each, name) for each in scores], axis=0)
         for name in ("gene_errors", "gene_counts")
     )
-    reach, strength = shares_of([each for fold in scores for each in fold.perturbations])
+    unseen = [each for fold in scores for each in fold.perturbations]
+    spread = model.dynamics.spread
+    weights = stacked_weights(unseen, spread.kinds if spread else [])
 
     def scaled(dynamics: Dynamics) -> Dynamics:
-        spillover = dynamics.spillover and replace(
-            dynamics.spillover, reach=reach, strength=strength
-        )
-        return replace(dynamics, spillover=spillover)
+        return replace(dynamics, spread=dynamics.spread and dynamics.spread.with_weights(weights))
 
     return replace(
         model,
         dynamics=scaled(model.dynamics),
         members=[replace(m, dynamics=scaled(m.dynamics)) for m in model.members],
         validation=validation,
-        margins=margins_from(errors, counts) if counts.any() else model.margins,
+        intervals=model.intervals and model.intervals.calibrated(errors, counts, unseen),
     )
 
 

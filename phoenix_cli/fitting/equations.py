@@ -101,7 +101,7 @@ def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: Edges
             data = (values[genes] - memory) @ basis.axes[rate], targets.precisions[genes]
             noise, scales = (
                 targets.variances[genes, None].rsqrt(),
-                chances * targets.weight_variances[genes, None].sqrt(),
+                chances * (3 * targets.weight_variances[genes, None]).sqrt(),  # the slab has 3 s^2
             )
             # An edge bends in proportion to its effect.
             sizes = (

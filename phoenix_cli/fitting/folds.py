@@ -46,6 +46,7 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
     if scarce and not grouping.end_points:
         turns, leave_out = _time_turns(grouping, asked or USUAL_FOLDS), "times"
         available = len(set(turns[turns != NEVER]))
+    available = max(available, len(set(kinds[unseen])))
     if asked > available:
         have = (
             count(available, "block") + " of time"
@@ -59,6 +60,8 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
     folds = asked or (min(USUAL_FOLDS, available) if available > 1 else 0)
     _, first, numbers = np.unique(kinds[unseen], return_index=True, return_inverse=True)
     turns[unseen] = np.argsort(np.argsort(first))[numbers]
+    if (turns[~unseen] == NEVER).all() and unseen.any():
+        leave_out = "perturbations"
     return Folds(
         np.where((turns == NEVER) | (not folds), NEVER, turns % max(folds, 1)),
         folds,

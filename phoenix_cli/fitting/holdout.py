@@ -1,10 +1,13 @@
 """Score one fold's fit on the samples that it never saw."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from phoenix_cli.core.components import principal_components
+from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.series import forecast_samples
@@ -18,6 +21,7 @@ MOST_SAMPLES = 256  # that the programmes are taken from
 
 def score_fold(
     forecaster: Forecaster,
+    prior: Prior | None,
     measured: Tensor,
     grouping: Grouping,
     held_out: np.ndarray,
@@ -52,16 +56,23 @@ def score_fold(
     ours = errors(steps)[:, judged]
     return FoldScores(
         intervals=len(judged),
+        cultures=_cultures(grouping, held_out, samples[judged]),
         values=float(observed[:, samples[judged]].sum()),
         error=float(ours.square().sum()),
         gains=tuple(gain(ours, errors(each)[:, judged]) for each in baselines.forecasts(samples)),
         wiring=_wiring(forecaster, states, grouping, ~held_out, samples, steps, errors(steps)),
         perturbations=score_unseen(
-            forecaster, baselines, np.flatnonzero(held_out & unseen & (times > 0))
+            forecaster, prior, baselines, np.flatnonzero(held_out & unseen & (times > 0))
         ),
         gene_errors=whole.square().sum(1).cpu().numpy(),
         gene_counts=observed[:, samples].sum(1).float().cpu().numpy(),
     )
+
+
+def _cultures(grouping: Grouping, held_out: np.ndarray, samples: np.ndarray) -> int:
+    """Count the cultures, or blocks of time, that these held-out samples belong to."""
+    previous = np.where(held_out[grouping.previous], grouping.previous, -1)
+    return len(set(replace(grouping, previous=previous).roots[samples]))
 
 
 def gain(errors: Tensor, baseline: Tensor) -> Gain:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor
 
 from phoenix_cli.core.components import principal_components
@@ -10,9 +11,9 @@ from phoenix_cli.fitting.contrasts import edge_evidence
 from phoenix_cli.fitting.equations import MOST_EDGES, Edges
 from phoenix_cli.fitting.problem import Posed, informative_genes
 from phoenix_cli.inference.posterior import Posterior
-from phoenix_cli.scoring.calibration import CLEAR_T_VALUE, Findings, weigh
+from phoenix_cli.scoring.direct_edges import Effects, edge_probabilities, is_clear
 from phoenix_cli.scoring.evidence import Evidence
-from phoenix_cli.scoring.logistic import expit
+from phoenix_cli.scoring.pairs import looked_up
 from phoenix_cli.scoring.regulons import COMPONENTS, PairFeatures, measure_coexpression
 
 NEIGHBOURLY_GENES = 6000  # that nearest neighbours are sought among
@@ -26,17 +27,16 @@ def weigh_edges(dataset: Dataset, posed: Posed, posterior: Posterior, values: Te
     pairs = _in_data_order(posterior.pairs.cpu().numpy(), posed)
     order = np.argsort(pairs)
     perturbed, moved = edge_evidence(values, problem.samples.grouping)
-    parts = posterior.chances, posterior.unlisted_chances, posterior.t_values
-    chances, unlisted_chances, t_values = (part.cpu().numpy()[order] for part in parts)
-    findings = Findings(
+    effects = Effects(
         pairs[order],
-        chances,
-        unlisted_chances,
-        t_values,
+        posterior.inclusion.cpu().numpy()[:, order],
+        posterior.weights.cpu().numpy()[order],
+        posterior.weight_variances.cpu().numpy()[order],
+        posterior.weight_power,
         perturbed=np.searchsorted(dataset.regulators, perturbed),
         moved=moved[:, back].cpu().numpy(),
     )
-    features = coexpression = None
+    features = None
     if dataset.prior is not None and problem.listing.confidences.nnz:
         own = problem.listing.own_genes.cpu().numpy()
         among = informative_genes(
@@ -50,14 +50,7 @@ def weigh_edges(dataset: Dataset, posed: Posed, posterior: Posterior, values: Te
             loadings[back], spreads, back.new_tensor(posed.genes[among])
         )
         features = PairFeatures(dataset.prior, coexpression, dataset.regulators)
-    measured = np.flatnonzero(dataset.regulators < genes)
-    return weigh(
-        findings,
-        features,
-        coexpression,
-        (len(dataset.regulators), genes),
-        measured * genes + dataset.regulators[measured],
-    )
+    return edge_probabilities(effects, features, dataset.regulators, genes)
 
 
 def field_edges(evidence: Evidence, posed: Posed, posterior: Posterior) -> Edges:
@@ -74,19 +67,11 @@ def field_edges(evidence: Evidence, posed: Posed, posterior: Posterior) -> Edges
     sources, targets, chances = sources[order], targets[order], chances[order]
     signs = np.zeros(len(order))
     if listing.signs is not None and len(order):
-        tried, keys = posterior.pairs.cpu().numpy(), targets * regulators + sources
-        places = np.searchsorted(tried, keys).clip(max=len(tried) - 1)
-        found = [
-            part.cpu().numpy()[places]
-            for part in (posterior.chances, posterior.t_values, posterior.weights)
-        ]
+        clear = is_clear(posterior.weights, posterior.weight_variances)
+        held = (posterior.weights * (clear & (posterior.inclusion.mean(0) > 0.5))).cpu().numpy()
+        found = looked_up(targets * regulators + sources, posterior.pairs.cpu().numpy(), held)
         signs = listing.signs[targets, sources]
-        signs = signs * ~(
-            (tried[places] == keys)
-            & (found[0] > 0.5)
-            & (found[1] > CLEAR_T_VALUE)
-            & (found[2] * signs < 0)
-        )
+        signs = signs * (found * signs >= 0)
     ranks = np.arange(len(order)) - np.searchsorted(targets, targets)
     width = min(MOST_EDGES, regulators)
     tables = []

@@ -14,31 +14,25 @@ from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.fitting.assembly import Assembly
 from phoenix_cli.fitting.equations import Edges
 from phoenix_cli.fitting.network import field_edges, weigh_edges
-from phoenix_cli.fitting.problem import CORE_GENES, Posed, pose
+from phoenix_cli.fitting.problem import Posed, pose
 from phoenix_cli.inference.chain import Schedule
 from phoenix_cli.inference.posterior import Posterior, infer
 from phoenix_cli.scoring.evidence import Evidence
 
-MOST_CHAINS = 6
+CHAINS = 2, 6  # the fewest and the most
 CHAIN_BUDGET = 1.2e7  # in the units of `_work`: a few seconds
-BRIEF = Schedule(warm_up=8, averaged=3)
+SCHEDULE = Schedule(warm_up=15, averaged=6)
 
 
 @dataclass(frozen=True)
 class Effort:
     chains: int
-    schedule: Schedule
+    schedule: Schedule = SCHEDULE
 
     @classmethod
     def of(cls, genes: int, samples: int, member: bool) -> "Effort":
-        """Small experiments have the most explanations to average over, and the cheapest chains."""
-        if member:
-            return cls(1, BRIEF)
-        averaged = 9 if genes <= 1.5 * CORE_GENES else 6
-        return cls(
-            int(np.clip(CHAIN_BUDGET // _work(genes, samples), 1, MOST_CHAINS)),
-            Schedule(12, averaged),
-        )
+        """A fold's fit is the same estimator with one chain. Small data can afford many."""
+        return cls(1 if member else int(np.clip(CHAIN_BUDGET // _work(genes, samples), *CHAINS)))
 
     @property
     def rounds(self) -> int:
@@ -54,6 +48,7 @@ class Outcome:
     edges: Edges
     states: Tensor  # x, cleaned: the data set's genes x the posed samples
     unexplained: Tensor  # per gene, the variance that its edges leave
+    network_share: float  # of the fitted response, that passes along the edges
 
 
 def fit_once(
@@ -78,14 +73,16 @@ def fit_once(
     evidence = weigh_edges(dataset, posed, posterior, values)
     edges = field_edges(evidence, posed, posterior)
     assembly = Assembly(dataset, posed, posterior, course, values, edges)
+    dynamics = assembly.dynamics(generator)
     return Outcome(
-        assembly.dynamics(),
+        dynamics,
         evidence,
         posed,
         posterior,
         edges,
         assembly.states,
         assembly.unexplained(),
+        assembly.network_share(dynamics.field),
     )
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.field import Field
-from phoenix_cli.core.solver import advance
+from phoenix_cli.core.solver import EqualSteps
 from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.hidden import Hidden
 from phoenix_cli.core.training import train
@@ -26,6 +26,7 @@ UNTUNED_ROUNDS = 2
 WORTHWHILE = 0.98
 FEWEST_UNITS, MOST_UNITS = 16, 80
 FASTEST_RATE = 8.0  # per typical interval: a faster gene has settled by the next sample anyway
+MOST_SOLVER_STEPS = 12
 PENALTY = 3.0
 INPUT_VARIANCE = 1 / 12  # the paper draws its random inputs uniformly from a range of width 1
 LEARNING_RATES = {"common_rate": 0.07, "own_rate": 0.2, "level": 0.01, "output": 0.02}
@@ -177,13 +178,11 @@ class PaperTrainer:
 
     def _error(self, field: Field, intervals: np.ndarray) -> Tensor:
         durations, after = self.durations[intervals], self.after[intervals]
-        steps = int(np.clip(np.ceil(durations.max(initial=0) - 0.05), 1, 12))
-        forecasts = advance(
+        forecasts = EqualSteps(max(1, durations.max(initial=0) / MOST_SOLVER_STEPS)).advance(
             lambda states, _: field.goals(states),
             field.rate,
             self.states[:, self.before[intervals]],
             durations,
-            steps,
         )
         return ((forecasts - self.states[:, after]) * self.observed[:, after]).square().mean()
 

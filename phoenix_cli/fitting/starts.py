@@ -91,15 +91,15 @@ def refined_reading(
     )
 
 
-def window_starts(grouping: Grouping) -> np.ndarray:
+def window_starts(grouping: Grouping, window: int = WINDOW, most: int = MOST_STARTS) -> np.ndarray:
     """Return the sample that each one is forecast from, or -1."""
     origins, steps = np.full(len(grouping.times), -1), np.zeros(len(grouping.times), int)
     for sample in np.argsort(grouping.times, kind="stable"):
         if (before := grouping.previous[sample]) >= 0:
-            restart = steps[before] % WINDOW == 0
+            restart = steps[before] % window == 0
             origins[sample], steps[sample] = (
                 before if restart else origins[before],
                 steps[before] + 1,
             )
     used = np.unique(origins[origins >= 0])
-    return np.where(np.isin(origins, used[:: -(-len(used) // MOST_STARTS) or 1]), origins, -1)
+    return np.where(np.isin(origins, used[:: -(-len(used) // most) or 1]), origins, -1)

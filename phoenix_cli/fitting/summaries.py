@@ -1,7 +1,5 @@
 """What the model keeps of each arm: activities over time, and what later comparisons need."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,7 +8,6 @@ from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.profiles import SIGN_SOURCES, Profiles, Readout, Replicated
-from phoenix_cli.dynamics.reading import ActivityReader
 from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.fitting.once import Outcome
 from phoenix_cli.fitting.problem import UNIT
@@ -37,7 +34,7 @@ def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
     # Replicates share their edges, so the chain's own uncertainty does not average out over them.
     uncertainty = group_means(UNIT**2 * posterior.activity_variances[order], groups)[0]
     _share_starts(means, grouping.take(first), outcome.dynamics.start_of_arm)
-    genes, regulators = _replicated(dataset, outcome, readout)
+    genes, regulators = _replicated(dataset, outcome)
     profiles = Profiles(
         arm=np.where(grouping.shared, -1 - grouping.arm, grouping.arm)[first],
         times=grouping.times[first],
@@ -97,10 +94,8 @@ def _served_arms(serves: np.ndarray, samples: Grouping) -> np.ndarray | None:
     return serves.T[[arm.condition for arm in samples.arms]] & alike & samples.shared
 
 
-def _replicated(
-    dataset: Dataset, outcome: Outcome, readout: Readout
-) -> tuple[Replicated | None, Replicated | None]:
-    """Summarise the genes as measured, and the activities as each culture alone shows them.
+def _replicated(dataset: Dataset, outcome: Outcome) -> tuple[Replicated | None, Replicated | None]:
+    """Summarise the genes as measured, and the regulons as each sample alone shows them.
 
     The fit's own values are drawn towards their arm's course, which hides how replicates differ.
     """
@@ -114,13 +109,9 @@ def _replicated(
     labels = np.column_stack([experiment.batch, experiment.replicate])[posed.samples]
     expression = states.new_tensor(scaling.from_state(states.cpu().numpy()))
     genes = summarise_replicates(expression, grouping, labels)
-    if genes is not None and posed.problem.listing.signs is not None:
-        scores = _regulon_sums(outcome, expression, genes)
-    else:
-        # An unpaired sample is read as if at rest: a borrowed past would tie it to others.
-        apart = replace(grouping, times=np.where(grouping.followed, grouping.times, np.inf))
-        reader = ActivityReader(outcome.dynamics.field, readout, states.device)
-        scores = scaling.spread * reader(states, apart)
+    if genes is None:
+        return None, None
+    scores = _regulon_sums(outcome, expression, genes)
     return genes, summarise_replicates(scores, grouping, labels, by_level=False)
 
 

@@ -6,17 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.data.genes.prior import Prior
+from phoenix_cli.design.arms import Arm, rows_by
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.series import forecast_samples
+from phoenix_cli.dynamics.spread import FIRST_WEIGHTS, MODES
 from phoenix_cli.fitting import contrasts
 from phoenix_cli.fitting.baselines import Baselines
-from phoenix_cli.verdict import Unseen
+from phoenix_cli.stacking import Unseen
 
 
 def score_unseen(
-    forecaster: Forecaster, baselines: Baselines, samples: np.ndarray
+    forecaster: Forecaster, prior: Prior | None, baselines: Baselines, samples: np.ndarray
 ) -> tuple[Unseen, ...]:
-    grouping, states, dynamics = baselines.grouping, baselines.states, forecaster.dynamics
+    grouping, states = baselines.grouping, baselines.states
     if not len(samples):
         return ()
     arms, times = [grouping.arms[arm] for arm in grouping.arm[samples]], grouping.times[samples]
@@ -24,32 +27,51 @@ def score_unseen(
     perturbed, plain = forecast_samples(
         forecaster, states, both, np.full(len(both), -1), np.tile(times, 2)
     ).chunk(2, 1)
-    features = [
-        dynamics.shifted(arm, arm.perturbations, forecaster.places, time[None])
-        for arm, time in zip(arms, times, strict=True)
-    ]
-    shared = forecaster.field.responses[:, dynamics.course.size :] @ states.new_tensor(
-        np.vstack(features).T
-    )
     others = np.flatnonzero(baselines.training & grouping.perturbed)
     alike = (grouping.treatments[others, None] == grouping.treatments[samples]) * (
         1e-3 + (grouping.times[others, None] == times)
     ) + 1e-6
-    usual = _changes(baselines, others, baselines.training) @ states.new_tensor(
+    usual = _changes(baselines, others, baselines.training)[0] @ states.new_tensor(
         alike / np.maximum(alike.sum(0), 1e-9)
     )
-    measured, scores = _changes(baselines, samples, ~baselines.training), []
-    parts = torch.stack([perturbed - plain - shared, shared, measured, usual])
+    measured, shared_control = _changes(baselines, samples, ~baselines.training)
+    to_mean = states[:, baselines.training].mean(1, keepdim=True) - (states[:, samples] - measured)
+    rows, scores = torch.stack([perturbed - plain, measured, usual, to_mean]), []
     for perturbations in dict.fromkeys(arm.perturbations for arm in arms):
-        columns = [n for n, arm in enumerate(arms) if arm.perturbations == perturbations]
-        genes = np.setdiff1d(np.arange(len(states)), [each.regulator for each in perturbations])
-        covariances = parts[:, :, columns].mean(2)[:, genes].cov().cpu().numpy()
-        scores.append(Unseen(covariances, all(each.mode != "kd" for each in perturbations)))
+        own = np.flatnonzero([arm.perturbations == perturbations for arm in arms])
+        found = []
+        for alike in rows_by(grouping.treatments[samples[own]]):
+            columns = own[alike]
+            means = rows[:, :, columns].mean(2)
+            means[-1] *= shared_control[columns].any()
+            found.append(unseen_of(forecaster, prior, arms[columns[0]], times[columns], means))
+        # A perturbation is one unit, in however many treatments it was made.
+        covariances = np.concatenate([each.covariances for each in found])
+        scores.append(Unseen(covariances, tuple(x.treatments[0] for x in found), found[0].mode))
     return tuple(scores)
 
 
-def _changes(baselines: Baselines, rows: np.ndarray, among: np.ndarray) -> Tensor:
-    """The two sides get their own controls, or the controls' noise would pass for agreement."""
+def unseen_of(
+    forecaster: Forecaster, prior: Prior | None, arm: Arm, times: np.ndarray, means: Tensor
+) -> Unseen:
+    """The arm's samples have these times.
+
+    `means` has the predicted change, the measured one, the others' and the regression to the mean.
+    """
+    (predicted, measured, others, to_mean), made = means, arm.perturbations
+    parts = forecaster.dynamics.spread_parts(arm, made, forecaster.places, times)
+    loadings, responses = means.new_tensor(parts.mean(0)), forecaster.field.responses
+    spread = loadings @ responses[:, responses.shape[1] - loadings.shape[1] :].T
+    edges = predicted - means.new_tensor(FIRST_WEIGHTS[1:]) @ spread
+    listed = np.zeros(len(edges)) if prior is None else prior.pushes(made, len(edges))
+    rows = torch.vstack([edges, spread, measured, others, means.new_tensor(listed), to_mean])
+    genes = np.setdiff1d(np.arange(len(edges)), [each.regulator for each in made])
+    kind = (forecaster.dynamics.spread_row(arm),), MODES.index(made[0].mode)
+    return Unseen(rows[:, genes].cov().cpu().numpy()[None], *kind)
+
+
+def _changes(baselines: Baselines, rows: np.ndarray, among: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Return them, and which had no control `among` these samples and took the training ones."""
     grouping, states = baselines.grouping, baselines.states
     differences, compared = contrasts.changes(
         states[:, among], grouping.take(np.flatnonzero(among))
@@ -57,4 +79,4 @@ def _changes(baselines: Baselines, rows: np.ndarray, among: np.ndarray) -> Tenso
     places = np.cumsum(among)[rows] - 1
     otherwise = states[:, rows] - baselines.time_mean(rows, grouping.times[rows], plain=True)
     has_control = torch.from_numpy(compared[places]).to(states.device)
-    return torch.where(has_control, differences[:, places], otherwise)
+    return torch.where(has_control, differences[:, places], otherwise), ~has_control

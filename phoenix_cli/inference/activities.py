@@ -22,7 +22,7 @@ SATURATION = 4.0  # the field's s(x), in this package's unit
 FIRST_MRNA_SHARES = (0.7, 0.3)  # of the mRNA now, and after the lag
 MRNA_SHARE_VARIANCES = (0.1, 0.05)
 FIRST_HIDDEN, UNMEASURED_HIDDEN = 0.1, 0.5  # variances of the hidden part
-LEAST_FIRST_VARIANCE = 0.6
+LEAST_FIRST_VARIANCE = 1.5
 POOLING = 2.0
 SHIFT_VARIANCE = 0.5
 BEYOND_RANGE = 0.5  # how far a perturbation is expected to push an activity past its usual range
@@ -138,11 +138,8 @@ class Activities:
         through = (features * shrunk[:, :, None]) @ torch.linalg.cholesky_ex(covariance)[0]
         by_coefficients = through.square().sum(2)
         self._axis_variances = hidden * shrunk + by_coefficients
-        # Edges that count for less cannot narrow the posterior, so they see less of its width.
-        # A signed regulon anchors its activity, which leaves them less still to explore.
-        shown = (edges.trust ** (2 - self.regulons.unsigned))[:, None] * self._axis_variances
         noise = torch.randn(seen.shape, generator=generator).to(seen.device)
-        self.values = self.expected + (shown.sqrt() * noise) @ self._axes.T
+        self.values = self.expected + (self._axis_variances.sqrt() * noise) @ self._axes.T
         expected_squares = (seen * shrunk - seen.square() * by_coefficients).clamp(min=0)
         self.mrna_evidence = self._mrna_evidence(features)
         self._learn_hidden(rest, expected_squares, learn)

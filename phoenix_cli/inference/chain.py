@@ -21,7 +21,7 @@ from phoenix_cli.inference.targets import Targets, weighted_rows
 
 SURVEY_EVERY = 3
 PROGRAMMES_FROM = 3  # earlier, they would take up what the listed edges are about to explain
-CLOSED_ROUNDS = 5
+CLOSED_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,9 @@ class Chain:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the averages of `Draw.expected`, the activities' moments and the coefficients."""
         for number in range(schedule.warm_up):
-            self.odds.closed &= number < min(CLOSED_ROUNDS, schedule.warm_up - 3)
+            self.odds.closed &= number < CLOSED_ROUNDS
             surveying = number < SURVEY_EVERY or number % SURVEY_EVERY == 0
-            if surveying or number == CLOSED_ROUNDS:
+            if surveying:
                 self._survey(number, shortlist=True)
             self._round(surveying, may_flip=True)
             on_round()
@@ -184,13 +184,12 @@ class Chain:
         return float((slope / 0.8).clamp(0, 1))
 
     def _round(self, surveyed: bool, may_flip: bool) -> Tensor:
-        targets, activities, listing = self.targets, self.activities, self.problem.listing
+        targets, activities = self.targets, self.activities
         stacked = activities.stacked(self.basis)
         if not may_flip:  # during the warm-up it would commit genes to unformed activities
             redraw_strongest(targets, self.basis, stacked, self.odds, self.generator)
         expected = targets.draw_edges(stacked, self.odds, self.generator, tempered=not may_flip)
-        degrees = listing.degrees(targets.genes)
-        self.odds.learn(targets.candidates, targets.confidences > 0, targets.chances, degrees)
+        self.odds.learn(targets.candidates, targets.confidences, targets.chances, targets.genes)
         activities.draw(self.basis, targets, self.odds.listed, self.generator, learn=surveyed)
         if may_flip:
             wrong = sign_evidence(activities, targets, self.odds.listed, expected).sum(1) < 0

@@ -18,7 +18,6 @@ class HeldEdges:
     def __init__(self, targets: Targets, basis: Basis, acting: Tensor) -> None:
         """`acting` is p, and 1 for a regulator without listed targets."""
         self.targets, self.basis, self.regulators = targets, basis, len(acting)
-        self.trust = acting.sqrt()  # per regulator
         self.precisions = targets.precisions / targets.variances[:, None]
         self.rows, filled = targets.stacked_rows(targets.sources), targets.weights != 0
         self.genes, self.places = filled.nonzero()[:, 0], self.rows[filled]
@@ -26,7 +25,7 @@ class HeldEdges:
         own = weights.square() * self.precisions.mean(1)[self.genes] + 1e-30
         others = torch.zeros_like(acting).index_add_(0, sources, own)[sources] - own
         trust = (LEVERAGE * others / own).clamp(0, 1)
-        trust *= self.trust[sources] * torch.where(targets.listed[filled], 1.0, acting[sources])
+        trust *= acting[sources].sqrt() * torch.where(targets.listed[filled], 1.0, acting[sources])
         self.factors = (trust * weights)[:, None]
         # Rates x regulators x axes.
         self.information = self._by_regulator(self.precisions, self.factors * weights[:, None])

@@ -1,4 +1,4 @@
-"""The odds of each edge before the data, with the prior's worth estimated from the data."""
+"""The prior odds of each effect, with the worth of the listing estimated from the data."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from scipy import sparse
 from torch import Tensor
 
 IMPOSSIBLE = -1e30
+FIRST_EDGES = 1.5  # per gene, listed and unlisted, until they are estimated
 LISTED_POOLING = 10.0  # a regulator's own listed edges count against this many of the average's
 HUB_POOLING = 2.0
 
@@ -27,45 +28,63 @@ class Listing:
 
         return dense(self.confidences), None if self.signs is None else dense(self.signs)
 
-    def degrees(self, genes: Tensor) -> Tensor:
-        """Count each regulator's listed edges to these genes."""
-        counts = self.confidences[genes.cpu().numpy()].count_nonzero(0)
-        return torch.tensor(counts, dtype=torch.float32, device=genes.device)
-
 
 class Odds:
-    """Per regulator, the chance that a listed edge acts, and the odds of any other."""
+    """odds = listed_j / (1 - listed_j) * weight^power + unlisted_j, with a weight of 0 if unlisted.
+
+    All three are estimated by expectation-maximisation.
+    """
 
     def __init__(self, listing: Listing, fixed_chance: float | None) -> None:
         genes, regulators = listing.confidences.shape
         self.listing, self.fixed_chance = listing, fixed_chance
         edges, like = listing.confidences.nnz, listing.own_genes.float()
-        chance = min(0.5, 1.5 * genes / (edges + 1)) if fixed_chance is None else fixed_chance
+        chance = (
+            min(0.5, FIRST_EDGES * genes / (edges + 1)) if fixed_chance is None else fixed_chance
+        )
         self.listed = torch.full_like(like, min(chance, 0.99))
-        self.unlisted = torch.full_like(like, min(0.2, (0.5 if edges else 1.5) / regulators))
-        self.closed = edges > 0
+        self.unlisted = torch.full_like(like, min(0.2, FIRST_EDGES / regulators))
+        self.weight_power, self.closed = 1.0, edges > 0
 
     def log_odds(self, genes: Tensor, sources: Tensor, confidences: Tensor) -> Tensor:
         """`sources` and `confidences` broadcast to genes x candidates."""
-        listed = (self.listed / (1 - self.listed))[sources] * confidences
         # Until each regulator has taken shape from its listed targets, it gets no others.
-        odds = listed.add_(self.unlisted[sources], alpha=1e-9 if self.closed else 1)
+        odds = self._listed_odds(sources, confidences)
+        odds.add_(self.unlisted[sources], alpha=1e-9 if self.closed else 1)
         return odds.log_().masked_fill_(
             self.listing.own_genes[sources] == genes[:, None], IMPOSSIBLE
         )
 
-    def learn(self, sources: Tensor, is_listed: Tensor, chances: Tensor, degrees: Tensor) -> None:
-        """`degrees` counts each regulator's listed edges to these genes, shortlisted or not."""
-        found, others = (
-            torch.zeros_like(self.listed).index_add_(
-                0, sources.flatten(), (chances * among).flatten()
-            )
-            for among in (is_listed, ~is_listed)
-        )
+    def learn(self, sources: Tensor, confidences: Tensor, chances: Tensor, genes: Tensor) -> None:
+        """The first three are these genes x candidates. Any other pair counts as no effect."""
+        is_listed = confidences > 0
+
+        def by_regulator(places: Tensor, values: Tensor) -> Tensor:
+            return torch.zeros_like(self.listed).index_add_(0, places.flatten(), values.flatten())
+
+        found, others = (by_regulator(sources, chances * each) for each in (is_listed, ~is_listed))
+        entries = self.listing.confidences[genes.cpu().numpy()]
+        owners, weights = sources.new_tensor(entries.indices), chances.new_tensor(entries.data)
+        odds, logs = self._listed_odds(owners, weights), weights.log()
+        expected = odds / (1 + odds)
         if self.fixed_chance is None:
+            degrees = by_regulator(owners, expected) / self.listed  # as if of the median weight
             average = found.sum() / degrees.sum().clamp(min=1)
             pooled = (found + LISTED_POOLING * average) / (degrees + LISTED_POOLING)
             self.listed = pooled.clamp(1e-3, 0.97)
+        if logs.any():
+            # A Newton step within regulators, under a standard normal prior around 1.
+            spread = expected * (1 - expected)
+            centres = by_regulator(owners, spread * logs) / (by_regulator(owners, spread) + 1e-9)
+            logs -= centres[owners]
+            seen = (confidences[is_listed].log() - centres[sources[is_listed]]) @ chances[is_listed]
+            score = seen - logs @ expected + 1 - self.weight_power
+            self.weight_power += float((score / (logs.square() @ spread + 1)).clamp(-1, 1))
+            self.weight_power = max(self.weight_power, 1e-3)
         if not self.closed:
             popularity = (others + HUB_POOLING) / (others.mean() + HUB_POOLING)
             self.unlisted = popularity * (others.sum() + 1) / (len(others) * len(sources))
+
+    def _listed_odds(self, sources: Tensor, confidences: Tensor) -> Tensor:
+        weights = confidences if self.weight_power == 1 else confidences**self.weight_power
+        return (self.listed / (1 - self.listed))[sources] * weights

@@ -1,4 +1,4 @@
-"""Pool independent chains. Each settles on one of several explanations, and is too sure of it."""
+"""Pool the draws of independent chains. Each settles on one of several explanations."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from phoenix_cli.inference.signs import sign_evidence
 @dataclass(frozen=True)
 class Posterior:
     pairs: Tensor  # ascending gene * regulators + regulator, for the pairs that any chain tried
-    chances: Tensor  # per pair
-    unlisted_chances: Tensor  # had the prior not listed the pair
-    weights: Tensor  # the mean, counting 0 where the edge is absent
-    t_values: Tensor  # the mean |t| where it is present
+    inclusion: Tensor  # chains x pairs: the probability of an effect
+    weights: Tensor  # per pair, the mean where there is an effect
+    weight_variances: Tensor
+    weight_power: float  # as in `Odds`
     activities: Tensor  # regulators x samples
     activity_variances: Tensor  # within and between the chains
     coefficients: Tensor  # regulators x (mRNA, lagged mRNA, and the three perturbations' shifts)
@@ -27,12 +27,12 @@ class Posterior:
 def infer(
     problem: Problem, schedule: Schedule, seeds: list[int], on_round: Callable[[], None]
 ) -> Posterior:
-    regulators = len(problem.listing.own_genes)
+    regulators, power = len(problem.listing.own_genes), 0.0
     keys, edges, totals, squares = [], [], None, problem.values.new_zeros(())
     for seed in seeds:
         chain = Chain(problem, seed)
         expected, (activities, second_moments), coefficients = chain.run(schedule, on_round)
-        squares = squares + second_moments
+        squares, power = squares + second_moments, power + chain.odds.weight_power
         targets = chain.targets
         chain.activities.expected = activities
         evidence = sign_evidence(chain.activities, targets, chain.odds.listed, expected)
@@ -41,29 +41,24 @@ def infer(
         agreement = 1 if totals is None else (totals[:, : activities.shape[1]] * activities).sum(1)
         signs = torch.where(agreement + 0 * parts[:, 0] < 0, -1.0, 1.0)
         totals = signs[:, None] * parts + (0 if totals is None else totals)
-        expected[2] *= signs[targets.candidates]
-        expected[3] *= expected[0].clamp(min=1).reciprocal()
-        expected[:2].clamp_(max=1)
-        keys.append(targets.genes[:, None] * regulators + targets.candidates)
-        edges.append(expected.flatten(1))
+        expected[1] *= signs[targets.candidates]
+        keys.append((targets.genes[:, None] * regulators + targets.candidates).flatten())
+        edges.append((expected / expected[0].clamp(min=1)).flatten(1))
     assert totals is not None
-    pairs, places = torch.cat(keys).flatten().unique(return_inverse=True)
-    drawn = torch.cat(edges, 1)
-    drawn = torch.cat([drawn, drawn[:2].square()])
-    sums = totals.new_zeros(6, len(pairs)).index_add_(1, places, drawn) / len(seeds)
-    # Most pairs are no edge, so where few chains disagree, the lower is the better guess.
-    disagreement = (sums[4:] - sums[:2].square()).clamp(min=0).sqrt() / max(len(seeds) - 1, 1) ** 2
-    chances, unlisted_chances = (sums[:2] - disagreement).clamp(min=0)
+    pairs = torch.cat(keys).unique()
+    moments = totals.new_zeros(len(seeds), 3, len(pairs))
+    for row, own, drawn in zip(moments, keys, edges, strict=True):
+        row[:, torch.searchsorted(pairs, own)] = drawn
+    weights, second = moments[:, 1:].sum(0) / moments[:, 0].sum(0).clamp(min=1e-30)
     signs = torch.where(totals[:, -evidence.shape[1] :].sum(1) < 0, -1.0, 1.0)
     widths = [part.shape[1] for part in (activities, coefficients, evidence)]
     activities, coefficients, evidence = (totals * signs[:, None] / len(seeds)).split(widths, 1)
-    weights, t_values = sums[2] * signs[pairs % regulators], sums[3] / sums[0].clamp(min=1e-30)
     return Posterior(
         pairs,
-        chances,
-        unlisted_chances,
-        weights,
-        t_values,
+        moments[:, 0],
+        weights * signs[pairs % regulators],
+        (second - weights.square()).clamp(min=0),
+        power / len(seeds),
         activities,
         (squares / len(seeds) - activities.square()).clamp(min=0),
         coefficients,

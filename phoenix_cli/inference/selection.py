@@ -1,9 +1,11 @@
-"""Draw each gene's regulators and their weights, for many genes at once.
+"""Spike-and-slab regression of each gene on its candidate regulators, by collapsed Gibbs sampling.
 
-A gene has a few slots, each empty or holding a regulator. Redrawing one slot given the others can
-add, drop or swap an edge in one move, so regulators that look alike share the evidence. Weights and
-the noise level are integrated out while a slot is drawn. The prior is a spike and slab, and the
-slab is centred on the side of the listed sign, or on 0 if there is none.
+    w = 0, or p(w) is proportional to w^2 * N(w; sign * SIGN_LEAD * s, s^2)
+
+That slab is Johnson and Rossell's moment prior: an edge with no effect is no edge. A gene has a few
+slots, each empty or holding a regulator. Redrawing one slot given the others can add, drop or swap
+an edge in one move, so regulators that look alike share the evidence. Weights and the noise level
+are integrated out while a slot is drawn, with only its own factor w^2 taken into account.
 """
 
 from typing import NamedTuple
@@ -15,9 +17,7 @@ from torch.nn.functional import pad
 from phoenix_cli.core.deterministic import running_sums
 
 SLOTS = 6
-SIGN_LEAD = 1.28  # a signed slab's mean over its deviation: 90% of edges have the listed sign
-# Half of the prior on a weight vanishes at 0: an edge with no effect is no edge.
-AWAY_FROM_ZERO = 0.5
+SIGN_LEAD = 1.28  # 98% of the slab is then on the listed side
 LEAST_RESIDUAL = 1e-3
 
 
@@ -25,7 +25,6 @@ class Beliefs(NamedTuple):
     """What is assumed before the data, as genes x candidates."""
 
     log_odds: Tensor
-    unlisted: Tensor  # the factor on its odds if the prior did not list the edge
     signs: Tensor | None  # 1, -1 or 0
     ridge: Tensor  # genes x 1: a weight's prior precision, relative to the noise's
     noise: Tensor | float = 1.0  # genes x 1: the noise's standard deviation, as far as known
@@ -35,7 +34,7 @@ class Draw(NamedTuple):
     held: Tensor  # genes x slots: a candidate, or their number for an empty slot
     weights: Tensor  # genes x slots
     residual: Tensor  # per gene, the sum of squares
-    # Genes x candidates: the probability; that if unlisted; and weight and |t| times the first.
+    # Genes x candidates: the inclusion probability, and the means of the weight and of its square.
     expected: Tensor
 
 
@@ -48,7 +47,7 @@ def sweep(
     state = _Projection(grams, beliefs.ridge, leads * beliefs.noise, held)
     second_moments = leads.square().add_(1)
     uniform = torch.rand(held.shape[1], genes, 1, generator=generator).to(grams.device)
-    expected = grams.new_zeros(4, genes, count)
+    expected = grams.new_zeros(3, genes, count)
     for slot in range(held.shape[1]):
         state.remove(slot)
         norms = torch.maximum(state.norms[:, :count], beliefs.ridge)
@@ -57,9 +56,7 @@ def sweep(
         explained = (weights * state.matches[:, :count]).div_(residual)
         shrinkage, squared_t = beliefs.ridge / norms, explained.clamp(max=1) * freedom
         explained.sub_(state.offsets[:, :count] / residual).clamp_(max=0.999)
-        factor = (squared_t + 1).mul_(shrinkage).div_(second_moments)
-        factor.mul_(AWAY_FROM_ZERO).add_(1 - AWAY_FROM_ZERO).mul_(shrinkage.sqrt_())
-        t_values = squared_t.sqrt_()
+        factor = squared_t.add_(1).mul_(shrinkage.pow_(1.5)).div_(second_moments)
         logits = (
             factor.log_().add_(beliefs.log_odds).sub_(explained.neg_().log1p_(), alpha=freedom / 2)
         )
@@ -68,11 +65,10 @@ def sweep(
         chances = torch.cat([logits.add_(state.taken[:, :count]), empty], 1).softmax(1)
         state.add(slot, (running_sums(chances) <= uniform[slot]).sum(1).clamp_(max=count))
         chances = chances[:, :count]
-        lowered = chances * beliefs.unlisted
         expected[0] += chances
-        expected[1].addcdiv_(lowered, (lowered - chances).add_(1).clamp_(min=1e-20))
-        expected[2].addcmul_(chances, weights)
-        expected[3].addcmul_(chances, t_values)
+        expected[1].addcmul_(chances, weights)
+        variances = (residual / freedom).div(norms)
+        expected[2].addcmul_(chances, variances.addcmul_(weights, weights))
     residual = state.residual()
     noise = torch.randn(*held.shape, 1, generator=generator).to(grams.device)
     return Draw(state.held, state.weights(noise, residual / freedom), residual[:, 0], expected)

@@ -18,7 +18,7 @@ def sign_evidence(
     held edges speak for.
     """
     sources, signs = targets.candidates, 0 if targets.signs is None else targets.signs
-    chances, directions = expected[0].clamp(max=1), expected[2].sign()
+    chances, directions = expected[0].clamp(max=1), expected[1].sign()
 
     def by_regulator(votes: Tensor) -> Tensor:
         return torch.zeros_like(activities.hidden).index_add_(0, sources.flatten(), votes.flatten())

@@ -45,14 +45,10 @@ def redraw_strongest(
                 (rows_of(seen, candidates) * own[:, None]) @ precisions.T * (slab.sqrt() / noise)
             )
             information = rows_of(norms, candidates).mul_(slab / noise).add_(1)
-            factors = (
-                matches.add_(lead)
-                .square_()
-                .div_(information)
-                .sub_(lead.square())
-                .sub_(information.log_())
-            )
-            logits = pad(factors.mul_(0.5).add_(log_odds[genes, :, None]), (0, 0, 0, 1))
+            squares = matches.add_(lead).square_().div_(information)
+            moments = (squares + 1).div_(information.pow_(1.5)).div_(1 + lead.square())
+            factors = squares.sub_(lead.square()).mul_(0.5).add_(moments.log_())
+            logits = pad(factors.add_(log_odds[genes, :, None]), (0, 0, 0, 1))
             without = prior - own.square() @ precisions.T / (2 * noise[:, 0])
             spread = _drawn(logits.logsumexp(1) + without, uniform[0, genes])
             logits = logits.gather(2, spread[:, None, None].expand(-1, width + 1, 1))[:, :, 0]

@@ -11,7 +11,7 @@ from phoenix_cli.inference.regression import monomials, regress
 from phoenix_cli.inference.selection import SLOTS, Beliefs, sweep
 
 CANDIDATES = 24
-WEIGHT_VARIANCE = 0.2  # of an edge to a gene of the pooled variance
+WEIGHT_VARIANCE = 0.12  # s^2 of an edge to a gene of the pooled variance
 BEND_VARIANCE = 0.15  # of the curvature and interactions of a gene's strongest edges
 BENDING_EDGES = 4
 SPREADS = (0.02, 0.07, 0.25, 1.0, 4.0, 15.0, 60.0, 250.0)
@@ -196,12 +196,11 @@ class Targets:
         """Redraw the edges; return what `Draw.expected` holds."""
         width, samples = self.candidates.shape[1], self.values.shape[1]
         log_odds = odds.log_odds(self.genes, self.candidates, self.confidences)
-        unlisted = (odds.log_odds(self.genes, self.candidates, 0 * log_odds) - log_odds).exp_()
         freedom = max(samples - 1, 1) / (1 + tempered * samples / MOST_FREEDOM)
         rows, ridge = self.stacked_rows(self.candidates), self.scales.pow(-2)
         needs = torch.maximum(self.chances.sum(1), (self.held < width).sum(1) - 1)
         self.held, self.weights = self.held.sort().values, torch.zeros_like(self.weights)
-        totals, squares = log_odds.new_empty(4, *log_odds.shape), torch.empty_like(self.variances)
+        totals, squares = log_odds.new_empty(3, *log_odds.shape), torch.empty_like(self.variances)
         for genes, slots in self._by_need(needs, 2, width * width // 4):
             grams = []
             for part in gene_blocks(genes, width * samples):
@@ -210,7 +209,7 @@ class Targets:
                 grams.append(columns @ columns.mT)
             signs = None if self.signs is None else self.signs[genes]
             noise = self.variances[genes, None].sqrt()
-            beliefs = Beliefs(log_odds[genes], unlisted[genes], signs, ridge[genes], noise)
+            beliefs = Beliefs(log_odds[genes], signs, ridge[genes], noise)
             drawn = sweep(torch.cat(grams), freedom, beliefs, self.held[genes, :slots], generator)
             self.held[genes, :slots], self.weights[genes, :slots] = drawn.held, drawn.weights
             squares[genes], totals[:, genes] = drawn.residual, drawn.expected

@@ -32,6 +32,11 @@ SIGNS = (
     "mor", "sign", "type", "mode", "mode_of_regulation", "regulation", "effect", "interaction",
     "function", "direction", "relation", "beta.sign.sum",
 )  # fmt: skip
+# Of GRNBoost2 and pySCENIC, ARACNe, Inferelator, CellOracle and phoenix, and plain correlations.
+INFERRED = (
+    "importance", "mi", "mutual_information", "combined_confidences", "beta.sign.sum", "coef_mean",
+    "in_prior", "rho", "correlation", "corr", "pearson", "spearman", "tfmode",
+)  # fmt: skip
 FLAGS = (("is_stimulation", "is_inhibition"), ("consensus_stimulation", "consensus_inhibition"))
 _WORDS = {
     1: "+ ac act activation activates activate activator activating up positive induces -> "

@@ -88,7 +88,8 @@ def edges_of(
         frame[side] = names.cat.reorder_categories(sorted(names.cat.categories))
     notes = [f"{role.capitalize()}: {note}" for note in table.notes + notes]
     settled = is_matrix or direction is not None or columns is not None
-    return Edges(table.label, frame, settled, table.checksum, notes)
+    inferred = not is_matrix and table.find(edge_columns.INFERRED) is not None
+    return Edges(table.label, frame, settled, table.checksum, notes, inferred)
 
 
 def _from_list(

@@ -1,4 +1,4 @@
-"""Format 2: the records in a model file, with their fields in the order in which they are written.
+"""Format 3: the records in a model file, with their fields in the order in which they are written.
 
 To store something new, add its line here and give the field a default in its class, which files
 from before then take. To rename, remove or redefine a field, raise FORMAT_VERSION and add a step to
@@ -16,6 +16,7 @@ from phoenix_cli.core.terms.activity import Activity
 from phoenix_cli.core.terms.direct import Direct
 from phoenix_cli.core.terms.hidden import Hidden
 from phoenix_cli.core.terms.landscape import Landscape, Metacells
+from phoenix_cli.core.terms.saturation import Saturation
 from phoenix_cli.data.dataset import Preparation, Series
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.data.genes.prior import Prior
@@ -24,15 +25,17 @@ from phoenix_cli.data.values.scaling import Scaling
 from phoenix_cli.data.values.transform import Transform
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.course import Course, DoseCurve
-from phoenix_cli.dynamics.dynamics import Carryover, Dynamics, Shift, Spillover, StartReading
+from phoenix_cli.dynamics.dynamics import Dynamics, Shift, StartReading
 from phoenix_cli.dynamics.profiles import ListedEffects, Profiles, Readout, Replicated
-from phoenix_cli.margins import Margins
+from phoenix_cli.dynamics.spread import Spread
+from phoenix_cli.intervals import Intervals
 from phoenix_cli.model import CurvePoint, Member, Model, Settings
 from phoenix_cli.scoring.evidence import Evidence, Regulons
 from phoenix_cli.scoring.regulons import Coexpression
-from phoenix_cli.verdict import FoldScores, Gain, Unseen, Validation
+from phoenix_cli.stacking import Unseen
+from phoenix_cli.verdict import FoldScores, Gain, Validation
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "members": list[Member],
         "prior_p_value": float | None,
         "validation": Validation | None,
-        "margins": Margins | None,
+        "intervals": Intervals | None,
         "profiles": Profiles | None,
         "readout": Readout | None,
         "curve": list[CurvePoint],
@@ -93,6 +96,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "factors": list[str],
         "control": str | None,
         "start": str | None,
+        "prior_inferred": bool,
     },
     Series: {"condition": str, "label": str, "times": list[float], "counts": list[int]},
     Transform: {
@@ -134,19 +138,19 @@ RECORDS: dict[type, dict[str, Any]] = {
         "field": Field,
         "course": Course,
         "shifts": tuple[Shift, ...],
-        "spillover": Spillover | None,
+        "spread": Spread | None,
         "starts": ndarray | None,
         "start_of_arm": tuple[int, ...],
         "reading": StartReading | None,
         "ranges": ndarray | None,
     },
     Shift: {"arm": Arm, "times": tuple[float, ...]},
-    Carryover: {"example": Arm, "time": float, "covariation": float},
-    Spillover: {
-        "kinds": tuple[Carryover, ...],
-        "loadings": ndarray,
-        "strength": float,
-        "reach": float,
+    Spread: {
+        "treatments": tuple[Arm, ...],
+        "onsets": ndarray,
+        "of_regulators": ndarray,
+        "of_treatments": ndarray,
+        "weights": ndarray,
     },
     StartReading: {"lasting": ndarray, "fading": ndarray, "usual": ndarray, "drift": float},
     Field: {
@@ -157,7 +161,9 @@ RECORDS: dict[type, dict[str, Any]] = {
         "direct": Direct | None,
         "hidden": Hidden | None,
         "landscape": Landscape | None,
+        "saturation": Saturation | None,
     },
+    Saturation: {"centre": ndarray, "bend": ndarray},
     Landscape: {
         "projection": ndarray,
         "region_weight": ndarray,
@@ -204,6 +210,8 @@ RECORDS: dict[type, dict[str, Any]] = {
         "otherwise": float,
         "regulons": Regulons | None,
         "calibrated": bool,
+        "agreement": float | None,
+        "variances": ndarray | None,
     },
     Regulons: {
         "coexpression": Coexpression,
@@ -213,10 +221,10 @@ RECORDS: dict[type, dict[str, Any]] = {
     },
     Coexpression: {"embedding": ndarray, "neighbours": ndarray, "closeness": ndarray},
     Validation: {
-        "mse": float,
-        "no_change_mse": float,
-        "gene_mean_mse": float,
-        "decay_mse": float,
+        "mse": float | None,
+        "no_change_mse": float | None,
+        "gene_mean_mse": float | None,
+        "decay_mse": float | None,
         "beats_baselines": bool,
         "held_out": str,
         "intervals": int,
@@ -228,9 +236,11 @@ RECORDS: dict[type, dict[str, Any]] = {
         "wiring_p_value": float | None,
         "perturbation_r": float | None,
         "others_mean_r": float | None,
+        "prior_r": float | None,
     },
     FoldScores: {
         "intervals": int,
+        "cultures": int,
         "values": float,
         "error": float,
         "gains": tuple[Gain, ...],
@@ -239,15 +249,15 @@ RECORDS: dict[type, dict[str, Any]] = {
         "gene_errors": ndarray,
         "gene_counts": ndarray,
     },
-    Unseen: {"covariances": ndarray, "complete": bool},
+    Unseen: {"covariances": ndarray, "treatments": tuple[int, ...], "mode": int},
     Gain: {"size": float, "variance": float, "of": float},
-    Margins: {
-        "genes": ndarray,
+    Intervals: {
+        "noise": ndarray,
         "members": float,
-        "genes_for_change": ndarray,
         "members_for_change": float,
         "relative": float,
-        "doubts": float,
+        "residuals": ndarray,
+        "scales": ndarray,
     },
     Profiles: {
         "arm": ndarray,

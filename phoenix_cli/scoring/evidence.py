@@ -20,7 +20,7 @@ class Regulons:
 
     coexpression: Coexpression
     coefficients: np.ndarray  # the constant, and one for each feature
-    cap: float
+    cap: float = 1e3
     weight: float = 1.0
 
     def log_odds(self, features: "list[np.ndarray] | np.ndarray") -> tuple[np.ndarray, np.ndarray]:
@@ -41,17 +41,23 @@ class Evidence:
     otherwise: float  # any other pair's log odds, before what `regulons` adds
     regulons: Regulons | None
     calibrated: bool = True  # False where the log odds only rank the edges
+    agreement: float | None = None  # the overlap of the networks from two halves of the chains
+    variances: np.ndarray | None = None  # of each pair's weight, over the posterior
 
-    def probable(self, trust: float = 1.0) -> np.ndarray:
+    def variances_from(self, source: int, genes: int) -> tuple[np.ndarray, np.ndarray | float]:
+        """Return a regulator's tabled targets, and their weights' variances."""
+        span = slice(*self.pairs.searchsorted([source * genes, (source + 1) * genes]))
+        return self.pairs[span] % genes, 0.0 if self.variances is None else self.variances[span]
+
+    def probable(self) -> np.ndarray:
         """Return the pairs with a probability of at least a half."""
-        return self.pairs[trust >= 0.5 + 0.5 * np.exp(-self.log_odds.clip(min=-30))]
+        return self.pairs[self.log_odds >= 0]
 
 
 class Scorer:
     """Scores a few regulators' edges at a time, so that genes x genes is never held.
 
-    A score is -log(1 - probability), or the size of the effect where there is no evidence. `trust`
-    multiplies every probability.
+    A score is -log(1 - probability), or the size of the effect where there is no evidence.
     """
 
     def __init__(
@@ -60,10 +66,9 @@ class Scorer:
         evidence: Evidence | None,
         prior: Prior | None,
         regulators: np.ndarray,
-        trust: float,
     ) -> None:
         self.field, self.evidence, self.prior, self.regulators = field, evidence, prior, regulators
-        self.genes, self.trust = len(field.rate), trust
+        self.genes = len(field.rate)
 
     def block(
         self, sources: np.ndarray, tabled_only: bool
@@ -83,15 +88,11 @@ class Scorer:
             if evidence.regulons is not None:
                 added, own = evidence.regulons.log_odds(self._features.of_sources(sources))
                 log_odds, flags = log_odds + added, (own > REGULON_SUPPORT) * np.uint8(BY_REGULON)
-            scores = self._scores(log_odds)
+            scores = _scores(log_odds)
         rows, targets, entries = _entries(self._tabled[0], sources, self._tabled[1])
-        scores[rows, targets] = self._scores(evidence.log_odds[entries])
+        scores[rows, targets] = _scores(evidence.log_odds[entries])
         flags[rows, targets] = evidence.support[entries]
         return scores, effects, support | flags
-
-    def _scores(self, log_odds: np.ndarray) -> np.ndarray:
-        scores = np.log1p(np.exp(log_odds.clip(max=80)))
-        return scores if self.trust == 1 else -np.log1p(np.float32(self.trust) * np.expm1(-scores))
 
     @cached_property
     def _tabled(self) -> tuple[np.ndarray, np.ndarray]:
@@ -102,6 +103,10 @@ class Scorer:
     def _features(self) -> PairFeatures:
         assert self.prior and self.evidence and self.evidence.regulons
         return PairFeatures(self.prior, self.evidence.regulons.coexpression, self.regulators)
+
+
+def _scores(log_odds: np.ndarray) -> np.ndarray:
+    return np.log1p(np.exp(log_odds.clip(max=80)))
 
 
 def _entries(

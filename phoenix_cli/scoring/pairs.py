@@ -10,3 +10,9 @@ def union(*parts: np.ndarray) -> np.ndarray:
 
 def among(pairs: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     return np.append(ascending, -1)[np.searchsorted(ascending, pairs)] == pairs
+
+
+def looked_up(pairs: np.ndarray, ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return each pair's value, or 0 if it is not among the ascending pairs."""
+    places = np.where(among(pairs, ascending), np.searchsorted(ascending, pairs), -1)
+    return np.append(values, values.dtype.type(0))[places]

@@ -6,6 +6,7 @@ worth without any truth.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -91,8 +92,17 @@ class PairFeatures:
         self.votes = self.listed @ sparse.csr_array(
             (coexpression.closeness.ravel(), voters), shape=(self.genes,) * 2
         )
-        self.embedding = coexpression.embedding
+        self.coexpression, self.embedding = coexpression, coexpression.embedding
         self.regulons, self.lengths = self.listed @ self.embedding, np.square(self.embedding).sum(1)
+
+    @cached_property
+    def listed_pairs(self) -> np.ndarray:
+        """In the order of `confidences`."""
+        return _pairs_of(self.listed)
+
+    @property
+    def voted_pairs(self) -> np.ndarray:
+        return _pairs_of(self.votes)
 
     def of_sources(self, sources: np.ndarray) -> list[np.ndarray]:
         """Return each feature as sources x genes."""
@@ -135,3 +145,8 @@ class PairFeatures:
             np.log(votes * np.float32(self.genes / 2) / out_degrees + np.float32(0.5)),
             (products - listed * self.lengths[targets]) / (out_degrees + 3),
         ]
+
+
+def _pairs_of(matrix: "csr_array") -> np.ndarray:
+    entries = matrix.tocoo()
+    return np.sort(entries.row.astype(np.int64) * entries.shape[1] + entries.col)

@@ -124,7 +124,7 @@ def test_influence_is_the_mean_size_of_a_knock_out_s_changes():
     for name in REGULATORS:
         sizes = np.abs([true_changes([2, 4, 6, 8, 10], {name: "ko"}, dose=d) for d in (0, 10)])
         assert table["influence"][name] == pytest.approx(sizes.mean() / SPREAD, rel=3e-3)
-    alone = (replace(MODEL, dynamics=member.dynamics, margins=None) for member in MODEL.members)
+    alone = (replace(MODEL, dynamics=member.dynamics, intervals=None) for member in MODEL.members)
     first, second = (phoenix_cli.influence(each, genes="B")["influence"][0] for each in alone)
     assert table["standard_error"]["B"] == pytest.approx(abs(first - second) / 2, rel=0.02)
     assert (table["influence"][["C", "D", "E"]] == 0).all()
@@ -181,6 +181,6 @@ def test_a_field_that_never_rests_is_said_to_have_no_steady_state(caplog):
     gains = type(field.direct.gains).of(np.array([0, 1]), np.array([1, 0]), np.array([4, -4]), 5)
     lagging = replace(field.activity, mrna=0 * one, lagged=one, level=0.1 * one)
     field = replace(field, activity=lagging, direct=replace(field.direct, gains=gains))
-    cycling = replace(MODEL, dynamics=replace(MODEL.dynamics, field=field), margins=None)
+    cycling = replace(MODEL, dynamics=replace(MODEL.dynamics, field=field), intervals=None)
     phoenix_cli.predict(cycling, times="steady", condition="control")
     assert "no rest" in caplog.text

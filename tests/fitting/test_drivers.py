@@ -153,7 +153,7 @@ def test_the_summary_and_the_plot_use_names_and_not_accessions(phoenix, tmp_path
 def test_where_most_genes_move_those_that_differ_from_the_replicates_come_first():
     model = fit(phoenix_cli.simulate(design="two-arms", genes=400, seed=1))
     arms = next(each for each in evident_comparisons(model) if not each.contrast.from_start)
-    rates = false_discovery_control(arms.contrast.activity_p_values())
+    rates = false_discovery_control(arms.contrast.p_values(arms.profiles.regulators))
     differs = pd.Series(rates < 0.05, model.regulator_names)[arms.drivers()["gene"]]
     assert differs.any() and not differs.all()
     assert differs.is_monotonic_decreasing

@@ -129,7 +129,7 @@ def test_folds_hold_out_whole_cultures_and_every_sample_once(stimulus):
 def test_a_resumed_fit_on_two_threads_ends_as_an_unbroken_one(planted, two_threads):
     dataset = load_dataset(planted.expression, PLANTED, planted.samples)
     unbroken = fit_model(dataset, Settings())
-    halfway = replace(unbroken, members=[], validation=None, margins=None)
+    halfway = replace(unbroken, members=[], validation=None, intervals=None)
     assert fingerprint(fit_model(dataset, Settings(), resume=halfway)) == fingerprint(unbroken)
 
 

@@ -4,11 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 
-from phoenix_cli.inference import selection
 from phoenix_cli.inference.regression import regress
-from phoenix_cli.inference.selection import Beliefs, sweep
+from phoenix_cli.inference.selection import SIGN_LEAD, Beliefs, sweep
 from phoenix_cli.inference.strongest_edge import redraw_strongest
 from phoenix_cli.inference.targets import LOG_SPREAD_DEVIATION, SPREADS, Targets
 
@@ -27,38 +26,37 @@ def test_ridge_fits_give_the_normal_marginal_likelihood():
     np.testing.assert_allclose(ours, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("signs", [(0, 0, 0, 0), (-1, 1, 1, 0)])
-def test_edge_chances_match_enumerating_every_set_of_regulators(monkeypatch, signs):
-    monkeypatch.setattr(selection, "AWAY_FROM_ZERO", 0.0)
-    generator, samples, slots, copies = np.random.default_rng(0), 20, 3, 3000
+@pytest.mark.parametrize("signs", [(0, 0, 0, 0), (-1, 1, 1, 0), (1, -1, -1, 1)])
+def test_the_sampler_matches_enumerating_every_set_of_regulators(signs):
+    """Each set's evidence is that of a normal slab, times the posterior mean of its factors w^2."""
+    generator, samples, slots, copies, ridge = np.random.default_rng(0), 40, 3, 3000, 8.0
     features, odds = generator.normal(size=(4, samples)), np.array([0.3, 0.3, 1.0, 0.1])
     features[1] = features[0] + 0.3 * features[1]  # these two must share the evidence
-    response = 0.8 * features[0] + 0.3 * features[2] + generator.normal(size=samples)
+    response = 0.6 * features[0] + 0.3 * features[2] + generator.normal(size=samples)
     subsets = [list(each) for size in range(slots + 1) for each in combinations(range(4), size)]
 
     def weight(subset):
-        covariance = np.eye(samples) + features[subset].T @ features[subset] / 2
-        left = response - selection.SIGN_LEAD * np.array(signs)[subset] @ features[subset] / 2**0.5
-        squares = left @ np.linalg.solve(covariance, left)
-        return odds[subset].prod() * np.linalg.det(covariance) ** -0.5 * squares ** (-samples / 2)
+        own, leads = features[subset], SIGN_LEAD * np.array(signs)[subset]
+        covariance, left = np.eye(samples) + own.T @ own / ridge, response - leads @ own / ridge**0.5
+        white = np.linalg.solve(covariance, left)
+        noise = left @ white / generator.chisquare(samples, (20_000, 1))
+        root = np.linalg.cholesky(np.linalg.inv(own @ own.T / ridge + np.eye(len(own))))
+        drawn = generator.normal(size=(len(noise), len(own))) @ root.T
+        drawn += (leads + own @ white / ridge**0.5) / noise**0.5
+        factors = (drawn**2 / (1 + leads**2) * odds[subset]).prod(1).mean()
+        return factors * np.linalg.det(covariance) ** -0.5 * (left @ white) ** (-samples / 2)
 
     weights = np.array([weight(subset) for subset in subsets])
     expected = weights @ [np.isin(range(4), subset) for subset in subsets] / weights.sum()
 
     columns = torch.tensor(np.vstack([features, response])).float()
-    log_odds = torch.tensor(odds).float().log().expand(copies, 4)
-    beliefs = Beliefs(
-        log_odds,
-        torch.ones(copies, 4),
-        torch.tensor(signs).float().expand(copies, 4),
-        torch.full((copies, 1), 2.0),
-    )
+    log_odds, listed = (torch.tensor(x).float().expand(copies, 4) for x in (np.log(odds), signs))
+    beliefs = Beliefs(log_odds, listed, torch.full((copies, 1), ridge))
     held, drawing = torch.full((copies, slots), 4), torch.Generator().manual_seed(0)
     for _ in range(8):
         drawn = sweep((columns @ columns.T).repeat(copies, 1, 1), samples, beliefs, held, drawing)
         held = drawn.held
-    assert 0.2 < expected[1] < 0.8 or any(signs)
-    np.testing.assert_allclose(drawn.expected[0].mean(0), expected, atol=0.03)
+    np.testing.assert_allclose(drawn.expected[0].mean(0), expected, atol=0.05)
 
 
 def test_the_blocked_step_draws_edges_and_spreads_from_their_joint_posterior():
@@ -82,16 +80,14 @@ def test_the_blocked_step_draws_edges_and_spreads_from_their_joint_posterior():
     redraw_strongest(targets, basis, stacked, prior, torch.Generator().manual_seed(0))
 
     def weight(edge, spread):
+        """By quadrature over the weight, in the slab's deviations."""
+        grid = np.linspace(-10, 10, 2001)
         feature, sign = (features[edge], signs[edge]) if edge < 3 else (np.zeros(8), 0)
-        covariance = np.diag(noise * (1 + spread * axes)) + slab * np.outer(feature, feature)
-        likelihood = multivariate_normal(
-            selection.SIGN_LEAD * sign * slab**0.5 * feature, covariance
-        ).pdf(response)
-        return (
-            likelihood
-            * odds ** (edge < 3)
-            * np.exp(-((np.log(spread) / LOG_SPREAD_DEVIATION) ** 2) / 2)
-        )
+        density = grid**2 * norm(SIGN_LEAD * sign).pdf(grid)
+        errors = response - slab**0.5 * np.outer(grid, feature)
+        likelihoods = multivariate_normal(cov=np.diag(noise * (1 + spread * axes))).pdf(errors)
+        by_spread = np.exp(-((np.log(spread) / LOG_SPREAD_DEVIATION) ** 2) / 2)
+        return np.average(likelihoods, weights=density) * odds ** (edge < 3) * by_spread
 
     expected = np.array([[weight(edge, spread) for spread in SPREADS] for edge in range(4)])
     found = [

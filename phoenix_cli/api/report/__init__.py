@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from phoenix_cli.analysis.fits import forecasters, usable_margins
+from phoenix_cli.analysis.fits import forecasters, usable_intervals
 from phoenix_cli.api.metrics import caveat, reference_of, scores_cells, verdict_answers
 from phoenix_cli.api.model_inputs import find_genes, load_course
 from phoenix_cli.api.report import cells, regulation
@@ -45,8 +45,8 @@ def build_report(
     requested = _requested(model, genes)
     course = _course(model, dataset, expression, samples, reading)
     measured = None if course is None else Samples.of(model, course)
-    margins = usable_margins(model)
-    spread = margins is not None and margins.members_for_change > 0
+    intervals = usable_intervals(model)
+    spread = intervals is not None and intervals.members_for_change > 0
     fits = forecasters(model, choose_device(device), members=spread)
     answers = verdict_answers(model)
     wired = all(each.answer != "no" for each in answers if each.about == "network")

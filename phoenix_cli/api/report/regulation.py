@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from phoenix_cli.analysis.activities import activity_table
 from phoenix_cli.analysis.activity_changes import evident_comparisons
-from phoenix_cli.analysis.fits import Origins, usable_margins
+from phoenix_cli.analysis.fits import Origins, usable_intervals
 from phoenix_cli.analysis.manipulations import Manipulation
 from phoenix_cli.analysis.network import default_top, edge_tables
-from phoenix_cli.analysis.screen import clearly_moving, intervals, screen
+from phoenix_cli.analysis.screen import clearly_moving, screen, with_intervals
 from phoenix_cli.analysis.statistics import FDR_LEVEL
 from phoenix_cli.api.arms import arm_label, arm_labels, plain_arms
 from phoenix_cli.api.metrics import scores_cells
@@ -116,7 +116,7 @@ def knockouts(
     rows: list[dict[str, Any]] = []
     wanted = [Manipulation((Perturbation(regulator, "ko"),)) for regulator in tried]
     for block in screen(model, fits, origins, wanted, times) if wanted else ():
-        bounded = intervals(block, usable_margins(model))
+        bounded = with_intervals(block, usable_intervals(model))
         moving = clearly_moving(block, *bounded)[0]
         change, lower, upper = (model.scaling.spread * part[0] for part in bounded)
         parts = {"change": change, "lower": lower, "upper": upper}

@@ -33,4 +33,4 @@ class Activity:
     def value(self, own_states: Array, proteins: Array, driven: Array) -> tuple[Array, Array]:
         """Return the activities, and the goals of the lagging parts."""
         own = saturated(own_states)
-        return (driven + proteins).addcmul_(own, self.mrna[:, None]), own.mul_(self.lagged[:, None])
+        return (driven + proteins).addcmul_(own, self.mrna[:, None]), own * self.lagged[:, None]

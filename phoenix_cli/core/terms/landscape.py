@@ -7,17 +7,11 @@ Those stand in for noise: they make cells that start alike reach different fates
 draws a cell from the regions that it is in towards those that its changed activities would suit.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 from phoenix_cli.core.arrays import Array
 
 STEERING = 2.0  # a perturbation must outweigh the region's own goal to turn a cell away
-STEP_LENGTH = 1.7  # in lifetimes: of the equal steps that it is trained with
-
-
-def steps_for(duration: float, rate: float) -> int:
-    return max(1, math.ceil(duration * rate / STEP_LENGTH - 0.1))
 
 
 @dataclass(frozen=True)

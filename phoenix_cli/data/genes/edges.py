@@ -26,6 +26,7 @@ class Edges:
     direction_settled: bool  # by the user or by a matrix's shape, so not to be doubted
     checksum: str = ""
     notes: list[str] = field(default_factory=list)
+    inferred: bool = False  # its columns are those of a tool that infers networks from expression
 
     def names(self, side: str) -> list[str]:
         return list(self.table[side].cat.categories)

@@ -1,7 +1,7 @@
 """How much each gene varies, and which genes are not worth modelling."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -25,14 +25,12 @@ class Variation:
     variances: np.ndarray
     transform: Transform
     highest: np.ndarray | None = None  # for bulk samples
-    scatter: np.ndarray | None = None  # the variance between samples that should agree
     detected: np.ndarray | None = None  # for cells and their bins: the cells that express it
 
     @classmethod
     def of_values(
-        cls, values: np.ndarray, transform: Transform, contrasts: Any, detected: np.ndarray | None
+        cls, values: np.ndarray, transform: Transform, detected: np.ndarray | None
     ) -> Self:
-        """`contrasts` are as for `choose_reference`."""
         means, variances = (
             values.mean(axis=1, dtype=np.float64),
             values.var(axis=1, dtype=np.float64),
@@ -42,11 +40,7 @@ class Variation:
         variances[gaps] = np.nanvar(values[gaps], axis=1, dtype=np.float64)
         highest = np.fmax.reduce(values, axis=1)
         variances[highest == np.fmin.reduce(values, axis=1)] = 0
-        scatter = None
-        if contrasts.shape[0] > 2:
-            filled = np.where(np.isnan(values), means[:, None].astype(np.float32), values)
-            scatter = np.mean((contrasts @ filled.T) ** 2, axis=0)
-        return cls(means, variances, transform, highest, scatter, detected)
+        return cls(means, variances, transform, highest, detected)
 
     @classmethod
     def of_cells(
@@ -89,16 +83,15 @@ class Variation:
         return (self.means < usual) & (self.highest < most)
 
     def most_variable(self, among: np.ndarray, number: int) -> np.ndarray:
-        """The genes of a mask that vary most beyond the noise of their level, in their order."""
+        """The genes of a mask that vary most beyond the noise of their level, in their order.
+
+        No label counts, or the genes that are kept would differ between arms by construction.
+        """
         genes = np.flatnonzero(among)
         genes = genes[np.argsort(self.means[genes].astype(np.float32), kind="stable")]
         excess = self.variances[genes]
         if len(genes) > NEIGHBOURS and self.transform.scale not in ("unit", "centred"):
-            noise = excess if self.scatter is None else self.scatter[genes]
-            usual = pd.Series(noise).rolling(NEIGHBOURS, 1, center=True).median().to_numpy()
-            if self.scatter is None:
-                # The median keeps genes with hardly a read, and so hardly a variance, from winning.
-                excess = (excess - usual) / (usual + np.median(usual) + 1e-12)
-            else:
-                excess = excess / (usual + noise + 1e-12)
+            usual = pd.Series(excess).rolling(NEIGHBOURS, 1, center=True).median().to_numpy()
+            # The median keeps genes with hardly a read, and so hardly a variance, from winning.
+            excess = (excess - usual) / (usual + np.median(usual) + 1e-12)
         return np.sort(genes[np.argsort(-excess.astype(np.float32), kind="stable")[:number]])

@@ -47,7 +47,6 @@ class CellChain:
         self.odds, self.own = Odds(listing, problem.prior_weight), listing.own_genes
         self.genes = torch.arange(len(courses.values), device=self.own.device)
         self.confidences, self.signs = listing.rows(self.genes)
-        self.degrees = listing.degrees(self.genes)
         self.cells = 1 / (1 / problem.covariation.cells + 1 / MOST_WEIGHT)
         self.responses = courses.responses
         self.nuisances = torch.cat(
@@ -83,7 +82,6 @@ class CellChain:
         log_odds = self.odds.log_odds(self.genes, candidates, confidences)
         beliefs = Beliefs(
             log_odds,
-            (self.odds.log_odds(self.genes, candidates, 0 * confidences) - log_odds).exp(),
             None if self.signs is None else self.signs.gather(1, candidates),
             (USUAL_SLOPE * courses.units[:, None]) ** -2,
         )
@@ -103,7 +101,7 @@ class CellChain:
         self.misfit = (left + MISFIT_FREEDOM * typical * self.usual_misfit) / (
             axes + MISFIT_FREEDOM
         )
-        self.odds.learn(candidates, confidences > 0, draw.expected[0].clamp(max=1), self.degrees)
+        self.odds.learn(candidates, confidences, draw.expected[0].clamp(max=1), self.genes)
         return draw.expected
 
     def _order(self, within: Tensor, between: Tensor, beliefs: Beliefs) -> None:
@@ -112,7 +110,7 @@ class CellChain:
         grams = within[genes] + between[genes] / (
             SWITCH_MISFIT * self.usual_misfit[genes, None, None]
         )
-        own = Beliefs(beliefs.log_odds[genes], genes, None, beliefs.ridge[genes])
+        own = Beliefs(beliefs.log_odds[genes], None, beliefs.ridge[genes])
         precedence = Precedence(grams, own, measured, self.candidates[genes], self.activities)
         forbidden, leading = precedence.draw(self.orders)
         self.forbidden[genes] = self.forbidden[genes].scatter(

@@ -9,8 +9,9 @@ from torch import Tensor
 from phoenix_cli.core.field import Field
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.course import choose_course
-from phoenix_cli.dynamics.dynamics import Carryover, Dynamics, Shift, Spillover
+from phoenix_cli.dynamics.dynamics import Dynamics, Shift
 from phoenix_cli.dynamics.forecaster import Forecaster
+from phoenix_cli.dynamics.spread import MODES, Spread
 from phoenix_cli.fitting.cells.covariation import Covariation
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import earliest_cells
@@ -34,20 +35,27 @@ class Effects:
         kinds = [(key[0], key[1][0].mode) for key in keyed]
         self.controlled = any(not arm.perturbations for arm in arms)
         distinct = list(dict.fromkeys(kinds))
-        self.kinds = tuple(
-            Carryover(self.shifts[kinds.index(kind)].arm, onset, 0.0) for kind in distinct
+        examples = tuple(self.grouping.arms[arm] for arm in self.grouping.treatment_arms)
+        treatments = [arm.treatment(own) for arm in examples]
+        of_treatments = np.zeros((len(treatments) + 1, len(MODES), 2, len(distinct)), np.float32)
+        for column, (treatment, mode) in enumerate(distinct):
+            of_treatments[treatments.index(treatment), MODES.index(mode), 0, column] = 1
+        self.spread = Spread.unweighted(
+            examples,
+            np.full(len(MODES), onset),
+            np.zeros((len(sample.dataset.regulators), 2, len(distinct)), np.float32),
+            of_treatments,
         )
         # An unmeasured perturbation does what the measured ones of its kind have in common.
         alike = np.array([[kind == each for each in distinct] for kind in kinds], np.float32)
         alike = alike.reshape(len(kinds), len(distinct))
         self.common = sample.tensor(alike / (alike.sum(0) + self.controlled))
-        self.count = self.course.size + len(self.shifts) + len(self.kinds)
+        self.count = self.course.size + len(self.shifts) + len(distinct)
         self.places = {position: n for n, position in enumerate(sample.dataset.regulators.tolist())}
 
     def dynamics(self, field: Field) -> Dynamics:
-        loadings = np.zeros((len(self.places), 0), np.float32)
-        spillover = Spillover(self.kinds, loadings) if self.shifts else None
-        return Dynamics(field, self.course, self.shifts, spillover)
+        perturbed = any(arm.perturbations for arm in self.grouping.arms)
+        return Dynamics(field, self.course, self.shifts, self.spread if perturbed else None)
 
     def features(self, dynamics: Dynamics, number: int, times: np.ndarray) -> np.ndarray:
         arm = self.grouping.arms[number]

@@ -17,9 +17,10 @@ from phoenix_cli.fitting.folds import deal
 from phoenix_cli.fitting.once import Effort
 from phoenix_cli.fitting.records import default_network, described
 from phoenix_cli.inference.chain import Schedule
-from phoenix_cli.margins import margins_from
+from phoenix_cli.intervals import uncalibrated
 from phoenix_cli.model import Member, Model, Settings
-from phoenix_cli.scoring.shuffling import prior_p_value
+from phoenix_cli.scoring.held_out_genes import held_out_p_value
+from phoenix_cli.scoring.regulons import prior_matrices
 
 MOST_CHAINS, CHAIN_BUDGET = 6, 2400  # in genes
 WHOLE_STEPS, MEMBER_STEPS = 80, 50
@@ -43,15 +44,16 @@ class CellFitter:
         generator = np.random.default_rng([self.settings.seed, 0])
         outcome = self._fit(0, np.arange(len(self.libraries.library)), generator, on_round)
         wiring, model, p_value = outcome.wiring, self._model(outcome), None
-        if wiring.features is not None and wiring.evidence.regulons is not None:
-            order = np.argsort(self.dataset.scaling.means, kind="stable")
-            p_value = prior_p_value(wiring.features, wiring.evidence.regulons.coexpression, order)
+        if wiring.features is not None:
+            dataset, places = self.dataset, wiring.features.embedding
+            order = np.argsort(dataset.scaling.means, kind="stable")
+            listed, signs = prior_matrices(dataset.prior, dataset.regulators, len(places))
+            signs = None if signs is None else signs[order]
+            p_value = held_out_p_value(listed[order], signs, places[order])
         profiles, readout = summarise_cells(outcome)
-        # With nothing held out, all that is known is how far the metacells are from each other.
-        spreads = outcome.atlas.metacells.states.var(1).cpu().numpy()
-        margins = None if self.folds else margins_from(spreads, np.ones(len(spreads)))
+        intervals = uncalibrated(outcome.atlas.metacells.states.var(1).cpu().numpy())
         return replace(
-            model, prior_p_value=p_value, profiles=profiles, readout=readout, margins=margins
+            model, prior_p_value=p_value, profiles=profiles, readout=readout, intervals=intervals
         )
 
     def member(self, number: int, on_round: Callable[[], None]) -> tuple[Member, Model]:

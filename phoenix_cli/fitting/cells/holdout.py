@@ -12,7 +12,9 @@ from phoenix_cli.fitting.cells.distances import compare_sets
 from phoenix_cli.fitting.cells.once import CellOutcome
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import earliest_cells
-from phoenix_cli.verdict import BASELINES, FoldScores, Gain, Unseen
+from phoenix_cli.fitting.unseen import unseen_of
+from phoenix_cli.stacking import Unseen
+from phoenix_cli.verdict import BASELINES, FoldScores, Gain
 
 CELLS = 256  # of each set that is compared
 MOST_LIBRARIES = 12
@@ -53,6 +55,7 @@ class Holdout:
         errors, sizes, variances = totals * np.array([[unit], [unit], [unit**2]])
         return FoldScores(
             intervals=len(tested),
+            cultures=len(tested),
             values=float(len(tested)),
             error=float(errors[0]),
             gains=tuple(
@@ -126,18 +129,13 @@ class Holdout:
             weights @ forecaster.follow(plain, times, [each] * MEAN_CELLS).expression.mean(2)
             for each in (Intervention(arm.perturbations), Intervention())
         )
-        features = forecaster.dynamics.shifted(arm, arm.perturbations, forecaster.places, times)
-        responses = forecaster.field.responses[:, forecaster.dynamics.course.size :]
-        shared = responses @ (weights @ held_out.tensor(features))
         controls, others = (
             weights @ torch.stack([self._peers(number, time, kind) for time in times])
             for kind in (False, True)
         )
         measured = held_out.values[:, np.flatnonzero(own)].mean(1) - controls
-        parts = torch.stack([perturbed - unperturbed - shared, shared, measured, others - controls])
-        genes = np.setdiff1d(range(len(controls)), [each.regulator for each in arm.perturbations])
-        complete = all(each.mode != "kd" for each in arm.perturbations)
-        return Unseen(parts[:, genes].cov().cpu().numpy(), complete)
+        means = torch.stack([perturbed - unperturbed, measured, others - controls, 0 * measured])
+        return unseen_of(forecaster, training.dataset.prior, arm, times, means)
 
     def _peers(self, arm: int, time: float, perturbed: bool) -> Tensor:
         """Return the mean of other arms' cells of this treatment and time, trained on or not."""

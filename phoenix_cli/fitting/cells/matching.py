@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.core.field import Clamps, Field
-from phoenix_cli.core.solver import advance
-from phoenix_cli.core.terms.landscape import steps_for
+from phoenix_cli.core.solver import EqualSteps
 from phoenix_cli.core.training import train
 from phoenix_cli.fitting.cells.distances import energy_distances
 from phoenix_cli.fitting.cells.reduced import Reduced
@@ -124,8 +123,8 @@ class Matching:
             def goals(now: Tensor, share: float, pushes: Tensor = pushes) -> Tensor:
                 return system.goals(now, pushes, clamps)
 
-            earlier, steps = states, steps_for(after - before, float(system.rates[0]))
-            states = advance(goals, system.rates, states, np.array([after - before]), steps)
+            earlier = states
+            states = EqualSteps().advance(goals, system.rates, states, np.array([after - before]))
             grown = grown + growing((earlier + states) / 2) * (after - before)
             cells, seen = (
                 self._draw(arms, step, each),

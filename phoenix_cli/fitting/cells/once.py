@@ -1,14 +1,14 @@
 """One fit of the field to some of the cells."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.core.arrays import on_host
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.forecaster import Forecaster, Intervention
 from phoenix_cli.fitting.cells.assembly import assemble
@@ -55,7 +55,7 @@ def fit_cells_once(
     field = assemble(sample, atlas, flow, wiring, effects.count)
 
     def forecaster() -> Forecaster:
-        dynamics = effects.dynamics(_on_host(field))
+        dynamics = effects.dynamics(on_host(field))
         return Forecaster(dynamics, arms, sample.dataset.regulators, sample.device)
 
     if sample.libraries.timed:
@@ -69,17 +69,11 @@ def fit_cells_once(
         field = replace(field, responses=effects.completed(responses), landscape=landscape)
     starts, start_of_arm = _starts(sample, atlas, flow).unique(dim=1, return_inverse=True)
     dynamics = replace(
-        effects.dynamics(_on_host(field)),
+        effects.dynamics(on_host(field)),
         starts=starts.cpu().numpy(),
         start_of_arm=tuple(start_of_arm.tolist()),
     )
     return CellOutcome(dynamics, sample, atlas, flow, wiring)
-
-
-def _on_host(node: Any) -> Any:
-    if is_dataclass(node) and not isinstance(node, type):
-        return replace(node, **{name: _on_host(part) for name, part in vars(node).items()})
-    return node.contiguous().cpu().numpy() if isinstance(node, Tensor) else node
 
 
 def _starts(sample: Sample, atlas: Atlas, flow: Flow) -> Tensor:

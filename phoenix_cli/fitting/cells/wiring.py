@@ -1,7 +1,7 @@
 """From chains on the cells to each edge's probability and weight."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from phoenix_cli.fitting.cells.transport import Flow
 from phoenix_cli.fitting.once import Effort
 from phoenix_cli.fitting.problem import informative_genes
 from phoenix_cli.inference.odds import Listing
-from phoenix_cli.scoring.calibration import Findings, weigh
+from phoenix_cli.scoring.direct_edges import Effects, edge_probabilities
 from phoenix_cli.scoring.evidence import Evidence
 from phoenix_cli.scoring.regulons import (
     COMPONENTS,
@@ -65,31 +65,34 @@ def infer_wiring(
         None if signs is None else signs[:, chosen],
         torch.from_numpy(own).to(sample.device),
     )
-    totals, activities = courses.values.new_zeros(4, genes, len(chosen)), 0 * courses.values[own]
+    totals = courses.values.new_zeros(effort.chains, 3, genes, len(chosen))
+    activities, power = 0 * courses.values[own], 0.0
     schedule, listed_share, leading = effort.schedule, 0.0, 0 * activities[:, 0]
-    for seed in generator.integers(2**62, size=effort.chains).tolist():
+    for total, seed in zip(
+        totals, generator.integers(2**62, size=len(totals)).tolist(), strict=True
+    ):
         chain = CellChain(CellProblem(courses, covariation, listing, prior_weight), seed)
         for number in range(schedule.warm_up + schedule.averaged):
             expected = chain.round(number)
             if number >= schedule.warm_up:
-                totals.scatter_add_(2, chain.candidates.expand(4, -1, -1), expected)
+                total.scatter_add_(2, chain.candidates.expand(3, -1, -1), expected)
                 leading += chain.leading / (effort.chains * schedule.averaged)
             on_round()
         activities += chain.activities / effort.chains
+        power += chain.odds.weight_power / effort.chains
         listed_share += float(chain.odds.listed.mean()) / effort.chains * bool(confidences.nnz)
-    totals /= effort.chains * schedule.averaged
-    totals[2:] /= totals[0].clamp(min=1)
-    totals[:2].clamp_(max=1)
+    totals /= totals[:, :1].clamp(min=schedule.averaged)
+    inclusion, weights, _ = totals.mean(0)
     # A regulator that regulates no other cannot steer the cell.
-    leading *= 1 - (1 - totals[0, own[own >= 0]]).prod(0)
+    leading *= 1 - (1 - inclusion[own[own >= 0]]).prod(0)
     evidence, features = _weigh(
-        sample, atlas, covariation, chosen, totals, confidences.nnz > 0, generator
+        sample, covariation, _effects(chosen, totals, power), confidences.nnz > 0, generator
     )
     return Wiring(
         evidence,
         features,
         chosen,
-        totals[2],
+        weights,
         activities,
         courses,
         covariation,
@@ -107,27 +110,26 @@ def _likely_regulators(sample: Sample, degrees: np.ndarray, variances: np.ndarra
     return np.sort(order[-MOST_REGULATORS:])
 
 
+def _effects(chosen: np.ndarray, totals: Tensor, power: float) -> Effects:
+    """`totals` is chains x the three moments x genes x chosen regulators."""
+    genes, moments = totals.shape[2], totals.mT.flatten(2).cpu().numpy()
+    pairs, tried = (chosen[:, None] * genes + np.arange(genes)).ravel(), moments[:, 0].any(0)
+    weights, squares = moments[:, 1:, tried].sum(0) / moments[:, 0, tried].sum(0)
+    unperturbed = np.empty(0, np.int64), np.empty((0, genes))
+    return Effects(
+        pairs[tried], moments[:, 0, tried], weights, squares - weights**2, power, *unperturbed
+    )
+
+
 def _weigh(
     sample: Sample,
-    atlas: Atlas,
     covariation: Covariation,
-    chosen: np.ndarray,
-    totals: Tensor,
+    effects: Effects,
     listed: bool,
     generator: np.random.Generator,
 ) -> tuple[Evidence, PairFeatures | None]:
     dataset, genes = sample.dataset, len(sample.means)
-    chances, unlisted, _, t_values = totals.mT.flatten(1).cpu().numpy()
-    pairs, tried = (chosen[:, None] * genes + np.arange(genes)).ravel(), chances > 0
-    findings = Findings(
-        pairs[tried],
-        chances[tried],
-        unlisted[tried],
-        t_values[tried] / chances[tried],
-        np.empty(0, np.int64),
-        np.empty((0, genes)),
-    )
-    features = coexpression = None
+    features = None
     if listed and dataset.prior is not None:
         profiles = torch.nn.functional.normalize(
             sample.values - sample.values.mean(1, keepdim=True), dim=1, eps=1e-3
@@ -136,7 +138,6 @@ def _weigh(
             *leading_components(profiles, COMPONENTS, generator), covariation.core
         )
         features = PairFeatures(dataset.prior, coexpression, dataset.regulators)
-    measured = np.flatnonzero(dataset.regulators < genes)
-    own_pairs = measured * genes + dataset.regulators[measured]
-    shape = len(dataset.regulators), genes
-    return weigh(findings, features, coexpression, shape, own_pairs), features
+    evidence = edge_probabilities(effects, features, dataset.regulators, genes)
+    # The weights are in the units of the courses, and not in the field's.
+    return replace(evidence, variances=None), features

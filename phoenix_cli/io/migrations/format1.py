@@ -171,7 +171,6 @@ def _margins(old: Record) -> Record:
     return {
         "genes": genes,
         "members": members,
-        "genes_for_change": genes,
         "members_for_change": members,
         "relative": 0.0,
     }

@@ -1,0 +1,83 @@
+"""Measure the parts of `Spread` on the samples of one fit. Their weights come from the folds."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from phoenix_cli.core.arrays import on_device
+from phoenix_cli.core.components import principal_components
+from phoenix_cli.design.arms import Grouping, number_rows, rows_by
+from phoenix_cli.dynamics.dynamics import Dynamics
+from phoenix_cli.dynamics.spread import MODES, Spread
+from phoenix_cli.fitting.contrasts import changes, group_means
+
+PROGRAMMES = 96
+
+
+def with_spread(
+    dynamics: Dynamics, states: Tensor, activities: Tensor, grouping: Grouping
+) -> Dynamics:
+    field, activity = dynamics.field, dynamics.field.activity
+    if activity is None or not any(arm.perturbations for arm in grouping.arms):
+        return dynamics
+    centred = states - states.mean(1, keepdim=True)
+    programmes, deviations = principal_components(centred, PROGRAMMES)
+    scores = programmes.T @ centred
+
+    # A programme that varies more than the average direction carries a change on in full.
+    passed = deviations**2 / (deviations**2 + centred.square().sum() / centred.shape[1] ** 2)
+    falls = states.new_tensor(activity.floor) - activities.mean(1)
+    direct = falls[:, None] * (
+        on_device(field.edge_slopes, states.device) @ programmes.contiguous()
+    )
+    peers = number_rows(grouping.treatments, grouping.times)
+    within, own = (x - group_means(x, peers)[0][:, peers] for x in (scores, activities))
+    varying = -normalize(own, dim=1, eps=1e-6) @ within.T / len(peers) ** 0.5
+    of_regulators = torch.stack([direct * passed, varying], 1).cpu().numpy()
+
+    of_treatments, onsets = _of_treatments(scores, grouping)
+    added = programmes.cpu().numpy()
+    unmoved = np.pad(activity.responses, ((0, 0), (0, added.shape[1])))
+    field = replace(
+        field,
+        responses=np.hstack([field.responses, added]),
+        activity=replace(activity, responses=unmoved),
+    )
+    treatments = tuple(grouping.arms[arm] for arm in grouping.treatment_arms)
+    spread = Spread.unweighted(treatments, onsets, of_regulators, of_treatments)
+    return replace(dynamics, field=field, spread=spread)
+
+
+def _of_treatments(scores: Tensor, grouping: Grouping) -> tuple[np.ndarray, np.ndarray]:
+    """Return the treatments' parts, and each mode's onset."""
+    differences, compared = changes(scores, grouping)
+    treatments = grouping.treatments
+    members = [np.flatnonzero(treatments == arm) for arm in grouping.treatment_arms]
+    parts = np.zeros((len(members) + 1, len(MODES), 2, len(scores)), np.float32)
+    ends = [_last(rows[~grouping.perturbed[rows]], grouping) for rows in members]
+    levels = {n: scores[:, end].mean(1).cpu().numpy() for n, end in enumerate(ends) if len(end)}
+    for number, level in levels.items():
+        parts[number, :, 1] = np.mean(list(levels.values()), 0) - level
+
+    onsets, times = np.ones(len(MODES)), np.nan_to_num(grouping.times, posinf=1)
+    onsets *= times.max()
+    for column, mode in enumerate(MODES):
+        alone = [[each.mode for each in arm.perturbations] == [mode] for arm in grouping.arms]
+        samples = np.flatnonzero(compared & np.array(alone)[grouping.arm] & (times > 0))
+        if not len(samples):
+            continue
+        ends = [_last(samples[rows], grouping) for rows in rows_by(grouping.arm[samples])]
+        measured = torch.stack([differences[:, end].mean(1) for end in ends]).cpu().numpy()
+        firsts = [end[0] for end in ends]
+        # The mean over all treatments counts as one more perturbation in each.
+        own = treatments[firsts] == np.append(grouping.treatment_arms, -1)[:, None]
+        parts[:, column, 0] = (own @ measured + measured.mean(0)) / (own.sum(1)[:, None] + 1)
+        onsets[column] = np.median(times[firsts])
+    return parts, onsets
+
+
+def _last(rows: np.ndarray, grouping: Grouping) -> np.ndarray:
+    return rows[grouping.times[rows] == grouping.times[rows].max(initial=0)]

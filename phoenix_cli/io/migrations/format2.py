@@ -1,0 +1,82 @@
+"""Format 2, of release 0.2.0: a spillover by kind of perturbation, and intervals set by hand."""
+
+from typing import Any
+
+import numpy as np
+
+Record = dict[str, Any]
+
+MODES = ("ko", "kd", "oe")
+
+
+def upgraded(old: Record) -> Record:
+    new = {name: value for name, value in old.items() if name != "margins"}
+    return new | {
+        "dynamics": _dynamics(old["dynamics"]),
+        "members": [
+            member
+            | {
+                "dynamics": _dynamics(member["dynamics"]),
+                "scores": member.get("scores") and _scores(member["scores"]),
+            }
+            for member in old["members"]
+        ],
+        "intervals": old["margins"] and _intervals(old["margins"]),
+    }
+
+
+def _dynamics(old: Record) -> Record:
+    new = {name: value for name, value in old.items() if name != "spillover"}
+    spillover = old.get("spillover")
+    return new | {"spread": spillover and _spread(spillover, old["course"]["own_effect"])}
+
+
+def _spread(old: Record, own_effect: list[int]) -> Record:
+    """Each kind had a feature of its own, ahead of the programmes, and a factor on the loadings."""
+
+    def treatment(arm: Record) -> str:
+        return repr((arm["condition"] if arm["condition"] in own_effect else -1, arm["schedule"]))
+
+    kinds, loadings = old["kinds"], old["loadings"]
+    examples = {treatment(kind["example"]): kind["example"] for kind in kinds}
+    shape, width = (len(examples) + 1, len(MODES)), len(kinds) + loadings.shape[1]
+    of_regulators = np.zeros((len(loadings), 2, width), np.float32)
+    of_regulators[:, 1, len(kinds) :] = loadings
+    of_treatments, weights = np.zeros((*shape, 2, width), np.float32), np.zeros((*shape, 5))
+    onsets = np.full(shape, kinds[0]["time"])
+    weights[..., 0] = old["reach"]
+    for column, kind in enumerate(kinds):
+        mode = kind["example"]["perturbations"][0]["mode"]
+        place = list(examples).index(treatment(kind["example"])), MODES.index(mode)
+        onsets[place], of_treatments[*place, 0, column] = kind["time"], 1
+        covariation = kind["covariation"] * (-1 if mode == "oe" else 1)
+        weights[*place, 2:4] = old["strength"] * covariation, old["strength"]
+    return {
+        "treatments": list(examples.values()),
+        "onsets": onsets,
+        "of_regulators": of_regulators,
+        "of_treatments": of_treatments,
+        "weights": weights,
+    }
+
+
+def _scores(old: Record) -> Record:
+    """A perturbation's rows were the edges, the spillover, the measured change and the others'."""
+    rows, perturbations = np.eye(9, dtype=np.float32)[:, [0, 3, 5, 6]], []
+    for each in old["perturbations"]:
+        mode = MODES.index("ko" if each["complete"] else "kd")
+        covariances = (rows @ each["covariances"] @ rows.T)[None]
+        perturbations.append({"covariances": covariances, "treatments": [-1], "mode": mode})
+    return old | {"perturbations": perturbations, "cultures": old["intervals"]}
+
+
+def _intervals(old: Record) -> Record:
+    """Where doubts widened a change, the held-out error now stands for the residual variance."""
+    return {
+        "noise": old["genes"],
+        "members": old["members"],
+        "members_for_change": old["members_for_change"],
+        "relative": old["relative"],
+        "residuals": old["genes"],
+        "scales": np.full(len(MODES), old.get("doubts", 0.0)),
+    }

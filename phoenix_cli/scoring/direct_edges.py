@@ -1,0 +1,230 @@
+"""Which effects are direct edges? A latent class model, in which the prior is a noisy label.
+
+The sampler says whether regulator j's activity has an effect on gene g. On real data most effects
+are indirect, and many edges are silent. With d the degrees' term, in logs,
+
+    logit P(edge | effect or none) = alpha_effect or alpha_none + d + co-expression
+    P(listed | no edge) = f = exp(phi + d),      P(listed | edge) = f + (1 - f) * coverage
+
+The coefficients maximise the posterior given the listing. An edge's probability is then Bayes' rule
+on its own listing, averaged over the sampler's draws.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from phoenix_cli.core.arrays import Array
+from phoenix_cli.scoring.evidence import (
+    BY_DYNAMICS,
+    BY_REGULON,
+    REGULON_SUPPORT,
+    Evidence,
+    Regulons,
+)
+from phoenix_cli.scoring.pairs import among, looked_up, union
+from phoenix_cli.scoring.regulons import PairFeatures
+
+MOST_EXAMPLES = 30_000  # of each kind of pair; a sample stands in for more
+GOLDEN_RATIO = 0.6180339887  # its multiples spread evenly, and follow no row or column
+# Only the product of this slope and the prior's share of real edges shows, so it is not estimated.
+VOTE_SLOPE = 1.5
+UNLABELLED_EFFECT = 3.0  # alpha_effect, without a prior
+CLEAR_T_VALUE = 3.0
+TABLED = -4.0  # log odds above which a pair that only co-expression favours is tabled
+
+
+class Coefficients(NamedTuple):
+    effect: float  # alpha_effect
+    none: float  # alpha_none and phi are relative to the log density of the listing
+    false: float
+    out_degree: float
+    in_degree: float
+    likeness: float
+    coverage: float  # as log odds
+
+
+MEANS = Coefficients(1.5, -2.0, 0.0, 1.0, 0.0, 0.0, 0.0)
+DEVIATIONS = Coefficients(0.5, 2.0, 3.0, 0.5, 0.5, 10.0, 1.5)
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What the sampler and the perturbations say. Pairs are as in `Evidence`."""
+
+    pairs: np.ndarray
+    inclusion: np.ndarray  # chains x pairs: the probability of an effect
+    weights: np.ndarray  # the mean where there is an effect
+    weight_variances: np.ndarray
+    weight_power: float  # a listed edge's odds grow with this power of its weight
+    perturbed: np.ndarray  # regulators, ascending
+    moved: np.ndarray  # for each of those x genes, the log likelihood ratio for an edge
+
+
+def is_clear(weights: Array, variances: Array) -> Array:
+    return weights**2 > CLEAR_T_VALUE**2 * variances
+
+
+def edge_probabilities(
+    effects: Effects, features: PairFeatures | None, regulators: np.ndarray, genes: int
+) -> Evidence:
+    inclusion = effects.inclusion.mean(0)
+    tabled = [
+        effects.pairs[inclusion > 1e-4],
+        (effects.perturbed[:, None] * genes + np.arange(genes)).ravel(),
+    ]
+    otherwise, model = MEANS.none - np.log(len(regulators)), None
+    if features is not None:
+        otherwise, model = 0.0, ListingModel(features, effects.pairs, inclusion)
+        voted = features.voted_pairs
+        likely = model.rule.log_odds(features.of_pairs(voted))[0] > TABLED
+        tabled += [features.listed_pairs, voted[likely]]
+    pairs = union(*tabled)
+    sources, targets = np.divmod(pairs, genes)
+    pairs, sources, targets = (x[regulators[sources] != targets] for x in (pairs, sources, targets))
+
+    given = np.array([[UNLABELLED_EFFECT], [otherwise]])  # the log odds with an effect, and without
+    by_regulon = np.zeros(len(pairs), bool)
+    if model is not None:
+        given, coexpression = model.log_odds(pairs, effects.weight_power)
+        by_regulon = coexpression > REGULON_SUPPORT
+    moved, tested = np.zeros(len(pairs)), among(sources, effects.perturbed)
+    moved[tested] = effects.moved[effects.perturbed.searchsorted(sources[tested]), targets[tested]]
+
+    def averaged(chains: np.ndarray) -> np.ndarray:
+        chance = looked_up(pairs, effects.pairs, chains.mean(0, dtype=np.float64)).clip(0, 1)
+        edge, none = (chance * a + (1 - chance) * b for a, b in (expit(given), expit(-given)))
+        return np.log(edge + 1e-30) - np.log(none + 1e-30) + moved
+
+    log_odds = averaged(effects.inclusion)
+    clear = looked_up(pairs, effects.pairs, is_clear(effects.weights, effects.weight_variances))
+    clear &= looked_up(pairs, effects.pairs, inclusion > 0.5)
+    by_dynamics = (log_odds > 0) & (clear | (moved > REGULON_SUPPORT))
+    agreement = None
+    if len(effects.inclusion) > 1:
+        first, second = (averaged(half) > 0 for half in np.array_split(effects.inclusion, 2))
+        agreement = float(np.mean((first & second)[first | second])) if any(first | second) else 1.0
+    return Evidence(
+        pairs,
+        log_odds.astype(np.float32),
+        (by_dynamics * BY_DYNAMICS + by_regulon * BY_REGULON).astype(np.uint8),
+        float(otherwise),
+        None if model is None else model.rule,
+        agreement=agreement,
+        variances=_weight_variances(effects, pairs, expit(log_odds)),
+    )
+
+
+def _weight_variances(effects: Effects, pairs: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Count 0 where there is no edge. An edge without an effect here may have a usual one."""
+    inclusion, squares = effects.inclusion.mean(0), effects.weights**2 + effects.weight_variances
+    usual = inclusion @ squares / (inclusion.sum() + 1e-30)
+    held, means, seen = (
+        looked_up(pairs, effects.pairs, each) for each in (inclusion, effects.weights, squares)
+    )
+    held = np.minimum(held, chances)
+    return (held * seen + (chances - held) * usual - (held * means) ** 2).astype(np.float32)
+
+
+class ListingModel:
+    """The fitted coefficients. Each pair is an example twice: with an effect, and without."""
+
+    def __init__(self, features: PairFeatures, pairs: np.ndarray, inclusion: np.ndarray) -> None:
+        from scipy.optimize import minimize
+
+        self.features, listed = features, features.listed_pairs
+        sources, genes = np.flatnonzero(features.out_degrees), features.genes
+        self.density = float(np.log(len(listed) / (len(sources) * genes)))
+        self.centres = np.log([len(listed) / len(sources) + 0.5, features.in_degrees.mean() + 0.5])
+
+        places, stride = _sample(len(sources) * genes)
+        others = sources[places // genes] * genes + places % genes
+        held = pairs[(inclusion > 0.01) & among(pairs // genes, sources)]
+        kinds = [(others[~among(others, listed)], stride)]
+        for whole in (listed, held):
+            places, stride = _sample(len(whole))
+            kinds.append((whole[places], stride))
+        examples = np.concatenate([each for each, _ in kinds])
+        effect = np.arange(len(examples)) >= len(examples) - len(kinds[-1][0])
+        chances = looked_up(examples, pairs, inclusion)
+        counts = np.concatenate([np.full(len(each), stride) for each, stride in kinds])
+        counts *= np.where(effect, chances, 1 - chances)
+        distinct = union(examples)
+        described = features.of_pairs(distinct)[:, distinct.searchsorted(examples)]
+        data = described.astype(np.float64), effect, among(examples, listed), counts
+        slopes = "out_degree", "in_degree", "likeness"
+        bounds = [(0 if name in slopes else None, None) for name in Coefficients._fields]
+        fit = minimize(self._loss, np.divide(MEANS, DEVIATIONS), data, jac=True, bounds=bounds)
+        self.fitted = Coefficients(*fit.x * DEVIATIONS)
+
+    @property
+    def rule(self) -> Regulons:
+        """The log odds of an unlisted pair without an effect."""
+        fitted = self.fitted
+        slopes = fitted.out_degree, fitted.in_degree
+        level = self.density + fitted.none + log_expit(-fitted.coverage) - self.centres @ slopes
+        coefficients = np.array([level, *slopes, VOTE_SLOPE, fitted.likeness])
+        return Regulons(self.features.coexpression, coefficients)
+
+    def log_odds(self, pairs: np.ndarray, weight_power: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return them with an effect and without, given the listing; and co-expression's part."""
+        features, fitted = self.features, self.fitted
+        shared, coexpression, false = self._terms(fitted, features.of_pairs(pairs))
+        by_listing = np.where(
+            among(pairs, features.listed_pairs),
+            np.log1p((1 / false - 1) * expit(fitted.coverage)),
+            log_expit(-fitted.coverage),
+        )
+        by_weight = weight_power * looked_up(
+            pairs, features.listed_pairs, np.log(features.confidences)
+        )
+        # With an effect, the weight has counted in the sampler's odds.
+        levels = [np.full_like(by_weight, fitted.effect), self.density + fitted.none + by_weight]
+        return np.array(levels) + shared + by_listing, coexpression
+
+    def _terms(self, values: Coefficients, described: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return d + co-expression, co-expression alone, and f."""
+        degrees = (values.out_degree, values.in_degree) @ (described[:2] - self.centres[:, None])
+        coexpression = VOTE_SLOPE * described[2] + values.likeness * described[3]
+        # 1 - exp(-x) is x for a sparse prior, and keeps a dense one's chance below 1.
+        false = -np.expm1(-np.exp(np.minimum(self.density + values.false + degrees, 3)))
+        return degrees + coexpression, coexpression, false
+
+    def _loss(
+        self,
+        standard: np.ndarray,
+        described: np.ndarray,
+        effect: np.ndarray,
+        listed: np.ndarray,
+        counts: np.ndarray,
+    ) -> tuple[float, np.ndarray]:
+        """Return the negative log posterior and its gradient, in the prior's deviations."""
+        values = Coefficients(*standard * DEVIATIONS)
+        shared, _, false = self._terms(values, described)
+        edge = expit(shared + np.where(effect, values.effect, self.density + values.none))
+        coverage = expit(values.coverage)
+        unlisted = (1 - false) * (1 - coverage * edge) + 1e-12
+        chance = np.where(listed, 1 + 2e-12 - unlisted, unlisted)
+        pull = counts * np.where(listed, 1, -1) / chance  # by the chance of being listed
+        by_edge = pull * (1 - false) * coverage * edge
+        by_odds, by_false = by_edge * (1 - edge), -pull * unlisted * np.log1p(-false)
+        gradient = [
+            by_odds @ effect,
+            by_odds @ ~effect,
+            by_false.sum(),
+            *(described[:2] - self.centres[:, None]) @ (by_odds + by_false),
+            described[3] @ by_odds,
+            by_edge.sum() * (1 - coverage),
+        ]
+        off = standard - np.divide(MEANS, DEVIATIONS)
+        return off @ off / 2 - counts @ np.log(chance), off - np.multiply(gradient, DEVIATIONS)
+
+
+def _sample(count: int) -> tuple[np.ndarray, float]:
+    """Return some of `count` places, ascending, and how many each stands for."""
+    if count <= MOST_EXAMPLES:
+        return np.arange(count), 1.0
+    places = union((np.arange(MOST_EXAMPLES) * GOLDEN_RATIO % 1 * count).astype(np.int64))
+    return places, count / len(places)

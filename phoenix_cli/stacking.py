@@ -1,0 +1,109 @@
+"""Weigh the parts of a predicted perturbation by the held-out ones: Bayesian stacking.
+
+    measured = sum over parts k of (beta_k + delta_k,mode + delta_k,mode,treatment) * part_k + error
+
+beta is normal around FIRST_WEIGHTS, each delta around 0, and no weight is negative. So knock-downs
+teach about knock-outs and over-expression, and one treatment about another, without having to be
+alike. Genes move together, so a perturbation counts as few observations.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from phoenix_cli.dynamics.spread import FIRST_WEIGHTS, MODES, PARTS
+
+WEIGHT_DEVIATION = 0.35  # of beta, and of each delta
+OBSERVATIONS = 30.0  # that one perturbation counts for
+# The last baseline is what a control's own noise would predict, if the fit shares that control.
+ROWS = (*PARTS, "measured", "others_mean", "prior", "regression_to_mean")
+MEASURED = ROWS.index("measured")
+
+Kind = tuple[int, int]
+"""A treatment's row in `Spread`, and a mode's place in MODES."""
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """A held-out perturbation's measured change, against what was predicted."""
+
+    covariances: np.ndarray  # of the ROWS, over genes, in each treatment that it was made in
+    treatments: tuple[int, ...]
+    mode: int
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [(treatment, self.mode) for treatment in self.treatments]
+
+    def correlation(self, weights: np.ndarray) -> float:
+        """Of the measured change with a mix of the first rows: one for all, or one by treatment."""
+        measured = np.eye(len(ROWS))[MEASURED]
+        size = max(self._product(weights, weights) * self._product(measured, measured), 0) ** 0.5
+        return self._product(weights, measured) / (size + 1e-30)
+
+    def error(self, weights: np.ndarray) -> float:
+        """Return the mean square that this mix leaves."""
+        left = self._mix(weights) - np.eye(len(ROWS))[MEASURED]
+        return self._product(left, left)
+
+    def _product(self, first: np.ndarray, second: np.ndarray) -> float:
+        total = np.einsum("ta,tab,tb", self._mix(first), self.covariances, self._mix(second))
+        return float(total / len(self.treatments))
+
+    def _mix(self, weights: np.ndarray) -> np.ndarray:
+        mix = np.zeros(self.covariances.shape[:2])
+        mix[:, : weights.shape[-1]] = weights
+        return mix
+
+
+def stacked_weights(unseen: Sequence[Unseen], wanted: Sequence[Kind]) -> np.ndarray:
+    """Return the wanted kinds x PARTS. Weights must predict what they were not fitted to."""
+    return _posterior_mode(unseen if _left_out(unseen)[1].sum() > 0 else [], wanted)
+
+
+def left_out_weights(unseen: Sequence[Unseen]) -> list[np.ndarray]:
+    """Return the weights that each perturbation gets from the others."""
+    weights, gains = _left_out(unseen)
+    first = np.array(FIRST_WEIGHTS)
+    return [own if gains.sum() > gain else first for own, gain in zip(weights, gains, strict=True)]
+
+
+def _left_out(unseen: Sequence[Unseen]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return each one's weights from the others, and how much better they do than FIRST_WEIGHTS."""
+    weights = [
+        _posterior_mode([*unseen[:n], *unseen[n + 1 :]], each.kinds)
+        for n, each in enumerate(unseen)
+    ]
+    gains = [
+        each.correlation(own) - each.correlation(np.array(FIRST_WEIGHTS))
+        for each, own in zip(unseen, weights, strict=True)
+    ]
+    return weights, np.array(gains)
+
+
+def _posterior_mode(unseen: Sequence[Unseen], wanted: Sequence[Kind]) -> np.ndarray:
+    from scipy.optimize import nnls
+
+    if not unseen:
+        return np.tile(FIRST_WEIGHTS, (len(wanted), 1))
+    # The last few stand for each mode in any treatment that nothing was held out in.
+    others = [(-1, mode) for mode in range(len(MODES))]
+    kinds = sorted({kind for each in unseen for kind in each.kinds} - set(others)) + others
+    same = np.array(kinds)[:, None] == np.array(kinds)
+    between = WEIGHT_DEVIATION**2 * (1.0 + same[..., 1] + same.all(2))
+    count, places = len(PARTS), {kind: place for place, kind in enumerate(kinds)}
+    precision = np.kron(np.linalg.inv(between), np.eye(count))
+    pulls = precision @ np.tile(FIRST_WEIGHTS, len(kinds))
+    typical = np.median([each.covariances[:, MEASURED, MEASURED].mean() for each in unseen])
+    for each in unseen:
+        for kind, products in zip(each.kinds, each.covariances, strict=True):
+            # An error's variance is taken halfway between its change's own and the typical one's.
+            scaled = products * 2 * OBSERVATIONS / (products[MEASURED, MEASURED] + typical + 1e-12)
+            own = slice(places[kind] * count, (places[kind] + 1) * count)
+            precision[own, own] += scaled[:count, :count]
+            pulls[own] += scaled[:count, MEASURED]
+    root = np.linalg.cholesky(precision)
+    weights = nnls(root.T, np.linalg.solve(root, pulls))[0].reshape(len(kinds), count)
+    weights /= weights[:, :1].clip(min=1)  # no activity falls further than to its floor
+    return weights[[places.get(kind, places[-1, kind[1]]) for kind in wanted]]
