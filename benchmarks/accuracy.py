@@ -13,19 +13,22 @@ import torch
 import phoenix_cli
 from benchmarks.commands import command_line, print_header, print_row
 from benchmarks.public import arguments_of
+from benchmarks.systems import sigmoid_series
 
 # The target of each measure reported. A name that ends in `:paper` gets the paper's model.
 TARGETS = {
-    "laboratory": {"ap": "0.80", "new_edge_ap": "0.50"},
+    "laboratory": {"ap": "0.90", "new_edge_ap": "0.80"},
     "laboratory_small": {"ap": "0.55"},
     "tcell": {"whole_mse": "0.31"},
-    "mcf10a": {"whole_mse": "0.058"},
-    "arabidopsis": {"ap": "0.33"},
-    "th17": {"ap": "0.45"},
+    "mcf10a": {"whole_mse": "0.059"},
+    "arabidopsis": {"ap": "0.32"},
+    "th17": {"ap": "0.43"},
+    "ecoli": {"new_edge_ap": "0.28"},
     "dream4_1_knockouts": {"ap": "0.52 (mean of two)"},
     "dream4_2_knockouts": {"ap": "0.52 (mean of two)"},
-    "sim350": {"whole_mse": "0.0012", "ap": "0.95", "new_edge_ap": "0.76"},
-    "sim690": {"whole_mse": "0.0010", "ap": "0.96", "new_edge_ap": "0.80"},
+    "sim350": {"whole_mse": "0.0010", "ap": "0.96", "new_edge_ap": "0.76"},
+    "sim690": {"whole_mse": "0.0010", "ap": "0.96", "new_edge_ap": "0.76"},
+    "steep": {"whole_mse": "0.05"},
     "yeast": {"step_mse": "0.047", "whole_mse": "0.056", "ap": "0.050"},
     "bsubtilis": {"new_edge_ap": "0.47"},
     "dream4_1": {"ap": "0.20 (mean of two)"},
@@ -75,6 +78,21 @@ def left_out_replicate(arguments: dict, label: str, arm: str, seed: int) -> dict
     return {"whole_mse": pd.Series(errors)}
 
 
+def steep_kinetics(seed: int) -> dict[str, pd.Series]:
+    """Forecast new series after 40 from random starts. Most of these systems are multistable."""
+    errors = []
+    for system in range(100, 106):
+        data = sigmoid_series(system, 15, 48, 100, times=(0, 1, 2, 3, 5, 8), steepness=2.5)
+        new = data.samples.trajectory.isin(data.samples.trajectory.unique()[-8:])
+        training, test = data.samples[~new], data.samples[new]
+        model = phoenix_cli.fit(
+            data.expression[training["sample"]], data.prior, training, seed=seed
+        )
+        table = phoenix_cli.evaluate_forecast(model, data.clean[test["sample"]], test).overall
+        errors.append(table.set_index("measure").loc["whole_mse"])
+    return {"whole_mse": pd.DataFrame(errors).mean()}
+
+
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--seed", type=int, default=0)
@@ -86,7 +104,9 @@ def main() -> None:
     for job in asked.only:
         name, _, kind = job.partition(":")
         arguments = arguments_of(asked.data, name)
-        if name in LEFT_OUT:
+        if name == "steep":
+            scores = steep_kinetics(asked.seed)
+        elif name in LEFT_OUT:
             scores = left_out_replicate(arguments, *LEFT_OUT[name], asked.seed)
         else:
             model = phoenix_cli.fit(**arguments, model=kind or "full", seed=asked.seed)

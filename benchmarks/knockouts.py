@@ -57,7 +57,7 @@ def mean_r(model: phoenix.Model, measured: pd.DataFrame, **options) -> pd.Series
 
 
 def laboratory(data: Path) -> Rows:
-    for name, condition, target in [("laboratory", "A10", 0.72), ("laboratory_small", "A10", 0.5)]:
+    for name, condition, target in [("laboratory", "A10", 0.78), ("laboratory_small", "A10", 0.5)]:
         measured = table_in(data / name, "test_knockouts", index_col=0)
         r = mean_r(fitted(data / name), measured, condition=condition, times=8)
         yield (
@@ -118,18 +118,41 @@ def yeast(data: Path) -> Rows:
     yield f"yeast: AUROC of {len(areas)} deletions (the prior's: {prior:.2f})", f"{ours:.3f}", ""
 
 
-def th17(data: Path) -> Rows:
-    """Fit once without each factor's own libraries, of any mode or pair."""
-    folder, scores = data / "th17", []
+def fitted_without(folder: Path, prior: str, names) -> phoenix.Model:
+    """Leave out these factors' own libraries, of any mode or pair."""
     expression, samples = table_in(folder, "expression", index_col=0), table_in(folder, "samples")
+    sheet = samples[~samples["perturbation"].fillna("").str.contains(rf"\b(?:{'|'.join(names)})\b")]
+    return phoenix.fit(expression[sheet["sample"]], folder / prior, sheet)
+
+
+def th17(data: Path) -> Rows:
+    folder, scores = data / "th17", []
     true = table_in(folder, "test_knockouts", index_col=0)
-    for name in true.columns.intersection(expression.index):
-        own = samples["perturbation"].fillna("").str.contains(rf"\b{name}\b")
-        sheet = samples[~own]
-        model = phoenix.fit(expression[sheet["sample"]], folder / "prior.tsv", sheet)
+    for name in true.columns.intersection(table_in(folder, "expression", index_col=0).index):
+        model = fitted_without(folder, "prior.tsv", [name])
         scores.append(mean_r(model, true[[name]], condition="Th17", times=48)["model"])
         yield f"th17: knock-out r of {name}", f"{scores[-1]:.3f}", ""
-    yield "th17: their mean", f"{np.mean(scores):.3f}", ">= 0.48"
+    yield "th17: their mean", f"{np.mean(scores):.3f}", ">= 0.50"
+
+
+def ecoli(data: Path) -> Rows:
+    """Two fits, each without every other factor."""
+    folder, tables = data / "ecoli", []
+    true = table_in(folder, "test_knockouts", index_col=0)
+    conditions = table_in(folder, "test_conditions", index_col=0)["condition"]
+    for names in (true.columns[::2], true.columns[1::2]):
+        model = fitted_without(folder, "truth.tsv", names)
+        for name in names:
+            table = phoenix.perturb(model, [name], condition=conditions[name], all=True)
+            table = table.join(true[name].rename("true").drop(name), on="gene", how="inner")
+            tables.append(table)
+    scores = [np.nan_to_num(table["change"].corr(table["true"])) for table in tables]
+    yield "ecoli: knock-out r", f"{np.mean(scores):.3f}", ">= 0.35"
+    table = pd.concat(tables)
+    inside, large = table["true"].between(table["lower"], table["upper"]), table["true"].abs() > 1
+    yield "ecoli: changes within their interval", f"{inside.mean():.0%}", ">= 85%"
+    yield "ecoli: the same above twofold", f"{inside[large].mean():.0%}", ">= 40%"
+    yield "ecoli: median half-width", f"{(table['upper'] - table['change']).median():.2f}", ""
 
 
 def mutant_trial(seed: int):
@@ -205,7 +228,8 @@ def _agreement(first: pd.Series, second: pd.Series) -> float:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (laboratory, dream4, yeast, th17, toward, influence)}
+    every = laboratory, dream4, yeast, th17, ecoli, toward, influence
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the data sets")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

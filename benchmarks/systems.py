@@ -108,6 +108,32 @@ def sigmoid_series(
     return Data(expression, samples, prior, truth, system, clean)
 
 
+def screen(seed, genes=300, perturbed=12, replicates=2, controls=24, mode="ko", size=1.0):
+    """Log values at one time. Each regulator has 10 targets, and pushes one of three programmes.
+
+    `clean` holds the true changes from knocking out the three regulators that were not perturbed.
+    """
+    generator, count = np.random.default_rng(seed), perturbed + 3
+    names = pd.Index([f"G{n:03}" for n in range(genes)], name="gene")
+    owners = np.arange(10 * count) % count
+    truth = pd.DataFrame({"source": names[owners], "target": names[count : 11 * count]})
+    effects = 0.35 * generator.normal(size=(genes, 3))[:, np.arange(count) % 3]
+    effects[:count] = np.eye(count)
+    effects[count + np.arange(len(owners)), owners] += 1
+    labels = [""] * controls + [f"{name}:{mode}" for name in names[:perturbed]] * replicates
+    activities = generator.normal(0, 0.5, (count, len(labels)))
+    depth, own = {"ko": -2, "kd": -1.3, "oe": 2}[mode], np.arange(perturbed * replicates)
+    activities[own % perturbed, controls + own] = depth
+    values = 8 + size * effects @ activities + generator.normal(0, 0.2, (genes, len(labels)))
+    samples = pd.DataFrame(
+        {"sample": [f"s{n}" for n in range(len(labels))], "perturbation": labels}
+    )
+    expression = pd.DataFrame(values, names, list(samples["sample"]))
+    changes = pd.DataFrame(-2 * size * effects[:, perturbed:], names, names[perturbed:count])
+    truth = truth.assign(weight=1.0)
+    return Data(expression, samples, truth, truth, clean=changes)
+
+
 def smooth_curves(
     seed, genes=800, regulators=40, replicates=3, times=TIMES, programmes=None, size=0.7
 ):

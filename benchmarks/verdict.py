@@ -18,17 +18,21 @@ from benchmarks.public import arguments_of
 from phoenix_cli.simulation.designs import laboratory, two_arms
 from phoenix_cli.simulation.organism import random_organism
 from phoenix_cli.simulation.promoters import KINETICS
+from phoenix_cli.simulation.wiring import PriorQuality
 
 NULLS = {
-    "noise": systems.pure_noise,
-    "smooth curves": systems.smooth_curves,
-    "shared programmes": partial(systems.smooth_curves, programmes=6),
-    "samples shared by series": systems.shared_samples,
-    "samples shared by arms": partial(systems.shared_samples, across="arms"),
+    "noise": partial(systems.pure_noise, regulators=20),
+    "smooth curves": partial(systems.smooth_curves, regulators=20),
+    "shared programmes": partial(systems.smooth_curves, regulators=20, programmes=6),
+    "samples shared by series": partial(systems.shared_samples, regulators=20),
+    "samples shared by arms": partial(systems.shared_samples, regulators=20, across="arms"),
+    "a screen of noise": partial(systems.screen, size=0, controls=3),
+    "the same, unreplicated": partial(systems.screen, size=0, controls=1, replicates=1),
 }
 SIZES = (200, 400, 800)
 FIRST_SEED = 100  # smaller ones were seen while the model was designed
-TRIALS = 20
+NULL_TRIALS = 10
+WRONG_SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 def edges_in(table: pd.DataFrame) -> pd.MultiIndex:
@@ -36,17 +40,15 @@ def edges_in(table: pd.DataFrame) -> pd.MultiIndex:
 
 
 def nulls() -> None:
-    print_header(
-        "Null data", "Runs", "`regulation_supported`", "`beats_baselines`", "Edges exported"
-    )
+    keys = "regulation_supported", "beats_baselines", "perturbations_supported"
+    print_header("Null data", "Runs", *(f"`{key}`" for key in keys), "Edges exported")
     for name, draw in NULLS.items():
         found = []
-        for seed in range(FIRST_SEED, FIRST_SEED + 2 * len(SIZES)):
-            genes = SIZES[seed % len(SIZES)]
-            data = draw(seed, genes=genes, regulators=genes // 20)
+        for seed in range(FIRST_SEED, FIRST_SEED + NULL_TRIALS):
+            data = draw(seed, genes=SIZES[seed % 2])
             model = phoenix_cli.fit(data.expression, data.prior, data.samples)
-            verdict, edges = model.validation, phoenix_cli.extract_grn(model)
-            found.append((verdict.regulation_supported, verdict.beats_baselines, len(edges)))
+            answers = [bool(getattr(model.validation, key)) for key in keys]
+            found.append((*answers, len(phoenix_cli.extract_grn(model))))
         print_row(name, len(found), *np.sum(found, axis=0))
 
 
@@ -57,6 +59,7 @@ def calibration_of(model: phoenix_cli.Model, truth: pd.DataFrame) -> dict[str, f
         "edges": len(edges),
         "new_edges": new.sum(),
         "supported": model.validation.regulation_supported,
+        "gap": abs(np.nan_to_num(edges.probability.mean() - pd.Series(true).mean())),
         "probability": edges.probability.mean(),
         "true": pd.Series(true).mean(),
         "new_probability": edges.probability[new].mean(),
@@ -84,22 +87,40 @@ def calibration_header() -> None:
     )  # fmt: skip
 
 
+def designed(design, seed: int, wrong: float):
+    if design == "random starts":
+        return systems.sigmoid_series(seed, 15, 12, wrong=wrong)
+    generator, kinetics = np.random.default_rng(seed), list(KINETICS)[seed // 2 % len(KINETICS)]
+    organism = random_organism(generator, SIZES[1 + seed % 2], kinetics=kinetics)
+    draw = {"two arms": two_arms, "doses and mutants": laboratory}[design]
+    return draw(organism, generator, prior=PriorQuality(wrong=wrong))
+
+
 def calibration() -> None:
-    calibration_header()
-    for design, trials in ((two_arms, TRIALS), (laboratory, 6)):
-        runs = []
-        for seed in range(FIRST_SEED, FIRST_SEED + trials):
-            generator, kinetics = (
-                np.random.default_rng(seed),
-                list(KINETICS)[seed // 2 % len(KINETICS)],
-            )
-            data = design(
-                random_organism(generator, SIZES[1 + seed % 2], kinetics=kinetics), generator
-            )
-            inputs = [name for name in data.samples if name.startswith("dose")]
-            model = phoenix_cli.fit(data.expression, data.prior, data.samples, inputs=inputs)
-            runs.append(calibration_of(model, data.truth))
-        print_calibration(f"`{design.__name__}`", pd.DataFrame(runs))
+    """Each data set is fitted with two seeds. An empty network claims nothing, and is left out."""
+    print_header("Design", "Prior wrong", "Edges", "Probability", "True", "Found", "Two seeds")
+    designs, runs = ("two arms", "two arms", "doses and mutants", "random starts"), []
+    for seed, (design, wrong) in enumerate(product(designs, WRONG_SHARES), FIRST_SEED):
+        data = designed(design, seed, wrong)
+        inputs = [name for name in data.samples if name.startswith("dose")]
+        models = [
+            phoenix_cli.fit(data.expression, data.prior, data.samples, inputs=inputs, seed=each)
+            for each in (0, 1)
+        ]
+        run = calibration_of(models[0], data.truth) | {"overlap": overlap_of(models)}
+        shown = "edges", "probability", "true", "recall", "overlap"
+        print_row(design, wrong, *(run[key] for key in shown))
+        runs.append(run)
+    listed = pd.DataFrame(runs).query("edges > 0")
+    print_header("Runs with edges", "Within 0.1 (target 4 of 5)", "Overlap of 0.85", "Its median")
+    print_row(
+        len(listed), sum(listed.gap <= 0.1), sum(listed.overlap >= 0.85), listed.overlap.median()
+    )
+
+
+def overlap_of(models) -> float:
+    first, second = (set(edges_in(phoenix_cli.extract_grn(model))) for model in models)
+    return len(first & second) / len(first | second) if first | second else np.nan
 
 
 def sweep() -> None:
@@ -132,12 +153,10 @@ def real(data) -> None:
 
 
 def seeds(data) -> None:
-    print_header("Data", "Edges from two seeds", "Jaccard")
+    print_header("Data", "Jaccard of two seeds' networks")
     for name in ("laboratory", "laboratory_small", "sim350", "yeast", "tcell"):
         models = (phoenix_cli.fit(**arguments_of(data, name), seed=seed) for seed in (0, 1))
-        first, second = (set(edges_in(phoenix_cli.extract_grn(model))) for model in models)
-        overlap = len(first & second) / len(first | second) if first | second else "both empty"
-        print_row(f"`{name}`", f"{len(first):,} and {len(second):,}", overlap)
+        print_row(f"`{name}`", overlap_of(models))
 
 
 def main() -> None:

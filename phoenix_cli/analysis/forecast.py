@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phoenix_cli.analysis.fits import Origins, usable_intervals
+from phoenix_cli.analysis.fits import ROUNDING, Origins, usable_intervals
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
 from phoenix_cli.analysis.variances import manipulation_squares, start_variances
 from phoenix_cli.dynamics.forecaster import Forecaster
@@ -26,6 +26,7 @@ def forecast_columns(
     transform, intervals = model.preparation.transform, usable_intervals(model)
     states, uncertain = _solved(model, fits, origins, manipulations, times)
     free, forecasts = states[..., : len(origins)], states[..., -len(origins) :]
+    forecasts = np.where(np.abs(forecasts - free) < ROUNDING, free, forecasts)
     changes = forecasts - free
 
     def to_user(x: np.ndarray) -> np.ndarray:

@@ -1,20 +1,14 @@
-"""Test each edge for a difference between two models, by the jackknife over their members.
-
-An activity's scale and sign are chosen anew in every fit, so an effect is taken over the activity's
-whole range, and turned like the target model's. A regulator's edges are then joined as in one model.
-"""
+"""Test each edge for a difference between two models, by the jackknife over their members."""
 
 import numpy as np
 
 from phoenix_cli.analysis.network import default_top
 from phoenix_cli.analysis.rewiring import by_regulator
 from phoenix_cli.analysis.strength import (
-    outgoing_effects,
-    paired_effects,
+    effects_on_scale_of,
     source_blocks,
     turned_like,
 )
-from phoenix_cli.core.field import Field
 from phoenix_cli.model import Model
 from phoenix_cli.scoring.pairs import union
 from phoenix_cli.scoring.ranking import ranked_edges
@@ -37,25 +31,16 @@ def compare_members(target: Model, reference: Model) -> np.ndarray:
     for block in source_blocks(target, members):
         edges = np.flatnonzero(np.isin(sources, block))
         places = sources[edges] - block[0], targets[edges]
-        wholes = paired_effects(target, reference, block)
-        for model, whole, side in zip(models, wholes, (1, -1), strict=True):
-            differences[edges] += side * (whole * _ranges(model.dynamics.field, block))[places]
-            effects = [
-                _turned(model, member.dynamics.field, block, whole)[places]
-                for member in model.members
-            ]
+        whole = effects_on_scale_of(target, target.dynamics.field, block)
+        for model, side in zip(models, (1, -1), strict=True):
+            # A member chooses its activities' signs anew, unless they are the mRNA.
+            own = (
+                effects_on_scale_of(target, each.dynamics.field, block) for each in model.members
+            )
+            effects = [turned_like(each, whole, model.readout is not None)[places] for each in own]
+            differences[edges] += side * np.mean(effects, axis=0)
             variances[edges] += (len(effects) - 1) * np.var(effects, axis=0)
     freedom = members - 2 + POOLED_FREEDOM
     variances = ((members - 2) * variances + POOLED_FREEDOM * np.median(variances)) / freedom
     p_values = 2 * stdtr(freedom, -np.abs(differences) / np.sqrt(variances + 1e-30))
     return by_regulator(p_values, sources, count)
-
-
-def _turned(model: Model, field: Field, sources: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    effects = outgoing_effects(model, field, sources) * _ranges(field, sources)
-    return turned_like(effects, whole, model.readout is not None)
-
-
-def _ranges(field: Field, sources: np.ndarray) -> np.ndarray | float:
-    direct = field.direct
-    return 1.0 if direct is None else (direct.highest - direct.lowest)[sources, None]

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from phoenix_cli.analysis.fits import Origins, batches
+from phoenix_cli.analysis.fits import ROUNDING, Origins, batches
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism, entries
 from phoenix_cli.analysis.variances import manipulation_squares
 from phoenix_cli.core.solver import Solver
@@ -53,6 +53,7 @@ def screen(
                 paths = _paths(fit, mechanism, start.take(run), [Manipulation(), *chosen], grid)
                 paths[:, genes, :, columns + 1] = levels[:, None, None]
                 changes = paths[..., 1:] - paths[..., :1]
+                changes[np.abs(changes) < ROUNDING] = 0
                 total += (np.abs(changes) if absolute else changes).sum(axis=2)
         totals /= len(origins)
         progress("Perturbing", int(numbers[-1]) + 1, len(manipulations))

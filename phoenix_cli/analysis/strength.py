@@ -28,12 +28,28 @@ def outgoing_effects(model: Model, field: Field, sources: np.ndarray) -> np.ndar
 
 
 def paired_effects(target: Model, reference: Model, sources: np.ndarray) -> np.ndarray:
-    """Return both models' outgoing effects, the same way up where nothing fixes a sign."""
+    """Return both models' outgoing effects, on the scale of the target's activities.
+
+    They are the same way up where nothing fixes a sign.
+    """
     ours, theirs = (
-        outgoing_effects(model, model.dynamics.field, sources) for model in (target, reference)
+        effects_on_scale_of(target, model.dynamics.field, sources) for model in (target, reference)
     )
     loose = (sign_names(target) == "none") | (sign_names(reference) == "none")
     return np.stack([ours, turned_like(theirs, ours, loose[sources])])
+
+
+def effects_on_scale_of(model: Model, field: Field, sources: np.ndarray) -> np.ndarray:
+    """Each fit chooses its activities' scales anew, so their ranges are made the model's."""
+    effects, ours, theirs = (
+        outgoing_effects(model, field, sources),
+        model.dynamics.field.direct,
+        field.direct,
+    )
+    if ours is None or theirs is None:
+        return effects
+    ranges = [(each.highest - each.lowest)[sources, None] + 1e-6 for each in (ours, theirs)]
+    return effects * (ranges[1] / ranges[0])
 
 
 def turned_like(effects: np.ndarray, others: np.ndarray, loose: np.ndarray | bool) -> np.ndarray:

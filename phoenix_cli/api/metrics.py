@@ -276,8 +276,8 @@ def _perturbations(model: Model) -> Answer:
             f"{FEWEST_PERTURBATIONS} or more knock-outs, knock-downs or over-expressions",
         )
     found = (
-        f"Its predictions correlate with whole held-out perturbations at r = {scores.perturbation_r:.2f}"
-        f", against {scores.others_mean_r:.2f} for the mean effect of the others"
+        "Its predictions correlate with whole held-out perturbations at r = "
+        f"{scores.perturbation_r:.2f}, against {scores.others_mean_r:.2f} for the mean effect of the others"
         + (f" and {scores.prior_r:.2f} for the prior alone." if scores.prior_r else ".")
     )
     if scores.perturbations_supported:

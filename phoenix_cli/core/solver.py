@@ -18,6 +18,7 @@ from phoenix_cli.errors import PhoenixError
 # Of a step's error estimate, in x, which spans about 0..1. True errors are several times smaller.
 TOLERANCE = 1e-4  # for the root mean square in any column, so that idle columns do not dilute it
 WORST_TOLERANCE = 5e-3  # for any one gene, so that idle genes do not
+EXPLICIT_MARGIN = 0.3  # on both, since Dormand and Prince estimate their error less warily
 MOST_STEPS = 5_000
 # In lifetimes of the fastest gene. An explicit step cannot be much longer than two, however smooth
 # the solution, so a stiff solve would need several for each one that accuracy asks for.
@@ -51,7 +52,9 @@ class Solver:
                 "max_num_steps": MOST_STEPS,
             }
             derivative = _derivative(goals, rates, durations)
-            return odeint(derivative, states, ends, rtol=0, atol=1, options=options)[1]
+            return odeint(derivative, states, ends, rtol=0, atol=EXPLICIT_MARGIN, options=options)[
+                1
+            ]
         except (AssertionError, ArithmeticError) as error:  # torchdiffeq fails with the first
             raise PhoenixError(
                 "The solver gave up. Ask for earlier times, or start closer to the data's range."

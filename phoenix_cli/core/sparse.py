@@ -1,10 +1,11 @@
 """A sparse matrix that multiplies a batch on any device."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from phoenix_cli.core.arrays import Array
+from phoenix_cli.core.arrays import Array, on_device, on_host
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,14 @@ class Sparse:
     def rows(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
-    def __matmul__(self, batch: Array) -> Array:
-        import torch
+    @cached_property
+    def transposed(self) -> "Sparse":
+        """Of one on a device. It ends with the last column that has an entry."""
+        own = on_host(self)
+        height = int(own.columns.max(initial=0)) + 1
+        return on_device(Sparse.of(own.columns, own.rows, own.values, height), self.values.device)
 
-        # The functional form's argument checks cost more than a small network's whole product.
-        return torch.embedding_bag(
-            batch, self.columns, self.offsets, False, 0, False, self.values, True
-        )[0]
+    def __matmul__(self, batch: Array) -> Array:
+        from phoenix_cli.core.sparse_product import product
+
+        return product(self, batch)

@@ -6,7 +6,7 @@ Here the regulators are forecast too, and each gene's production may saturate. T
     sum over genes of n / 2 * log(squared error) + |parameters - start|^2 / 2 deviations^2
 """
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import torch
@@ -19,13 +19,16 @@ from phoenix_cli.core.terms.saturation import Saturation
 from phoenix_cli.core.training import train
 from phoenix_cli.design.arms import Grouping, number_rows, rows_by
 from phoenix_cli.dynamics.dynamics import Dynamics
-from phoenix_cli.dynamics.forecaster import Forecaster
+from phoenix_cli.dynamics.forecaster import Forecaster, Start
 from phoenix_cli.fitting.starts import window_starts
 
 STEPS, BATCH, INTERVALS = 30, 32, 2
-LEARNING_RATE = 0.1  # in the deviations
-DEVIATIONS = {"gain": 1.0, "weights": 0.3, "level": 0.1, "rate": 0.5, "centre": 0.2, "bend": 3.0}
-FIRST_BEND, LEAST_BEND = 1.0, 1e-3
+LEARNING_RATE = 0.12  # in the deviations
+# Of the logs of a gene's gain, bend and rate; of its level and midpoint, in half its range; and of
+# the log of a regulator's hold by its mRNA.
+DEVIATIONS = {"gain": 1.0, "bend": 1.5, "rate": 0.5, "level": 0.25, "midpoint": 0.5, "mrna": 0.3}
+FIRST_BEND = 0.4  # half a gene's range, over the height at which it saturates
+NO_BEND = 1e-3
 
 Weights = dict[str, Tensor]
 
@@ -44,49 +47,82 @@ def refined(
     samples = np.stack([np.pad(run, (0, max(map(len, runs)) - len(run)), "edge") for run in runs])
     times = grouping.times[samples] - grouping.times[origins[samples]]
     arms = [grouping.arms[arm] for arm in grouping.arm[samples[:, 0]]]
-    start = forecaster.read(states[:, origins[samples[:, 0]]], arms)
-    targets = states[:, samples].permute(2, 0, 1)
+    parameters = _Parameters(dynamics.field, states)
+    start = parameters.start_of(forecaster.read(states[:, origins[samples[:, 0]]], arms))
+    targets = states[parameters.genes][:, samples].permute(2, 0, 1)
     counted = states.new_tensor(np.diff(samples, prepend=-1).T != 0)[:, None]
-    parameters, solving = _Parameters(forecaster, states), forecaster.like(dynamics)
+    solving = forecaster.like(replace(dynamics, field=parameters.part))
+    first = solving.field
 
     def loss(weights: Weights) -> Tensor:
         batch = np.sort(generator.permutation(len(runs))[:BATCH])
-        solving.field = parameters.field(weights)
+        solving.field = parameters.changed(first, weights)
         path = solving.follow(start.take(batch), times[batch], solver=EqualSteps(1.0)).expression
         squares = ((path - targets[:, :, batch]) * counted[:, :, batch]).square().sum((0, 2))
         penalty = sum(each.square().sum() for each in weights.values())
         return (len(later) * (squares + 1e-4).log().sum() + penalty) / 2
 
     weights = train(parameters.first, loss, dict.fromkeys(DEVIATIONS, LEARNING_RATE), STEPS)
-    return replace(dynamics, field=on_host(parameters.field(weights)))
+    return replace(dynamics, field=parameters.whole(on_host(parameters.changed(first, weights))))
 
 
 class _Parameters:
-    """Changes to the start, in their deviations. A gene without edges stays as it is."""
+    """Changes to the field, in their deviations. Only genes with edges and regulators are solved."""
 
-    def __init__(self, forecaster: Forecaster, states: Tensor) -> None:
-        self.start, direct = forecaster.field, forecaster.dynamics.field.direct
-        assert direct is not None
-        self.rows = torch.from_numpy(direct.gains.rows).to(states.device)
-        self.linear = states.new_tensor(direct.gains.columns < len(direct.scale))
-        self.regulated = states.new_tensor(np.diff(direct.gains.offsets) > 0)
-        self.centres = (states.amax(1) + states.amin(1)) / 2
-        self.first = dict.fromkeys(DEVIATIONS, 0 * self.centres) | {"weights": 0 * self.linear}
+    def __init__(self, field: Field, states: Tensor) -> None:
+        assert field.direct is not None and field.activity is not None
+        self.field, gains, own = field, field.direct.gains, field.activity.genes
+        self.genes = genes = np.union1d(gains.rows, own)
+        self.part = replace(
+            field,
+            rate=field.rate[genes],
+            baseline=field.baseline[genes],
+            responses=field.responses[genes],
+            activity=replace(field.activity, genes=genes.searchsorted(own)),
+            direct=replace(
+                field.direct, gains=replace(gains, offsets=gains.offsets[np.append(genes, -1)])
+            ),
+        )
+        self.regulated = states.new_tensor(np.isin(genes, gains.rows))
+        lowest, highest = states[genes].aminmax(dim=1)
+        self.centres, self.halves = (highest + lowest) / 2, (highest - lowest) / 2 + 1e-3
+        self.first = dict.fromkeys(DEVIATIONS, 0 * lowest) | {"mrna": states.new_zeros(len(own))}
 
-    def field(self, weights: Weights) -> Field:
-        start, direct = self.start, self.start.direct
-        assert direct is not None
-        change = {
-            name: DEVIATIONS[name] * each * (self.linear if name == "weights" else self.regulated)
-            for name, each in weights.items()
-        }
-        gains, centres = change["gain"].exp(), self.centres + change["centre"]
-        values = direct.gains.values * gains.index_select(0, self.rows) * (1 + change["weights"])
-        bends = (FIRST_BEND * self.regulated + change["bend"]).abs() + LEAST_BEND
+    def start_of(self, start: Start) -> Start:
+        genes, offsets = self.genes, start.offsets
+        states = torch.cat([start.states[genes], start.states[len(start.given) :]])
+        offsets = None if offsets is None else offsets[genes]
+        return replace(start, states=states, given=start.given[genes], offsets=offsets)
+
+    def changed(self, first: Field, weights: Weights) -> Field:
+        assert first.activity is not None
+        gain, bend, rate, level, midpoint = (
+            DEVIATIONS[name] * weights[name] * self.regulated for name in list(DEVIATIONS)[:-1]
+        )
+        heights = torch.where(
+            self.regulated > 0, self.halves / FIRST_BEND / bend.exp(), 1 / NO_BEND
+        )
+        midpoints = self.centres + self.halves * midpoint
+        levels, hold = midpoints + self.halves * level, (DEVIATIONS["mrna"] * weights["mrna"]).exp()
         return replace(
-            start,
-            rate=start.rate * change["rate"].exp(),
-            baseline=centres + gains * (start.baseline - centres) + change["level"],
-            direct=replace(direct, gains=replace(direct.gains, values=values)),
-            saturation=Saturation(centres, bends),
+            first,
+            rate=first.rate * rate.exp(),
+            activity=replace(first.activity, mrna=first.activity.mrna * hold),
+            saturation=Saturation(levels, heights, gain.exp() / heights, midpoints),
+        )
+
+    def whole(self, part: Field) -> Field:
+        assert part.saturation and part.activity and self.field.activity
+
+        def filled(others: np.ndarray | float, values: np.ndarray) -> np.ndarray:
+            whole = np.full_like(self.field.rate, others)
+            whole[self.genes] = values
+            return whole
+
+        straight = Saturation(0.0, 1 / NO_BEND, NO_BEND, 0.0)
+        return replace(
+            self.field,
+            rate=filled(self.field.rate, part.rate),
+            activity=replace(self.field.activity, mrna=part.activity.mrna),
+            saturation=Saturation(*map(filled, astuple(straight), astuple(part.saturation))),
         )

@@ -163,7 +163,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "landscape": Landscape | None,
         "saturation": Saturation | None,
     },
-    Saturation: {"centre": ndarray, "bend": ndarray},
+    Saturation: {"level": ndarray, "height": ndarray, "steepness": ndarray, "midpoint": ndarray},
     Landscape: {
         "projection": ndarray,
         "region_weight": ndarray,

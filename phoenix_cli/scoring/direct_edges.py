@@ -156,7 +156,9 @@ class ListingModel:
         data = described.astype(np.float64), effect, among(examples, listed), counts
         slopes = "out_degree", "in_degree", "likeness"
         bounds = [(0 if name in slopes else None, None) for name in Coefficients._fields]
-        fit = minimize(self._loss, np.divide(MEANS, DEVIATIONS), data, jac=True, bounds=bounds)
+        fit = minimize(
+            self._loss, np.divide(MEANS, DEVIATIONS), data, jac=True, bounds=bounds, tol=1e-12
+        )
         self.fitted = Coefficients(*fit.x * DEVIATIONS)
 
     @property

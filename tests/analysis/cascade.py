@@ -17,7 +17,7 @@ from phoenix_cli.data.values.transform import Transform
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.course import Course, DoseCurve
 from phoenix_cli.dynamics.dynamics import Dynamics
-from phoenix_cli.intervals import intervals_from
+from phoenix_cli.intervals import uncalibrated
 from phoenix_cli.model import Member, Model, Settings
 
 GENES, REGULATORS = ("A", "B", "C", "D", "E"), ("A", "B", "U")
@@ -71,7 +71,7 @@ def cascade_model():
             Member(number, _dynamics(WEIGHTS * factor), np.zeros(0, np.int64))
             for number, factor in [(1, 0.98), (2, 1.02)]
         ],
-        intervals=intervals_from(np.full(5, 0.002), np.full(5, 20.0)),
+        intervals=uncalibrated(np.full(5, 1e-5)),
     )
 
 

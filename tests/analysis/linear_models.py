@@ -12,9 +12,9 @@ from phoenix_cli.model import Member, Model, Settings
 
 
 def linear_dynamics(matrix):
-    size = len(matrix)
-    hidden = Hidden(np.eye(size), np.zeros((size, size)), np.hstack([matrix, 0 * matrix]))
-    return Dynamics(Field(np.ones(size), np.zeros(size), np.zeros((size, 0)), hidden=hidden))
+    size, matrix = len(matrix), matrix.astype(np.float32)
+    hidden = Hidden(np.eye(size, dtype="f"), 0 * matrix, np.hstack([matrix, 0 * matrix]))
+    return Dynamics(Field(np.ones(size, "f"), np.zeros(size), np.zeros((size, 0)), hidden=hidden))
 
 
 def linear_model(matrix, members=(), *, time_unit=1.0):

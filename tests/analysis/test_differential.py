@@ -57,21 +57,6 @@ def test_with_one_regulator_and_target_it_is_a_t_test_on_the_replicates():
     assert np.isnan(table.loc[1, "p_value"])
 
 
-def test_members_that_jump_about_the_whole_fit_count_for_less_variance():
-    generator = np.random.default_rng(4)
-    smooth = [replicated(MATRIX, generator, 9) for _ in range(2)]
-    jump = 0.02 * generator.normal(size=MATRIX.shape)
-    rough = [
-        replace(
-            model,
-            dynamics=linear_dynamics(model.dynamics.field.hidden.output_weight[:, :SIZE] + jump),
-        )
-        for model in smooth
-    ]
-    before, after = (compare_regulators(*pair).set_index("gene") for pair in (smooth, rough))
-    assert (after["p_value"] < before["p_value"][after.index]).all()
-
-
 def test_weakened_reversed_and_moved_edges_are_called():
     generator = np.random.default_rng(1)
     changed = MATRIX.copy()

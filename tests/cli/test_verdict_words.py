@@ -55,3 +55,12 @@ def test_with_nothing_held_out_the_metrics_keep_their_keys(model):
     assert list(scores) == list(fit_metrics(model)["validation"])
     assert scores["beats_baselines"] is scores["regulation_supported"] is False
     assert scores["mse"] is scores["perturbations_supported"] is None
+
+
+@pytest.mark.parametrize(("agreement", "warned"), [(0.4, True), (0.9, False)])
+def test_the_summary_says_when_the_chains_disagree(model, caplog, agreement, warned):
+    assert 0 < model.evidence.agreement <= 1
+    with caplog.at_level(logging.INFO):
+        log_summary(replace(model, evidence=replace(model.evidence, agreement=agreement)))
+    assert ("chains agree on only 40%" in caplog.text) == warned
+    assert "The network explains" in caplog.text

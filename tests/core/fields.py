@@ -10,6 +10,7 @@ from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.activity import Activity
 from phoenix_cli.core.terms.direct import Direct
 from phoenix_cli.core.terms.hidden import Hidden
+from phoenix_cli.core.terms.saturation import Saturation
 from phoenix_cli.design.course import Course
 from phoenix_cli.dynamics.dynamics import Dynamics
 
@@ -41,11 +42,11 @@ class Plain:
             hidden.sum_weight @ saturated(y),
             (1 + saturated(y)) ** hidden.product_weight,
         )
-        return (
-            field.baseline
-            + self.gains @ read
-            + hidden.output_weight @ np.r_[sums, products.prod(1)]
-        )
+        total = field.baseline + self.gains @ read
+        total = total + hidden.output_weight @ np.r_[sums, products.prod(1)]
+        if (limits := field.saturation) is None:
+            return total
+        return limits.level + limits.height * np.tanh(limits.steepness * (total - limits.midpoint))
 
     def solve(self, start, times, knocked_out=None):
         """Return x, as times x genes."""
@@ -71,7 +72,7 @@ class Plain:
         return solved.y[:GENES].T + np.array([field.responses @ features(time) for time in times])
 
 
-def random_field(seed=0):
+def random_field(seed=0, saturating=False):
     generator = np.random.default_rng(seed)
 
     def normal(size, *shape):
@@ -98,5 +99,8 @@ def random_field(seed=0):
         activity=activity,
         direct=Direct(sparse_of(gains), sparse_of(powers), -0.6 * ones, 0.6 * ones, 1.2 * ones),
         hidden=Hidden(normal(0.3, 2, GENES), normal(0.2, 2, GENES), normal(0.2, GENES, 4)),
+        saturation=Saturation(*np.float32([[0.5], [0.6], [2], [0.5]]) + normal(0.1, 4, GENES))
+        if saturating
+        else None,
     )
     return Plain(Dynamics(field, Course(KNOTS)), gains, powers)

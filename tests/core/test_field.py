@@ -28,7 +28,7 @@ def forecast(dynamics, starts, times, intervention=None):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("knocked_out", [None, 1])
 def test_forecasts_match_scipy_over_short_and_long_intervals(seed, knocked_out):
-    plain, times = random_field(seed), [0.0, 0.3, 2.0, 25.0]
+    plain, times = random_field(seed, saturating=seed > 0), [0.0, 0.3, 2.0, 25.0]
     removal = knocked_out and Intervention((Perturbation(knocked_out, "ko"),))
     ours = forecast(plain.dynamics, STARTS, times, removal)
     for column, start in enumerate(STARTS.T):

@@ -80,7 +80,7 @@ def test_a_gene_is_regressed_on_activities_read_without_it():
 
 def test_the_odds_of_two_sources_are_their_marginal_likelihood():
     columns = np.random.default_rng(0).normal(size=(4, 9))
-    beliefs = Beliefs(torch.zeros(1, 3), None, None, torch.ones(1, 1))
+    beliefs = Beliefs(torch.zeros(1, 3), None, torch.ones(1, 1))
     odds = _odds_of_pairs(torch.tensor(columns @ columns.T)[None], beliefs)[0]
     pair, alone = (
         multivariate_normal(cov=np.eye(9) + columns[rows].T @ columns[rows]).pdf(columns[3])

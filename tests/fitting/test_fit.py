@@ -129,7 +129,7 @@ def test_folds_hold_out_whole_cultures_and_every_sample_once(stimulus):
 def test_a_resumed_fit_on_two_threads_ends_as_an_unbroken_one(planted, two_threads):
     dataset = load_dataset(planted.expression, PLANTED, planted.samples)
     unbroken = fit_model(dataset, Settings())
-    halfway = replace(unbroken, members=[], validation=None, intervals=None)
+    halfway = replace(unbroken, members=[], validation=None)
     assert fingerprint(fit_model(dataset, Settings(), resume=halfway)) == fingerprint(unbroken)
 
 
@@ -157,3 +157,21 @@ def test_cuda_agrees_with_the_cpu(kind):
     assert on_gpu.validation.mse == pytest.approx(on_cpu.validation.mse, rel=0.1)
     first, second = (signed(phoenix_cli.extract_grn(m, top=200)) for m in (on_cpu, on_gpu))
     assert len(first & second) > 170
+
+
+def test_training_through_the_solver_improves_forecasts_of_saturating_genes(monkeypatch):
+    data = systems.sigmoid_series(7, 8, 36, 40, times=(0, 1, 2, 3, 5))
+    new = data.samples.trajectory.isin(data.samples.trajectory.unique()[-6:])
+    training, test = data.samples[~new], data.samples[new]
+
+    def error():
+        model = phoenix_cli.fit(
+            data.expression[training["sample"]], data.prior, training, members=2
+        )
+        scores = phoenix_cli.evaluate_forecast(model, data.clean[test["sample"]], test).overall
+        assert model.chosen["network_share"] > 0.9
+        return scores.set_index("measure")["model"]["whole_mse"]
+
+    trained = error()
+    monkeypatch.setattr("phoenix_cli.fitting.assembly.refined", lambda fit, *_: fit.dynamics)
+    assert trained < 0.7 * error()

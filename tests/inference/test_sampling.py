@@ -37,7 +37,10 @@ def test_the_sampler_matches_enumerating_every_set_of_regulators(signs):
 
     def weight(subset):
         own, leads = features[subset], SIGN_LEAD * np.array(signs)[subset]
-        covariance, left = np.eye(samples) + own.T @ own / ridge, response - leads @ own / ridge**0.5
+        covariance, left = (
+            np.eye(samples) + own.T @ own / ridge,
+            response - leads @ own / ridge**0.5,
+        )
         white = np.linalg.solve(covariance, left)
         noise = left @ white / generator.chisquare(samples, (20_000, 1))
         root = np.linalg.cholesky(np.linalg.inv(own @ own.T / ridge + np.eye(len(own))))

@@ -43,7 +43,7 @@ LAYOUTS = {
     "spaces": TABLE.to_csv(sep=" "),
     "aligned with spaces": TABLE.reset_index().to_string(index=False),
     "spaces after commas": CSV.replace(",", ", "),
-    "gzip": gzip.compress(TSV.encode()),
+    "gzip": gzip.compress(TSV.encode(), mtime=0),
     "CRLF": TSV.replace("\n", "\r\n"),
     "CR": TSV.replace("\n", "\r"),
     "UTF-8 mark": TSV.encode("utf-8-sig"),
@@ -168,7 +168,7 @@ def test_thousands_separators(saved):
         (TABLE.reset_index().melt("gene", var_name="sample").to_csv(), "Pivot a long table"),
         ("gene\nA\nB\n", "has one column"),
         ("gene,0,1\n,1,2\n,3,4\n", "names no genes"),
-        (gzip.compress(TSV.encode())[:60], "damaged gzip"),
+        (gzip.compress(TSV.encode(), mtime=0)[:60], "damaged gzip"),
         (b"PAR1 and no more", "damaged Parquet"),
         (b"PK\x03\x04 and no more", "cannot be read as a workbook"),
         (b"\x89HDF and no more", "damaged h5ad"),
@@ -215,7 +215,9 @@ def test_a_networks_repeated_rows_are_not_held(saved, monkeypatch, clean):
 
 
 def test_standard_input_needs_no_device(monkeypatch, clean):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TSV.encode()))))
+    monkeypatch.setattr(
+        "sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(TSV.encode(), mtime=0)))
+    )
     assert_same(load("-", prior(), sheet()), clean)
 
 

@@ -1,18 +1,23 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from sklearn.linear_model import LogisticRegression
+from scipy import sparse
+from scipy.optimize import approx_fprime
+from scipy.special import expit
+from scipy.stats import kstest
 
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.terms.hidden import Hidden
 from phoenix_cli.data.genes.prior import Prior
-from phoenix_cli.scoring import ranking
+from phoenix_cli.scoring import held_out_genes, ranking
+from phoenix_cli.scoring.direct_edges import Effects, ListingModel, edge_probabilities
 from phoenix_cli.scoring.evidence import Scorer
-from phoenix_cli.scoring.logistic import expit, logistic_regression
+from phoenix_cli.scoring.held_out_genes import held_out_p_value
 from phoenix_cli.scoring.pairs import among, union
 from phoenix_cli.scoring.regulons import PairFeatures, measure_coexpression
-from phoenix_cli.scoring.shuffling import prior_p_value
 
 
 def prior_of(listed):
@@ -45,24 +50,62 @@ def test_a_listed_pair_is_described_as_if_the_prior_lacked_it(modules):
     np.testing.assert_allclose(listed, hidden, rtol=1e-5)
 
 
-def test_coherent_regulons_beat_their_shuffles_and_random_ones_do_not(modules):
+def test_coherent_regulons_predict_held_out_genes_and_random_ones_do_not(modules):
     coexpression, truth = modules
     generator = np.random.default_rng(1)
-    priors = [truth, *(generator.permuted(truth, axis=1) for _ in range(20))]
+    priors = [truth, *(generator.permuted(truth, axis=1) for _ in range(40))]
     real, *random = (
-        prior_p_value(features_of(edges, coexpression), coexpression, np.arange(120))
+        held_out_p_value(sparse.csr_array(edges[:6].T * 1.0), None, coexpression.embedding)
         for edges in priors
     )
-    assert real < 1e-6 and min(random) > 1e-3 and 0.3 < np.mean(random) < 0.7
+    assert real == 1 / 200 and kstest(random, "uniform").pvalue > 0.05
 
 
-def test_logistic_regression_matches_scikit_learn():
+def test_the_held_out_statistic_matches_leaving_each_gene_out_in_turn():
     generator = np.random.default_rng(0)
-    features, counts = generator.normal(size=(500, 2)), generator.uniform(1, 3, 500)
-    outcomes = generator.random(500) < expit(features @ [1.0, 0.5] - 1)
-    theirs = LogisticRegression(C=1, tol=1e-8).fit(features, outcomes, counts)
-    ours = logistic_regression(features, outcomes, counts, np.zeros(3), np.array([1e-9, 1, 1]))
-    np.testing.assert_allclose(ours, [*theirs.intercept_, *theirs.coef_[0]], atol=1e-3)
+    signs, values = generator.integers(-1, 2, (12, 3)), generator.normal(size=(12, 2))
+    values -= values.mean(0)
+    sizes, expected = abs(signs).sum(0) + held_out_genes.PSEUDO_TARGETS, 0
+    for gene in range(12):
+        activities = np.delete(signs, gene, 0).T @ np.delete(values, gene, 0) / sizes[:, None]
+        expected += signs[gene] @ activities @ values[gene]
+    regulons = held_out_genes._Regulons(sparse.csr_array(signs), values, [np.arange(12)])
+    assert regulons.agreement(np.arange(12)) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("indirect", [0.0, 0.6])
+def test_edge_probabilities_tell_direct_effects_from_indirect_ones(indirect):
+    """Half of the edges are listed, among as many false ones. Every edge has an effect."""
+    generator, genes, count = np.random.default_rng(0), 1500, 20
+    truth = np.arange(count)[:, None] == np.arange(genes) % count
+    states = truth.T @ generator.normal(size=(count, 60)) + generator.normal(size=(genes, 60))
+    components = principal_components(torch.tensor(states).float(), count)
+    listed = generator.random(truth.shape) < np.where(truth, 0.5, 0.5 / count)
+    held = truth | (generator.random(truth.shape) < indirect / (1 - indirect) / count)
+    regulators, pairs = genes + np.arange(count), np.flatnonzero(held)
+    prior = prior_of(listed)
+    features = PairFeatures(
+        replace(prior, sources=prior.sources + genes),
+        measure_coexpression(*components, torch.arange(genes)),
+        regulators,
+    )
+    ones, unperturbed = np.ones(len(pairs)), (np.empty(0, int), np.empty((0, genes)))
+    effects = Effects(pairs, np.stack([ones, ones]), ones, 0.01 * ones, 1.0, *unperturbed)
+    evidence = edge_probabilities(effects, features, regulators, genes)
+    called, true = evidence.log_odds > 0, truth.ravel()[evidence.pairs]
+    assert abs(expit(evidence.log_odds[called]).mean() - true[called].mean()) < 0.1
+    assert true[called].mean() > 0.85 and true[called].sum() > 0.9 * truth.sum()
+    assert evidence.agreement == 1
+
+
+def test_the_listing_model_s_gradient_matches_finite_differences(modules):
+    coexpression, truth = modules
+    generator, features = np.random.default_rng(0), features_of(truth, coexpression)
+    model = ListingModel(features, features.listed_pairs, np.full(truth.sum(), 0.7))
+    data = generator.normal(0, 0.3, (4, 50)) + 2, *(generator.random((2, 50)) < 0.5), np.ones(50)
+    point = generator.normal(0, 0.1, 7)
+    expected = approx_fprime(point, lambda x: model._loss(x, *data)[0])
+    np.testing.assert_allclose(model._loss(point, *data)[1], expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("size", [0, 1, 40])
@@ -78,7 +121,7 @@ def scorer_with(inputs, outputs, regulators):
         Hidden(inputs, 0 * inputs, np.hstack([outputs, outputs])),
         np.ones_like(outputs[:, 0]),
     )
-    return Scorer(Field(ones, ones, outputs[:, :0], hidden=hidden), None, None, regulators, 1.0)
+    return Scorer(Field(ones, ones, outputs[:, :0], hidden=hidden), None, None, regulators)
 
 
 @pytest.mark.parametrize("count", [1, 50, 133, 20 * 29])

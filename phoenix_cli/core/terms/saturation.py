@@ -1,4 +1,4 @@
-"""A promoter's limits: production u becomes centre + tanh(bend * (u - centre)) / bend."""
+"""A promoter's limits: production u becomes level + height * tanh(steepness * (u - midpoint))."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,17 @@ from phoenix_cli.core.arrays import Array
 
 @dataclass(frozen=True)
 class Saturation:
-    """Per gene."""
+    """Per gene. A great height with a small steepness leaves production as it is."""
 
-    centre: Array
-    bend: Array  # above 0: the inverse of the furthest that production gets from the centre
+    level: Array
+    height: Array
+    steepness: Array
+    midpoint: Array
 
     def value(self, production: Array) -> Array:
-        centre, bend = self.centre[:, None], self.bend[:, None]
-        return centre.addcdiv((production - centre).mul(bend).tanh(), bend)
+        bent = (production - self.midpoint[:, None]).mul(self.steepness[:, None]).tanh()
+        return self.level[:, None].addcmul(self.height[:, None], bent)
 
     def slopes(self, production: np.ndarray) -> np.ndarray:
-        return 1 - np.tanh(self.bend * (production - self.centre)) ** 2
+        bent = np.tanh(self.steepness * (production - self.midpoint))
+        return self.height * self.steepness * (1 - bent**2)
