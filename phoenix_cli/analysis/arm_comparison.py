@@ -59,7 +59,8 @@ class ArmComparison:
         sums = [
             np.bincount(edges.sources, abs(each), count) for each in (ours, theirs, ours - theirs)
         ]
-        p_values = self.rewiring and by_regulator(self.rewiring.p_values, edges.sources, count)
+        rewiring = self.rewiring
+        p_values = by_regulator(rewiring.p_values, edges.sources, count) if rewiring else None
         table = strength_table(self.model, np.array(sums), _or_missing(p_values, count))
         if self.rewiring is None:
             table[["log2_fold_change", "rewiring"]] = np.nan

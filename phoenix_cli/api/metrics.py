@@ -277,7 +277,8 @@ def _perturbations(model: Model) -> Answer:
         )
     found = (
         "Its predictions correlate with whole held-out perturbations at r = "
-        f"{scores.perturbation_r:.2f}, against {scores.others_mean_r:.2f} for the mean effect of the others"
+        f"{scores.perturbation_r:.2f}, against {scores.others_mean_r:.2f} for the mean effect "
+        "of the others"
         + (f" and {scores.prior_r:.2f} for the prior alone." if scores.prior_r else ".")
     )
     if scores.perturbations_supported:

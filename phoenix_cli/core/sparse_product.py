@@ -27,6 +27,6 @@ class _Product(torch.autograd.Function):
         return product(matrix, batch)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         pulled = product(context.matrix.transposed, gradient.contiguous())
         return torch.nn.functional.pad(pulled, (0, 0, 0, context.width - len(pulled))), None

@@ -17,7 +17,7 @@ from phoenix_cli.design.course import Course
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.series import forecast_samples
-from phoenix_cli.fitting.contrasts import group_means, noise_deviations
+from phoenix_cli.fitting.contrasts import noise_deviations
 from phoenix_cli.fitting.covariation import with_spread
 from phoenix_cli.fitting.equations import Edges, direct_term, fit_equations
 from phoenix_cli.fitting.limits import activity_limits
@@ -27,10 +27,8 @@ from phoenix_cli.fitting.responses import Responses
 from phoenix_cli.fitting.starts import first_reading, refined_reading, window_starts
 from phoenix_cli.inference.posterior import Posterior
 
-COUPLINGS = (1.0, 0.5, 0.25, 0.0)
-WORTHWHILE = 0.97
+COUPLINGS = (1.0, 0.5, 0.0)
 SEARCH_SLACK = 20.0  # the solver's error is still far below the errors that are compared
-MINOR_SHARE = 0.07  # of an activity's variance
 
 
 class Assembly:
@@ -49,13 +47,7 @@ class Assembly:
         problem = posed.problem
         self.grouping, self.rest = problem.samples.grouping, self.chain.noise.rest
         self.genes, self.regulators = np.argsort(posed.genes), np.argsort(posed.regulators)
-        # Where little of an activity is hidden, fit the responses to the part that the field has.
-        shown = (self.chain.activities.features @ posterior.coefficients[:, :, None])[:, :, 0]
-        hidden = posterior.activities - shown
-        groups = self.grouping.groups
-        unknowable = hidden - group_means(hidden, groups)[0][:, groups]
-        share = unknowable.square().mean(1) / (posterior.activities.var(1, correction=0) + 1e-6)
-        activities = posterior.activities - unknowable / (1 + (share[:, None] / MINOR_SHARE) ** 2)
+        activities = posterior.activities
         self.equations = fit_equations(self.chain, activities, values, edges)
         self.direct, self.constants = direct_term(
             self.equations, activities.cpu().numpy(), posed.genes, posed.regulators
@@ -63,7 +55,7 @@ class Assembly:
         # A gene that is too slow to move and has no regulator stays put, at a steady state too.
         still = (self.chain.targets.rates == 0) & (len(problem.samples.rates) > 1)
         moves = ~still | (edges.chances > 0).any(1)
-        self.rates = (self.equations.rates * moves)[self.genes]
+        self.rates = (problem.samples.rates[self.equations.rates] * moves)[self.genes]
 
         # A perturbed gene's own mRNA is forecast as it was measured.
         own, is_own = problem.listing.own_genes, problem.perturbed.any(2) & ~self.chain.bad
@@ -98,7 +90,7 @@ class Assembly:
         for coupling in COUPLINGS[1:]:
             looser = self._forecaster(coupling)
             looser_errors = self._errors(looser)
-            if looser_errors.square().sum() >= WORTHWHILE * errors.square().sum():
+            if looser_errors.square().sum() >= errors.square().sum():
                 break
             best, errors = looser, looser_errors
         best = best.like(refined(best, self.states, self.grouping, generator))

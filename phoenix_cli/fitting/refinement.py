@@ -1,6 +1,6 @@
 """Train the field through the solver, so that it is fitted as it is used: to forecast.
 
-The regressions that start it see each regulator as it was measured, and are straight or polynomial.
+The regressions that start it see each regulator as it was measured, and are straight or quadratic.
 Here the regulators are forecast too, and each gene's production may saturate. The loss is
 
     sum over genes of n / 2 * log(squared error) + |parameters - start|^2 / 2 deviations^2
@@ -67,7 +67,7 @@ def refined(
 
 
 class _Parameters:
-    """Changes to the field, in their deviations. Only genes with edges and regulators are solved."""
+    """Changes to the field, in their deviations. Only regulators and their targets are solved."""
 
     def __init__(self, field: Field, states: Tensor) -> None:
         assert field.direct is not None and field.activity is not None

@@ -13,10 +13,7 @@ from phoenix_cli.fitting.contrasts import group_means
 
 WINDOW = 8  # a longer series is cut, so that it gives several starts
 MOST_STARTS = 96
-GENES_PER_KIND = 200
-MOST_KINDS = 12
-DRIFTS = (0.0, 0.05, 0.15, 0.4)
-SHARE_VARIANCE = 0.05  # between genes of one kind
+SHARE_VARIANCE = 0.05  # between genes
 
 
 def first_reading(
@@ -42,7 +39,7 @@ def first_reading(
 def refined_reading(
     forecaster: Forecaster, states: Tensor, errors: Tensor, grouping: Grouping
 ) -> StartReading:
-    """Regress the errors of forecasts on their starts' deviations, pooling genes that are alike."""
+    """Regress the errors of forecasts on their starts' deviations, pooling the genes."""
     reading, rates = forecaster.reading, forecaster.field.rate
     assert reading is not None and forecaster.dynamics.reading is not None
     origins = window_starts(grouping)
@@ -57,28 +54,13 @@ def refined_reading(
     # The errors of one window go together, and count for about two samples.
     weights = states.new_tensor(np.minimum(1, 2 / np.bincount(origins)[origins]))
     weights = weights / (errors.square().mean(1, keepdim=True) + 1e-8)
-
-    def products(drift: float) -> tuple[Tensor, Tensor]:
-        features = torch.stack(
-            [deviations * states.new_tensor(np.exp(-drift * waits)), deviations * kept], 1
-        )
-        return (features * weights[:, None]) @ features.mT, (
-            features * (weights * responses)[:, None]
-        ).sum(2)
-
-    def explained(grams: Tensor, matches: Tensor) -> float:
-        pooled = grams.sum(0) + torch.eye(2, device=grams.device)
-        return float(matches.sum(0) @ torch.linalg.solve(pooled, matches.sum(0)))
-
-    drift = max(DRIFTS, key=lambda drift: explained(*products(drift)))
-    grams, matches = products(drift)
-    kinds = min(MOST_KINDS, -(-len(states) // GENES_PER_KIND))
-    kind = reading.fading.argsort(stable=True).argsort() * kinds // len(states)
+    features = torch.stack([deviations, deviations * kept], 1)
+    grams = (features * weights[:, None]) @ features.mT
+    matches = (features * (weights * responses)[:, None]).sum(2)
     means = torch.stack([0 * reading.fading, reading.fading], 1)
     precision = torch.eye(2, device=states.device) / SHARE_VARIANCE
     pulls = matches - (grams @ means[:, :, None])[:, :, 0]
-    pooled = grams.new_zeros(kinds, 2, 2).index_add_(0, kind, grams) + precision
-    means += torch.linalg.solve(pooled, pulls.new_zeros(kinds, 2).index_add_(0, kind, pulls))[kind]
+    means += torch.linalg.solve(grams.sum(0) + precision, pulls.sum(0))
     lasting, fading = (
         torch.linalg.solve(grams + precision, matches + means / SHARE_VARIANCE).clamp(0, 1).T
     )
@@ -87,7 +69,6 @@ def refined_reading(
         forecaster.dynamics.reading,
         lasting=shares[0].cpu().numpy(),
         fading=shares[1].cpu().numpy(),
-        drift=drift,
     )
 
 

@@ -1,6 +1,5 @@
 """Ridge regressions of many genes at once, each on its own few features."""
 
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import torch
@@ -32,7 +31,6 @@ def regress(features: Tensor, responses: Tensor, precisions: Tensor, scales: Ten
     return Regression(coefficients, residuals, standard.square().sum(1), complexity)
 
 
-def monomials(count: int, degree: int, device: torch.device) -> Tensor:
-    """List every product of `degree` among `count` factors, as monomials x degree."""
-    products = list(combinations_with_replacement(range(count), degree))
-    return torch.tensor(products, dtype=torch.int64, device=device).view(-1, degree)
+def pairs_among(count: int, device: torch.device) -> Tensor:
+    """List every product of two among `count` factors, squares included, as pairs x 2."""
+    return torch.triu_indices(count, count, device=device).T

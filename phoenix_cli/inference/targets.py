@@ -7,7 +7,7 @@ from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.noise import Basis, by_rate
 from phoenix_cli.inference.odds import Odds
-from phoenix_cli.inference.regression import monomials, regress
+from phoenix_cli.inference.regression import pairs_among, regress
 from phoenix_cli.inference.selection import SLOTS, Beliefs, sweep
 
 CANDIDATES = 24
@@ -41,7 +41,6 @@ class Targets:
         self.weights = values.new_zeros(self.held.shape)
         self.chances = values.new_zeros(count, width)
         self.responses, self.precisions = values, values
-        self.rate_evidence = values[:, :0]
 
     @property
     def sources(self) -> Tensor:
@@ -146,8 +145,7 @@ class Targets:
         popular = torch.zeros_like(by_gene[0])
         for _ in range(3):
             popular = (by_gene + popular).softmax(1).sum(0).add_(1).log_()
-        self.rate_evidence = by_gene + popular
-        self.rates = self.rate_evidence.argmax(1)
+        self.rates = (by_gene + popular).argmax(1)
         self.spreads = (evidence[everyone, self.rates].softmax(1) @ spreads.log()).exp()
         self.rotate(basis)
 
@@ -158,7 +156,7 @@ class Targets:
         sizes, slots = (self.weights.abs() * deviations[sources]).topk(
             min(BENDING_EDGES, sources.shape[1])
         )
-        pairs, last = monomials(slots.shape[1], 2, slots.device), len(basis.variances) - 1
+        pairs, last = pairs_among(slots.shape[1], slots.device), len(basis.variances) - 1
         self.bends = torch.zeros_like(self.values)
         for rate in range(last + 1):
             regulated = ((self.rates == rate) & (sizes[:, 0] > 0)).nonzero()[:, 0]

@@ -7,7 +7,7 @@ are indirect, and many edges are silent. With d the degrees' term, in logs,
     P(listed | no edge) = f = exp(phi + d),      P(listed | edge) = f + (1 - f) * coverage
 
 The coefficients maximise the posterior given the listing. An edge's probability is then Bayes' rule
-on its own listing, averaged over the sampler's draws.
+on its own listing, averaged over the sampler's draws. Without a prior they keep their prior means.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,6 @@ MOST_EXAMPLES = 30_000  # of each kind of pair; a sample stands in for more
 GOLDEN_RATIO = 0.6180339887  # its multiples spread evenly, and follow no row or column
 # Only the product of this slope and the prior's share of real edges shows, so it is not estimated.
 VOTE_SLOPE = 1.5
-UNLABELLED_EFFECT = 3.0  # alpha_effect, without a prior
 CLEAR_T_VALUE = 3.0
 TABLED = -4.0  # log odds above which a pair that only co-expression favours is tabled
 
@@ -46,8 +45,8 @@ class Coefficients(NamedTuple):
     coverage: float  # as log odds
 
 
-MEANS = Coefficients(1.5, -2.0, 0.0, 1.0, 0.0, 0.0, 0.0)
-DEVIATIONS = Coefficients(0.5, 2.0, 3.0, 0.5, 0.5, 10.0, 1.5)
+MEANS = Coefficients(3.0, -2.0, 0.0, 1.0, 0.0, 0.0, 0.0)
+DEVIATIONS = Coefficients(1.0, 2.0, 3.0, 0.5, 0.5, 10.0, 1.5)
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def edge_probabilities(
     sources, targets = np.divmod(pairs, genes)
     pairs, sources, targets = (x[regulators[sources] != targets] for x in (pairs, sources, targets))
 
-    given = np.array([[UNLABELLED_EFFECT], [otherwise]])  # the log odds with an effect, and without
+    given = np.array([[MEANS.effect], [otherwise]])  # the log odds with an effect, and without
     by_regulon = np.zeros(len(pairs), bool)
     if model is not None:
         given, coexpression = model.log_odds(pairs, effects.weight_power)

@@ -37,6 +37,7 @@ TABLES = {
     },
     "format2_cells": {"network": NETWORK, "forecast": ["predict", "--times", 2]},
 }
+TABLES |= {f"format3_{kind}": TABLES[f"format2_{kind}"] for kind in FITS}
 
 
 def run(*words):
