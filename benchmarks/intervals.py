@@ -129,7 +129,7 @@ def change_coverage(case):
     table = table[table["gene"] != table["regulator"]].set_index(["time", "gene", "regulator"])
     true = truth.reindex(table.index)
     inside = (table["lower"] <= true) & (true <= table["upper"])
-    listed = (table["lower"] > 0) | (table["upper"] < 0)
+    listed = table["change"].abs() > (table["upper"] - table["lower"]) / 4
     moves = true.abs() > MOVES * model.scaling.spread / 4
     return {
         "changes": inside.mean(),

@@ -23,9 +23,10 @@ def compare_members(target: Model, reference: Model) -> np.ndarray:
 
     models, genes, count = (target, reference), len(target.genes), len(target.regulators)
     pages = [page for each in models for page in ranked_edges(each.scorer(), default_top(each))]
-    if not pages:
+    listed = [page.pairs[page.scores > 0] for page in pages]
+    if not any(map(len, listed)):
         return np.full(count, np.nan)
-    sources, targets = np.divmod(union(*(page.pairs for page in pages)), genes)
+    sources, targets = np.divmod(union(*listed), genes)
     members = len(target.members) + len(reference.members)
     differences, variances = np.zeros((2, len(sources)))
     for block in source_blocks(target, members):

@@ -41,7 +41,8 @@ def by_regulator(p_values: np.ndarray, sources: np.ndarray, regulators: int) -> 
     tested = ~np.isnan(p_values)
     evidence = -np.log(p_values[tested].clip(min=np.exp(-MOST_EVIDENCE)))
     counts, sums = (np.bincount(sources[tested], each, regulators) for each in (None, evidence))
-    usual = max(1, np.median(evidence) / np.log(2)) if tested.any() else 1
+    # Some null edges join the median, or a small network would be its own yardstick.
+    usual = max(1, np.median(np.append(evidence / np.log(2), np.ones(MOST_EDGES))))
     counted = np.minimum(counts, MOST_EDGES)
     joined = gammaincc(counted, sums / usual * counted / counts.clip(min=1))
     return np.where(counts > 0, joined.clip(min=SMALLEST), np.nan)

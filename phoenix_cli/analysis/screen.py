@@ -73,8 +73,11 @@ def with_intervals(changes: Changes, intervals: Intervals | None) -> tuple[np.nd
 def clearly_moving(
     changes: Changes, change: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
-    """Mark the intervals that leave out 0, except those of the perturbed genes themselves."""
-    clear = (lower > 0) | (upper < 0) | np.isnan(lower) & (np.abs(change) > CLEAR_WITHOUT_INTERVALS)
+    """Mark the changes beyond half their interval's reach, except the perturbed genes' own.
+
+    A new measurement then has the predicted sign five times in six.
+    """
+    clear = np.abs(change) > np.nan_to_num((upper - lower) / 4, nan=CLEAR_WITHOUT_INTERVALS)
     clear[:, *changes.own] = False
     return clear
 

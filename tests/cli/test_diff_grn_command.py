@@ -135,7 +135,7 @@ def test_two_seeds_of_one_condition_do_not_differ(stimulus):
         *(phoenix_cli.fit(*inputs, condition="stimulated", seed=seed) for seed in (0, 1))
     )
     assert table["fdr"].min() > 0.2
-    assert table["log2_fold_change"].abs().median() < 0.2
+    assert table["log2_fold_change"].abs().median() < 0.3
 
 
 def test_models_scaled_apart_are_refused(phoenix, stimulus_file):

@@ -149,5 +149,9 @@ def test_the_cells_order_and_the_unit_of_time_do_not_matter(lineage):
     made = sample_cells(lineage, np.random.default_rng(0), 600, (0, 4, 8))
     other = made.expression[::-1].copy()
     other.obs = pd.DataFrame({"hours": 24 * other.obs.day})
-    first, second = (phoenix.fit(each, made.prior).evidence for each in (made.expression, other))
-    np.testing.assert_allclose(first.log_odds, second.log_odds, atol=1e-3)
+    models = (phoenix.fit(each, made.prior) for each in (made.expression, other))
+    first, second = (
+        phoenix.extract_grn(each, all_pairs=True).set_index(["source", "target"]) for each in models
+    )
+    # Rounding can turn one draw of the sampler, which moves probabilities far less than a seed.
+    assert (first["probability"] - second["probability"]).abs().max() < 0.02
