@@ -150,9 +150,7 @@ class PaperFitter(_Folded):
             held_out.keep(self.dealt.fold == 0)
             given = self.settings.prior_weight is not None
             recipe = self._trainer(self.rows(1), on_round).tune(held_out, recipe, given, generator)
-        model = self._model(self._trainer(self.rows(0), on_round).fit(recipe, generator), recipe)
-        variances = np.nanvar(self.measured.cpu().numpy(), axis=1)
-        return replace(model, intervals=uncalibrated(variances, False) if self.folds else None)
+        return self._model(self._trainer(self.rows(0), on_round).fit(recipe, generator), recipe)
 
     def member(self, number: int, on_round: Callable[[], None]) -> tuple[Member, Model]:
         dynamics = self._trainer(self.rows(number), on_round).fit(

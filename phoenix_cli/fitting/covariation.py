@@ -13,6 +13,7 @@ from phoenix_cli.design.arms import Grouping, number_rows, rows_by
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.spread import MODES, Spread
 from phoenix_cli.fitting.contrasts import changes, group_means
+from phoenix_cli.verdict import FEWEST_PERTURBATIONS
 
 PROGRAMMES = 96
 
@@ -21,7 +22,8 @@ def with_spread(
     dynamics: Dynamics, states: Tensor, activities: Tensor, grouping: Grouping
 ) -> Dynamics:
     field, activity = dynamics.field, dynamics.field.activity
-    if activity is None or not any(arm.perturbations for arm in grouping.arms):
+    made = {arm.perturbations for arm in grouping.arms} - {()}
+    if activity is None or len(made) < FEWEST_PERTURBATIONS:
         return dynamics
     centred = states - states.mean(1, keepdim=True)
     programmes, deviations = principal_components(centred, PROGRAMMES)

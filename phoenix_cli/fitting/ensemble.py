@@ -9,6 +9,7 @@ from phoenix_cli.data.wording import count, examples
 from phoenix_cli.design.doses import interior_doses
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.errors import InputError
+from phoenix_cli.intervals import uncalibrated
 from phoenix_cli.model import Member, Model
 from phoenix_cli.stacking import stacked_weights
 from phoenix_cli.verdict import judge
@@ -36,6 +37,9 @@ def with_verdict(model: Model) -> Model:
         np.sum([getattr(each, name) for each in scores], axis=0)
         for name in ("gene_errors", "gene_counts")
     )
+    intervals = model.intervals
+    if intervals is None and counts.any():  # the fit gave no residual variances
+        intervals = uncalibrated(errors / counts.clip(min=1), model.evidence is not None)
     unseen = [each for fold in scores for each in fold.perturbations]
     spread = model.dynamics.spread
     weights = stacked_weights(unseen, spread.kinds if spread else [])
@@ -48,7 +52,7 @@ def with_verdict(model: Model) -> Model:
         dynamics=scaled(model.dynamics),
         members=[replace(m, dynamics=scaled(m.dynamics)) for m in model.members],
         validation=validation,
-        intervals=model.intervals and model.intervals.calibrated(errors, counts, unseen),
+        intervals=intervals and intervals.calibrated(errors, counts, unseen),
     )
 
 

@@ -85,3 +85,9 @@ def test_the_most_variable_genes_do_not_depend_on_the_labels():
         for sheet in (data.samples, shuffled)
     )
     assert first == second
+
+
+def test_the_noise_of_an_interval_is_that_of_held_out_samples():
+    _, model = fitted(size=0)
+    deviation = np.sqrt(model.intervals.noise.mean()) * model.scaling.spread / 1.96
+    assert 0.2 < deviation < 0.25
