@@ -56,14 +56,12 @@ class Drivers:
         by_noise = self.contrast.p_values(self.contrast.profiles.regulators)
         # An intersection-union test. A change within its own error is none, whatever else shows.
         by_regulon[np.abs(changes) <= errors] = 1
-        rates, p_values = false_discovery_rates(by_regulon), np.full(len(changes), np.nan)
-        noise_rates = np.zeros(len(changes))
-        if by_noise is not None:
-            p_values, noise_rates = (
-                np.maximum(by_regulon, by_noise),
-                false_discovery_rates(by_noise),
-            )
-        rates = np.maximum(rates, noise_rates)
+        p_values = by_regulon if by_noise is None else np.maximum(by_regulon, by_noise)
+        rates, noise_rates = false_discovery_rates(p_values), np.zeros(len(changes))
+        if by_noise is None:
+            p_values = np.full(len(changes), np.nan)
+        else:
+            noise_rates = false_discovery_rates(by_noise)
         called, clarity = rates < FDR_LEVEL, np.abs(changes) / (errors + 1e-12)
         # Where most genes move, no regulon stands out, but the replicates still say who changed.
         order = np.lexsort((-clarity, -scores, noise_rates >= FDR_LEVEL, ~called, ~self.perturbed))

@@ -93,7 +93,7 @@ class Assembly:
             if looser_errors.square().sum() >= errors.square().sum():
                 break
             best, errors = looser, looser_errors
-        best = best.like(refined(best, self.states, self.grouping, generator))
+        best = best.like(refined(best, self.states, self.activities, self.grouping, generator))
         if self.grouping.followed.any():
             errors = self._errors(best)
         return replace(

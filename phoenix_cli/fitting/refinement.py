@@ -34,9 +34,16 @@ Weights = dict[str, Tensor]
 
 
 def refined(
-    forecaster: Forecaster, states: Tensor, grouping: Grouping, generator: np.random.Generator
+    forecaster: Forecaster,
+    states: Tensor,
+    activities: Tensor,
+    grouping: Grouping,
+    generator: np.random.Generator,
 ) -> Dynamics:
-    """Only a culture that was followed through time has a start to be forecast from."""
+    """Only a culture that was followed through time has a start to be forecast from.
+
+    For any other sample, a change in its production counts as an error.
+    """
     dynamics, origins = forecaster.dynamics, window_starts(grouping, INTERVALS, STEPS * BATCH)
     later = np.flatnonzero(origins >= 0)
     assert dynamics.field.direct is not None
@@ -53,12 +60,18 @@ def refined(
     counted = states.new_tensor(np.diff(samples, prepend=-1).T != 0)[:, None]
     solving = forecaster.like(replace(dynamics, field=parameters.part))
     first = solving.field
+    assert first.direct is not None
+    lone = first.direct.value(activities[:, ~grouping.followed].contiguous())
+    lone += first.baseline[:, None]
 
     def loss(weights: Weights) -> Tensor:
         batch = np.sort(generator.permutation(len(runs))[:BATCH])
         solving.field = parameters.changed(first, weights)
         path = solving.follow(start.take(batch), times[batch], solver=EqualSteps(1.0)).expression
         squares = ((path - targets[:, :, batch]) * counted[:, :, batch]).square().sum((0, 2))
+        assert solving.field.saturation is not None
+        moved = (solving.field.saturation.value(lone) - lone).square().sum(1)
+        squares = squares + moved * len(batch) / len(runs)
         penalty = sum(each.square().sum() for each in weights.values())
         return (len(later) * (squares + 1e-4).log().sum() + penalty) / 2
 

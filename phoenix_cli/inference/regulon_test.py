@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr
 
 from phoenix_cli.inference.regulon_regression import RegulonRegression
 
@@ -72,14 +71,6 @@ class RegulonTest:
         against = (directions * by_sign < 0) & (self.signed.unsigned < 0.5)[:, None]
         z[against] = 0
         return RegulonScores(z, z * np.sqrt(squares[1] / (squares[1] + mean.penalty))[:, None])
-
-    def any_p_value(self, changes: np.ndarray) -> float:
-        """Test whether any regulon stands out in any column, with Bonferroni's correction."""
-        if not len(self.signed.genes):
-            return 1.0
-        directions = np.where(self.signed.fit(changes[self.signed.genes]).effects < 0, -1, 1)
-        tests = 2 * int(np.count_nonzero(self.signed.degrees)) * changes.shape[1]
-        return min(1.0, tests * float(ndtr(-self(changes, directions).z.max())))
 
 
 def saddlepoint_z(

@@ -3,7 +3,7 @@
 The sampler says whether regulator j's activity has an effect on gene g. On real data most effects
 are indirect, and many edges are silent. With d the degrees' term, in logs,
 
-    logit P(edge | effect or none) = alpha_effect or alpha_none + d + co-expression
+    logit P(edge | effect or none) = alpha_effect + its strength, or alpha_none; + d + co-expression
     P(listed | no edge) = f = exp(phi + d),      P(listed | edge) = f + (1 - f) * coverage
 
 The coefficients maximise the posterior given the listing. An edge's probability is then Bayes' rule
@@ -42,11 +42,12 @@ class Coefficients(NamedTuple):
     out_degree: float
     in_degree: float
     likeness: float
+    strength: float  # of an effect
     coverage: float  # as log odds
 
 
-MEANS = Coefficients(3.0, -2.0, 0.0, 1.0, 0.0, 0.0, 0.0)
-DEVIATIONS = Coefficients(1.0, 2.0, 3.0, 0.5, 0.5, 10.0, 1.5)
+MEANS = Coefficients(2.0, -2.0, 0.0, 1.0, 0.0, 0.0, 2.0, 0.0)
+DEVIATIONS = Coefficients(1.0, 2.0, 3.0, 0.5, 0.5, 10.0, 0.5, 1.5)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Effects:
     weight_power: float  # a listed edge's odds grow with this power of its weight
     perturbed: np.ndarray  # regulators, ascending
     moved: np.ndarray  # for each of those x genes, the log likelihood ratio for an edge
+
+    def strengths(self, pairs: np.ndarray) -> np.ndarray:
+        """Return log |t| from that of a clear effect, and 0 for any less."""
+        squares = self.weights**2 / (CLEAR_T_VALUE**2 * self.weight_variances + 1e-12)
+        return looked_up(pairs, self.pairs, np.log(squares.clip(min=1)) / 2)
 
 
 def is_clear(weights: Array, variances: Array) -> Array:
@@ -76,7 +82,7 @@ def edge_probabilities(
     ]
     otherwise, model = MEANS.none - np.log(len(regulators)), None
     if features is not None:
-        otherwise, model = 0.0, ListingModel(features, effects.pairs, inclusion)
+        otherwise, model = 0.0, ListingModel(features, effects)
         voted = features.voted_pairs
         likely = model.rule.log_odds(features.of_pairs(voted))[0] > TABLED
         tabled += [features.listed_pairs, voted[likely]]
@@ -84,10 +90,12 @@ def edge_probabilities(
     sources, targets = np.divmod(pairs, genes)
     pairs, sources, targets = (x[regulators[sources] != targets] for x in (pairs, sources, targets))
 
-    given = np.array([[MEANS.effect], [otherwise]])  # the log odds with an effect, and without
+    strengths = effects.strengths(pairs)
+    # The log odds with an effect, and without.
+    given = np.stack([MEANS.effect + MEANS.strength * strengths, np.full(len(pairs), otherwise)])
     by_regulon = np.zeros(len(pairs), bool)
     if model is not None:
-        given, coexpression = model.log_odds(pairs, effects.weight_power)
+        given, coexpression = model.log_odds(pairs, strengths, effects.weight_power)
         by_regulon = coexpression > REGULON_SUPPORT
     moved, tested = np.zeros(len(pairs)), among(sources, effects.perturbed)
     moved[tested] = effects.moved[effects.perturbed.searchsorted(sources[tested]), targets[tested]]
@@ -98,8 +106,7 @@ def edge_probabilities(
         return np.log(edge + 1e-30) - np.log(none + 1e-30) + moved
 
     log_odds = averaged(effects.inclusion)
-    clear = looked_up(pairs, effects.pairs, is_clear(effects.weights, effects.weight_variances))
-    clear &= looked_up(pairs, effects.pairs, inclusion > 0.5)
+    clear = (strengths > 0) & looked_up(pairs, effects.pairs, inclusion > 0.5)
     by_dynamics = (log_odds > 0) & (clear | (moved > REGULON_SUPPORT))
     agreement = None
     if len(effects.inclusion) > 1:
@@ -130,9 +137,10 @@ def _weight_variances(effects: Effects, pairs: np.ndarray, chances: np.ndarray) 
 class ListingModel:
     """The fitted coefficients. Each pair is an example twice: with an effect, and without."""
 
-    def __init__(self, features: PairFeatures, pairs: np.ndarray, inclusion: np.ndarray) -> None:
+    def __init__(self, features: PairFeatures, effects: Effects) -> None:
         from scipy.optimize import minimize
 
+        pairs, inclusion = effects.pairs, effects.inclusion.mean(0)
         self.features, listed = features, features.listed_pairs
         sources, genes = np.flatnonzero(features.out_degrees), features.genes
         self.density = float(np.log(len(listed) / (len(sources) * genes)))
@@ -152,8 +160,9 @@ class ListingModel:
         counts *= np.where(effect, chances, 1 - chances)
         distinct = union(examples)
         described = features.of_pairs(distinct)[:, distinct.searchsorted(examples)]
-        data = described.astype(np.float64), effect, among(examples, listed), counts
-        slopes = "out_degree", "in_degree", "likeness"
+        described = np.vstack([described, effects.strengths(examples) * effect], dtype=np.float64)
+        data = described, effect, among(examples, listed), counts
+        slopes = "out_degree", "in_degree", "likeness", "strength"
         bounds = [(0 if name in slopes else None, None) for name in Coefficients._fields]
         fit = minimize(
             self._loss, np.divide(MEANS, DEVIATIONS), data, jac=True, bounds=bounds, tol=1e-12
@@ -169,7 +178,9 @@ class ListingModel:
         coefficients = np.array([level, *slopes, VOTE_SLOPE, fitted.likeness])
         return Regulons(self.features.coexpression, coefficients)
 
-    def log_odds(self, pairs: np.ndarray, weight_power: float) -> tuple[np.ndarray, np.ndarray]:
+    def log_odds(
+        self, pairs: np.ndarray, strengths: np.ndarray, weight_power: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return them with an effect and without, given the listing; and co-expression's part."""
         features, fitted = self.features, self.fitted
         shared, coexpression, false = self._terms(fitted, features.of_pairs(pairs))
@@ -182,7 +193,10 @@ class ListingModel:
             pairs, features.listed_pairs, np.log(features.confidences)
         )
         # With an effect, the weight has counted in the sampler's odds.
-        levels = [np.full_like(by_weight, fitted.effect), self.density + fitted.none + by_weight]
+        levels = [
+            fitted.effect + fitted.strength * strengths,
+            self.density + fitted.none + by_weight,
+        ]
         return np.array(levels) + shared + by_listing, coexpression
 
     def _terms(self, values: Coefficients, described: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -204,6 +218,7 @@ class ListingModel:
         """Return the negative log posterior and its gradient, in the prior's deviations."""
         values = Coefficients(*standard * DEVIATIONS)
         shared, _, false = self._terms(values, described)
+        shared += values.strength * described[4]
         edge = expit(shared + np.where(effect, values.effect, self.density + values.none))
         coverage = expit(values.coverage)
         unlisted = (1 - false) * (1 - coverage * edge) + 1e-12
@@ -216,7 +231,7 @@ class ListingModel:
             by_odds @ ~effect,
             by_false.sum(),
             *(described[:2] - self.centres[:, None]) @ (by_odds + by_false),
-            described[3] @ by_odds,
+            *described[3:] @ by_odds,
             by_edge.sum() * (1 - coverage),
         ]
         off = standard - np.divide(MEANS, DEVIATIONS)

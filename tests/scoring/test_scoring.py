@@ -101,9 +101,10 @@ def test_edge_probabilities_tell_direct_effects_from_indirect_ones(indirect):
 def test_the_listing_model_s_gradient_matches_finite_differences(modules):
     coexpression, truth = modules
     generator, features = np.random.default_rng(0), features_of(truth, coexpression)
-    model = ListingModel(features, features.listed_pairs, np.full(truth.sum(), 0.7))
-    data = generator.normal(0, 0.3, (4, 50)) + 2, *(generator.random((2, 50)) < 0.5), np.ones(50)
-    point = generator.normal(0, 0.1, 7)
+    pairs, ones = features.listed_pairs, np.ones(truth.sum())
+    model = ListingModel(features, Effects(pairs, 0.7 * ones[None], ones, ones, 1.0, None, None))
+    data = generator.normal(0, 0.3, (5, 50)) + 2, *(generator.random((2, 50)) < 0.5), np.ones(50)
+    point = generator.normal(0, 0.1, 8)
     expected = approx_fprime(point, lambda x: model._loss(x, *data)[0])
     np.testing.assert_allclose(model._loss(point, *data)[1], expected, rtol=1e-3, atol=1e-3)
 
