@@ -3,7 +3,8 @@
 The sampler says whether regulator j's activity has an effect on gene g. On real data most effects
 are indirect, and many edges are silent. With d the degrees' term, in logs,
 
-    logit P(edge | effect or none) = alpha_effect + its strength, or alpha_none; + d + co-expression
+    logit P(edge | effect) = alpha_effect + d + co-expression + the effect's strength
+    logit P(edge | none)   = alpha_none + d + co-expression
     P(listed | no edge) = f = exp(phi + d),      P(listed | edge) = f + (1 - f) * coverage
 
 The coefficients maximise the posterior given the listing. An edge's probability is then Bayes' rule
