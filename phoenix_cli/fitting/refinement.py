@@ -61,7 +61,8 @@ def refined(
     solving = forecaster.like(replace(dynamics, field=parameters.part))
     first = solving.field
     assert first.direct is not None
-    lone = first.direct.value(activities[:, ~grouping.followed].contiguous())
+    # Chosen afterwards, since the sparse product cannot take a batch of none.
+    lone = first.direct.value(activities.contiguous())[:, ~grouping.followed]
     lone += first.baseline[:, None]
 
     def loss(weights: Weights) -> Tensor:
