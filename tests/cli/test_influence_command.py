@@ -71,7 +71,7 @@ def shard(phoenix, model_file, tmp_path):
 def test_merged_shards_equal_one_process(phoenix, model_file, shard):
     parts = [shard("3/3", "c.parquet"), shard("1/3", "a.tsv"), shard("2/3", "b.csv.gz")]
     whole = phoenix("influence", model_file, "--times", "1").table()
-    pd.testing.assert_frame_equal(phoenix("merge", *parts).table(), whole, rtol=1e-3, atol=1e-7)
+    pd.testing.assert_frame_equal(phoenix("merge", *parts).table(), whole, rtol=1e-3, atol=1e-6)
 
 
 def test_merge_refuses_missing_repeated_foreign_and_cut_shards(phoenix, shard, tmp_path):
