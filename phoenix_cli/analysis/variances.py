@@ -27,7 +27,7 @@ def manipulation_squares(
     squares = np.zeros((len(manipulations), len(model.genes)), np.float32)
     for total, manipulation in zip(squares, manipulations, strict=True):
         total += len(manipulation.held) * intervals.scales[0] * intervals.residuals
-        for (each,) in model.dynamics.unmeasured(arm, manipulation.perturbations):
+        for each in model.dynamics.unmeasured(arm, manipulation.perturbations):
             total += intervals.scales[MODES.index(each.mode)] * intervals.residuals
             if evidence is not None and activity is not None and each.regulator in model.regulators:
                 source = int(model.regulators.searchsorted(each.regulator))

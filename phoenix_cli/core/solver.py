@@ -52,9 +52,8 @@ class Solver:
                 "max_num_steps": MOST_STEPS,
             }
             derivative = _derivative(goals, rates, durations)
-            return odeint(derivative, states, ends, rtol=0, atol=EXPLICIT_MARGIN, options=options)[
-                1
-            ]
+            path = odeint(derivative, states, ends, rtol=0, atol=EXPLICIT_MARGIN, options=options)
+            return path[1]
         except (AssertionError, ArithmeticError) as error:  # torchdiffeq fails with the first
             raise PhoenixError(
                 "The solver gave up. Ask for earlier times, or start closer to the data's range."

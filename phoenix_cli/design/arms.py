@@ -105,14 +105,17 @@ class Grouping:
     @cached_property
     def treatment_arms(self) -> list[int]:
         """The first arm of each treatment, whether or not these samples have it."""
+        return sorted(set(self._arms_treatments))
+
+    @cached_property
+    def _arms_treatments(self) -> list[int]:
         keys = [arm.treatment(self.own_effect) for arm in self.arms]
-        return sorted({keys.index(key) for key in keys})
+        return [keys.index(key) for key in keys]
 
     @property
     def treatments(self) -> np.ndarray:
         """Samples whose arms differ in their perturbations alone get one number."""
-        keys = [arm.treatment(self.own_effect) for arm in self.arms]
-        return np.array([keys.index(key) for key in keys])[self.arm]
+        return np.array(self._arms_treatments)[self.arm]
 
 
 def number_rows(*columns: np.ndarray) -> np.ndarray:

@@ -82,10 +82,9 @@ class Dynamics:
         features = np.zeros((len(times), width), np.float32)
         if not perturbations or not width:
             return features
-        measured = self._measured.get(arm.treatment(self.course.own_effect), {})
-        for part in self._split(arm, perturbations):
-            if part in measured:
-                begin, shift = measured[part]
+        for part, measured in self._split(arm, perturbations):
+            if measured is not None:
+                begin, shift = measured
                 features[:, begin : begin + len(shift.times)] += shift.features(times)
             elif self.spread is not None:
                 weights = self.spread.weights[self.spread_row(arm), MODES.index(part[0].mode), 1:]
@@ -109,12 +108,9 @@ class Dynamics:
         ]
         return np.sum(parts, 0)
 
-    def unmeasured(
-        self, arm: Arm, perturbations: Sequence[Perturbation]
-    ) -> list[tuple[Perturbation, ...]]:
-        """Return those that were never made in this arm's treatment, one by one."""
-        measured = self._measured.get(arm.treatment(self.course.own_effect), {})
-        return [part for part in self._split(arm, perturbations) if part and part not in measured]
+    def unmeasured(self, arm: Arm, perturbations: Sequence[Perturbation]) -> list[Perturbation]:
+        """Return those that were never made in this arm's treatment."""
+        return [part[0] for part, measured in self._split(arm, perturbations) if measured is None]
 
     def reach(self, arm: Arm, perturbation: Perturbation) -> float:
         """Return how much of a perturbation passes along the edges."""
@@ -124,10 +120,12 @@ class Dynamics:
 
     def _split(
         self, arm: Arm, perturbations: Sequence[Perturbation]
-    ) -> list[tuple[Perturbation, ...]]:
+    ) -> list[tuple[tuple[Perturbation, ...], tuple[int, Shift] | None]]:
+        """Return them whole if they were measured together, or else singly, each with any shift."""
         whole = tuple(sorted(perturbations))
         measured = self._measured.get(arm.treatment(self.course.own_effect), {})
-        return [whole] if whole in measured else [(each,) for each in whole]
+        parts = [whole] if whole in measured else [(each,) for each in whole]
+        return [(part, measured.get(part)) for part in parts]
 
     def spread_row(self, arm: Arm) -> int:
         return self._rows.get(arm.treatment(self.course.own_effect), -1)
