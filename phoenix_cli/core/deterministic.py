@@ -12,3 +12,8 @@ def median(values: Tensor, dim: int) -> Tensor:
 def running_sums(rows: Tensor) -> Tensor:
     """`cumsum` along short rows."""
     return rows @ torch.ones(rows.shape[-1], rows.shape[-1], device=rows.device).triu_()
+
+
+def drawn(chances: Tensor, uniform: Tensor) -> Tensor:
+    """`multinomial` along short rows, from a column of uniform numbers."""
+    return (running_sums(chances) <= uniform).sum(1).clamp_(max=chances.shape[1] - 1)

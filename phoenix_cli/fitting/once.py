@@ -17,22 +17,24 @@ from phoenix_cli.fitting.network import field_edges, weigh_edges
 from phoenix_cli.fitting.problem import Posed, pose
 from phoenix_cli.inference.chain import Schedule
 from phoenix_cli.inference.posterior import Posterior, infer
+from phoenix_cli.inference.targets import CANDIDATES
 from phoenix_cli.scoring.evidence import Evidence
 
-CHAINS = 2, 6  # the fewest and the most
-CHAIN_BUDGET = 1.2e7  # in the units of `_work`: a few seconds
+CHAINS = 2, 16  # the bounds on how many may run
+CHAIN_BUDGET = 1.2e6  # genes x (samples + 2 * candidates) over all chains: a few seconds
 SCHEDULE = Schedule(warm_up=15, averaged=6)
 
 
 @dataclass(frozen=True)
 class Effort:
-    chains: int
+    chains: int  # at most
     schedule: Schedule = SCHEDULE
 
     @classmethod
     def of(cls, genes: int, samples: int, member: bool) -> "Effort":
         """A fold's fit is the same estimator with one chain. Small data can afford many."""
-        return cls(1 if member else int(np.clip(CHAIN_BUDGET // _work(genes, samples), *CHAINS)))
+        affordable = CHAIN_BUDGET // (genes * (samples + 2 * CANDIDATES))
+        return cls(1 if member else int(np.clip(affordable, *CHAINS)))
 
     @property
     def rounds(self) -> int:
@@ -84,7 +86,3 @@ def fit_once(
         assembly.unexplained(),
         assembly.network_share(dynamics.field),
     )
-
-
-def _work(genes: int, samples: int) -> float:
-    return 20 * genes * (50 + samples) + 5e3 * samples + 5e5

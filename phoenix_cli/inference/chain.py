@@ -97,7 +97,7 @@ class Chain:
         return cleaned(self.problem.values, extra, forecasts + self.depths, variances, plain, None)
 
     def _start(self, genes: Tensor) -> Targets:
-        """Begin without edges, from each gene's likeliest rate and noise."""
+        """Begin without edges, from each gene's own rate and noise."""
         own = self.problem.listing.own_genes
         targets = Targets(
             genes,
@@ -105,7 +105,7 @@ class Chain:
             len(own),
             len(self.basis.variances) // 2,
         )
-        targets.choose_rates(self.basis, self.activities.stacked(self.basis))
+        targets.choose_rates(self.basis, self.activities.stacked(self.basis), self.generator)
         targets.variances = (targets.responses.square() * targets.precisions).mean(1) + 1e-4
         return targets
 
@@ -136,7 +136,7 @@ class Chain:
         targets.rotate(self.basis)
         if shortlist:
             targets.shortlist(stacked, self.odds)
-        targets.choose_rates(self.basis, stacked)
+        targets.choose_rates(self.basis, stacked, self.generator)
 
     def _clean(self, residuals: Tensor, number: int) -> None:
         targets, problem = self.targets, self.problem

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from phoenix_cli.inference.chain import Chain, Problem, Schedule
 from phoenix_cli.inference.signs import sign_evidence
+from phoenix_cli.scoring.pairs import SETTLED_OVERLAP, overlap
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Posterior:
 def infer(
     problem: Problem, schedule: Schedule, seeds: list[int], on_round: Callable[[], None]
 ) -> Posterior:
+    """Run a chain for each seed, or until two halves of them find the same effects."""
     regulators, power = len(problem.listing.own_genes), 0.0
     keys, edges, totals, squares = [], [], None, problem.values.new_zeros(())
     for seed in seeds:
@@ -44,24 +46,34 @@ def infer(
         expected[1] *= signs[targets.candidates]
         keys.append((targets.genes[:, None] * regulators + targets.candidates).flatten())
         edges.append((expected / expected[0].clamp(min=1)).flatten(1))
+        pairs, moments = _side_by_side(keys, edges)
+        if len(keys) % 2 == 0:
+            halves = ((half.mean(0) > 0.5).cpu().numpy() for half in moments[:, 0].chunk(2))
+            if overlap(*halves) >= SETTLED_OVERLAP:
+                break
     assert totals is not None
-    pairs = torch.cat(keys).unique()
-    moments = totals.new_zeros(len(seeds), 3, len(pairs))
-    for row, own, drawn in zip(moments, keys, edges, strict=True):
-        row[:, torch.searchsorted(pairs, own)] = drawn
     weights, second = moments[:, 1:].sum(0) / moments[:, 0].sum(0).clamp(min=1e-30)
     signs = torch.where(totals[:, -evidence.shape[1] :].sum(1) < 0, -1.0, 1.0)
     widths = [part.shape[1] for part in (activities, coefficients, evidence)]
-    activities, coefficients, evidence = (totals * signs[:, None] / len(seeds)).split(widths, 1)
+    activities, coefficients, evidence = (totals * signs[:, None] / len(keys)).split(widths, 1)
     return Posterior(
         pairs,
         moments[:, 0],
         weights * signs[pairs % regulators],
         (second - weights.square()).clamp(min=0),
-        power / len(seeds),
+        power / len(keys),
         activities,
-        (squares / len(seeds) - activities.square()).clamp(min=0),
+        (squares / len(keys) - activities.square()).clamp(min=0),
         coefficients,
         evidence,
         chain,
     )
+
+
+def _side_by_side(keys: list[Tensor], edges: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """Return the pairs that any chain tried, and chains x their three moments x those."""
+    pairs = torch.cat(keys).unique()
+    moments = edges[0].new_zeros(len(keys), 3, len(pairs))
+    for row, own, drawn in zip(moments, keys, edges, strict=True):
+        row[:, torch.searchsorted(pairs, own)] = drawn
+    return pairs, moments

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from phoenix_cli.core.deterministic import running_sums
+from phoenix_cli.core.deterministic import drawn
 
 SLOTS = 6
 SIGN_LEAD = 1.28  # 98% of the slab is then on the listed side
@@ -63,7 +63,7 @@ def sweep(
         # Any of the empty slots could have held an edge.
         empty = (state.held == count).sum(1, keepdim=True).log()
         chances = torch.cat([logits.add_(state.taken[:, :count]), empty], 1).softmax(1)
-        state.add(slot, (running_sums(chances) <= uniform[slot]).sum(1).clamp_(max=count))
+        state.add(slot, drawn(chances, uniform[slot]))
         chances = chances[:, :count]
         expected[0] += chances
         expected[1].addcmul_(chances, weights)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from phoenix_cli.core.deterministic import running_sums
+from phoenix_cli.core.deterministic import drawn
 from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.inference.noise import Basis
 from phoenix_cli.inference.odds import IMPOSSIBLE, Odds
@@ -50,11 +50,7 @@ def redraw_strongest(
             factors = squares.sub_(lead.square()).mul_(0.5).add_(moments.log_())
             logits = pad(factors.add_(log_odds[genes, :, None]), (0, 0, 0, 1))
             without = prior - own.square() @ precisions.T / (2 * noise[:, 0])
-            spread = _drawn(logits.logsumexp(1) + without, uniform[0, genes])
+            spread = drawn((logits.logsumexp(1) + without).softmax(1), uniform[0, genes])
             logits = logits.gather(2, spread[:, None, None].expand(-1, width + 1, 1))[:, :, 0]
-            targets.held[genes, slot[genes, 0]] = _drawn(logits, uniform[1, genes])
+            targets.held[genes, slot[genes, 0]] = drawn(logits.softmax(1), uniform[1, genes])
             targets.spreads[genes], targets.precisions[genes] = spreads[spread], precisions[spread]
-
-
-def _drawn(logits: Tensor, uniform: Tensor) -> Tensor:
-    return (running_sums(logits.softmax(1)) <= uniform).sum(1).clamp_(max=logits.shape[1] - 1)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from phoenix_cli.core.deterministic import drawn
 from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.noise import Basis, by_rate
@@ -113,8 +114,10 @@ class Targets:
         self.held = torch.where(filled, torch.searchsorted(self.candidates, sources), width)
         self.signs = signs
 
-    def choose_rates(self, basis: Basis, stacked: Tensor) -> None:
-        """Pick each gene's rate and spread by how well its likeliest regulators fit with them."""
+    def choose_rates(
+        self, basis: Basis, stacked: Tensor, generator: torch.Generator | None = None
+    ) -> None:
+        """Draw each gene's rate given its likeliest regulators, or take the likeliest rate."""
         likely = torch.nn.functional.pad(self.chances, (0, 1)).scatter(1, self.held, 1.0)[:, :-1]
         shares, places = likely.clamp(max=1).topk(self.held.shape[1])
         sources, scales = self.candidates.gather(1, places), shares.sqrt() * self.scales
@@ -145,7 +148,11 @@ class Targets:
         popular = torch.zeros_like(by_gene[0])
         for _ in range(3):
             popular = (by_gene + popular).softmax(1).sum(0).add_(1).log_()
-        self.rates = (by_gene + popular).argmax(1)
+        if generator is None:
+            self.rates = (by_gene + popular).argmax(1)
+        else:
+            uniform = torch.rand(len(by_gene), 1, generator=generator).to(by_gene.device)
+            self.rates = drawn((by_gene + popular).softmax(1), uniform)
         self.spreads = (evidence[everyone, self.rates].softmax(1) @ spreads.log()).exp()
         self.rotate(basis)
 
@@ -208,9 +215,9 @@ class Targets:
             signs = None if self.signs is None else self.signs[genes]
             noise = self.variances[genes, None].sqrt()
             beliefs = Beliefs(log_odds[genes], signs, ridge[genes], noise)
-            drawn = sweep(torch.cat(grams), freedom, beliefs, self.held[genes, :slots], generator)
-            self.held[genes, :slots], self.weights[genes, :slots] = drawn.held, drawn.weights
-            squares[genes], totals[:, genes] = drawn.residual, drawn.expected
+            draw = sweep(torch.cat(grams), freedom, beliefs, self.held[genes, :slots], generator)
+            self.held[genes, :slots], self.weights[genes, :slots] = draw.held, draw.weights
+            squares[genes], totals[:, genes] = draw.residual, draw.expected
         self.variances = squares / max(samples - 1, 1) + LEAST_VARIANCE
         self.chances = totals[0].clamp(max=1)
         return totals

@@ -25,7 +25,7 @@ from phoenix_cli.scoring.evidence import (
     Evidence,
     Regulons,
 )
-from phoenix_cli.scoring.pairs import among, looked_up, union
+from phoenix_cli.scoring.pairs import among, looked_up, overlap, union
 from phoenix_cli.scoring.regulons import PairFeatures
 
 MOST_EXAMPLES = 30_000  # of each kind of pair; a sample stands in for more
@@ -111,8 +111,7 @@ def edge_probabilities(
     by_dynamics = (log_odds > 0) & (clear | (moved > REGULON_SUPPORT))
     agreement = None
     if len(effects.inclusion) > 1:
-        first, second = (averaged(half) > 0 for half in np.array_split(effects.inclusion, 2))
-        agreement = float(np.mean((first & second)[first | second])) if any(first | second) else 1.0
+        agreement = overlap(*(averaged(half) > 0 for half in np.array_split(effects.inclusion, 2)))
     return Evidence(
         pairs,
         log_odds.astype(np.float32),
