@@ -9,16 +9,16 @@ what held-out perturbations show, and s is the prior deviation of the edges' wei
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
+from phoenix_cli.constants import LEVEL, PRIOR_COUNT, STACKING_DEVIATION
 from phoenix_cli.dynamics.spread import MODES
-from phoenix_cli.stacking import WEIGHT_DEVIATION, Unseen, left_out_weights
+from phoenix_cli.stacking import Unseen, left_out_weights
 
-COVERAGE = 0.95
-NORMAL_SQUARE = 1.96**2
-POOLED_FREEDOM = 4.0  # that the typical gene's error counts for in each one's own
-FIRST_SCALE = 1.0  # tau^2, which counts as one held-out perturbation
+COVERAGE = 1 - LEVEL
+NORMAL_SQUARE = NormalDist().inv_cdf(1 - LEVEL / 2) ** 2
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Intervals:
         beyond_noise = (NORMAL_SQUARE * np.array(left) - noise.mean()).clip(min=0)
         seen = beyond_noise / (self.residuals.mean() + 1e-30)
         own = np.arange(len(MODES))[:, None] == [each.mode for each in unseen]
-        return replace(self, noise=noise, scales=(own @ seen + FIRST_SCALE) / (own.sum(1) + 1))
+        return replace(self, noise=noise, scales=(own @ seen + 1) / (own.sum(1) + 1))
 
 
 def uncalibrated(residuals: np.ndarray, has_posterior: bool = True) -> Intervals:
@@ -66,9 +66,9 @@ def uncalibrated(residuals: np.ndarray, has_posterior: bool = True) -> Intervals
         noise=_squared_half_widths(residuals, np.ones(len(residuals))),
         members=1.0,
         members_for_change=0.0 if has_posterior else NORMAL_SQUARE,
-        relative=NORMAL_SQUARE * WEIGHT_DEVIATION**2,
+        relative=NORMAL_SQUARE * STACKING_DEVIATION**2,
         residuals=(NORMAL_SQUARE * residuals).astype(np.float32),
-        scales=np.full(len(MODES), FIRST_SCALE),
+        scales=np.ones(len(MODES)),
     )
 
 
@@ -81,8 +81,7 @@ def _squared_half_widths(errors: np.ndarray, counts: np.ndarray) -> np.ndarray:
     from scipy.special import stdtrit
 
     typical = np.median(errors[counts > 0] / counts[counts > 0])
+    variances = (errors + PRIOR_COUNT * typical) / (counts + PRIOR_COUNT)
     # The samples of one culture share much of their error.
-    freedom = counts / 2
-    variances = (errors / 2 + POOLED_FREEDOM / 4 * typical) / (freedom + POOLED_FREEDOM / 4)
-    quantiles = stdtrit(freedom + POOLED_FREEDOM, (1 + COVERAGE) / 2)
+    quantiles = stdtrit(counts / 2 + PRIOR_COUNT, 1 - LEVEL / 2)
     return (quantiles**2 * variances).astype(np.float32)

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phoenix_cli.constants import PERTURBATION_OBSERVATIONS, STACKING_DEVIATION
 from phoenix_cli.dynamics.spread import FIRST_WEIGHTS, MODES, PARTS
 
-WEIGHT_DEVIATION = 0.35  # of beta, and of each delta
-OBSERVATIONS = 30.0  # that one perturbation counts for
 # The last baseline is what a control's own noise would predict, if the fit shares that control.
 ROWS = (*PARTS, "measured", "others_mean", "prior", "regression_to_mean")
 MEASURED = ROWS.index("measured")
@@ -91,7 +90,7 @@ def _posterior_mode(unseen: Sequence[Unseen], wanted: Sequence[Kind]) -> np.ndar
     others = [(-1, mode) for mode in range(len(MODES))]
     kinds = sorted({kind for each in unseen for kind in each.kinds} - set(others)) + others
     same = np.array(kinds)[:, None] == np.array(kinds)
-    between = WEIGHT_DEVIATION**2 * (1.0 + same[..., 1] + same.all(2))
+    between = STACKING_DEVIATION**2 * (1.0 + same[..., 1] + same.all(2))
     count, places = len(PARTS), {kind: place for place, kind in enumerate(kinds)}
     precision = np.kron(np.linalg.inv(between), np.eye(count))
     pulls = precision @ np.tile(FIRST_WEIGHTS, len(kinds))
@@ -99,7 +98,12 @@ def _posterior_mode(unseen: Sequence[Unseen], wanted: Sequence[Kind]) -> np.ndar
     for each in unseen:
         for kind, products in zip(each.kinds, each.covariances, strict=True):
             # An error's variance is taken halfway between its change's own and the typical one's.
-            scaled = products * 2 * OBSERVATIONS / (products[MEASURED, MEASURED] + typical + 1e-12)
+            scaled = (
+                products
+                * 2
+                * PERTURBATION_OBSERVATIONS
+                / (products[MEASURED, MEASURED] + typical + 1e-12)
+            )
             own = slice(places[kind] * count, (places[kind] + 1) * count)
             precision[own, own] += scaled[:count, :count]
             pulls[own] += scaled[:count, MEASURED]

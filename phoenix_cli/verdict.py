@@ -5,14 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from phoenix_cli.constants import FOLDS, LEAST_GAIN, LEVEL
 from phoenix_cli.stacking import MEASURED, ROWS, Unseen, left_out_weights
 
 BASELINES = ("no_change", "gene_mean", "decay", "flat", "time_mean")
-FORECAST_LEVEL = 0.025
-WIRING_LEVEL = 0.02  # for each of the two ways in which the wiring can show
-PERTURBATION_LEVEL = 0.05
-LEAST_GAIN = 0.02  # a smaller share of the error is not worth a claim, however sure
-FEWEST_PERTURBATIONS = 3
+FEWEST_PERTURBATIONS = FOLDS
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Validation:
 
     @staticmethod
     def passes(p_value: float | None) -> bool:
-        return p_value is not None and p_value <= WIRING_LEVEL
+        return p_value is not None and p_value < LEVEL / 2  # the wiring has two ways to show
 
 
 def judge(
@@ -74,7 +71,7 @@ def judge(
     if not values and not tested:
         return None
     gains = [_total([each.gains[number] for each in scores]) for number in range(len(BASELINES))]
-    beats = [_p_value(gain, freedom) < FORECAST_LEVEL for gain in gains]
+    beats = [_p_value(gain, freedom) < LEVEL / 2 for gain in gains]
     wirings = [each.wiring for each in scores if each.wiring is not None]
     wiring_p_value = _p_value(_total(wirings), freedom) if wirings else None
     errors = sum(each.error for each in scores), *(gain.of for gain in gains)
@@ -111,7 +108,7 @@ def _with_perturbations(validation: Validation, unseen: Sequence[Unseen]) -> Val
     p_value = max(_p_value(gain, len(ours) - 1) for gain in gains)
     return replace(
         validation,
-        perturbations_supported=p_value < PERTURBATION_LEVEL,
+        perturbations_supported=p_value < LEVEL,
         perturbation_r=float(ours.mean()),
         others_mean_r=float(theirs[0].mean()),
         prior_r=float(theirs[1].mean()),

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from phoenix_cli.api.arms import check_control
 from phoenix_cli.api.inputs import describe_dataset, load_dataset
+from phoenix_cli.constants import FOLDS
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.options import InputOptions, Source
 from phoenix_cli.design.labels import Layout
 from phoenix_cli.errors import InputError
-from phoenix_cli.fitting.folds import USUAL_FOLDS
 
 
 def dataset_for(
@@ -40,7 +40,7 @@ def describe_fit(dataset: Dataset, kind: str = "full", at_once: int = 1) -> str:
 
 def fits_at_once(threads: int, members: int, only_member: int | None) -> int:
     """The fit of all samples and its members run side by side, as far as there are threads."""
-    fits = {None: 1 + (members or USUAL_FOLDS), 1: 2}.get(only_member, 1)
+    fits = {None: 1 + (members or FOLDS), 1: 2}.get(only_member, 1)
     return min(threads, fits)
 
 

@@ -1,7 +1,8 @@
 """What each sample remembers of its regulators' past, as a linear map on the samples.
 
 A gene with rate r averages its production with weights r exp(-r * age). Production is known at the
-samples only, so it is interpolated between a sample and the one before it. A sample with no earlier
+samples only, so it is interpolated between a sample and the one before it: it moves early and
+then levels off, as an activity does after a step. A sample with no earlier
 one of its own borrows the mean course of the unperturbed samples of its treatment, and is taken to
 have differed from that course all along.
 """
@@ -10,11 +11,9 @@ import math
 
 import numpy as np
 
+from phoenix_cli.constants import SOME_SAMPLES
+from phoenix_cli.core.terms.activity import PROTEIN_RATE
 from phoenix_cli.design.arms import Grouping
-
-# Between samples, production moves early and then levels off, as after any step. This is its rate.
-SETTLING = 1.5
-ONE_BLOCK = 256  # more samples than this are split into blocks of half as many
 
 
 def memory(grouping: Grouping, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,12 +35,20 @@ def memory(grouping: Grouping, rates: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return filters, kept * grouping.followed
 
 
+def culture_kernels(grouping: Grouping) -> list[np.ndarray]:
+    """Return the ways in which an activity differs from its arm's: briefly, lastingly, by drift."""
+    times = np.nan_to_num(grouping.times, posinf=0)
+    near = np.exp(-np.abs(times[:, None] - times) / max(1, times.max()) ** 0.5)
+    culture, series = (each[:, None] == each for each in (grouping.roots, grouping.series))
+    return [np.eye(len(times)), culture, series * near]
+
+
 def block_order(grouping: Grouping) -> list[np.ndarray]:
     """Deal whole cultures into blocks that each see every arm. A very long series is cut."""
     count = len(grouping.times)
-    if count <= ONE_BLOCK:
+    if count <= SOME_SAMPLES:
         return [np.arange(count)]
-    roots, size = grouping.roots, ONE_BLOCK // 2
+    roots, size = grouping.roots, SOME_SAMPLES // 2
     firsts = np.unique(roots)
     groups = grouping.groups[firsts]
     turns = np.empty(count)
@@ -80,7 +87,7 @@ class _Courses:
 
 def _weights(rates: np.ndarray, duration: float) -> np.ndarray:
     """Return the weights of the earlier state, and of production at the interval's two ends."""
-    decay, settling = rates * duration, SETTLING * duration
+    decay, settling = rates * duration, PROTEIN_RATE * duration
     kept = np.exp(-decay)
     gap = np.maximum(np.abs(decay - settling), 1e-9)
     overlap = decay * np.exp(-np.minimum(decay, settling)) * -np.expm1(-gap) / gap

@@ -8,19 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import CLEAR, LATER_START, OVERSHOOT
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.field import Clamps, Drive
 from phoenix_cli.core.solver import Solver
 from phoenix_cli.core.terms.activity import saturated
 from phoenix_cli.data.experiment import Perturbation
+from phoenix_cli.data.values.scaling import UNIT
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.dynamics.dynamics import Dynamics
 
 DISTANT = 200.0  # a later time is taken for the steady state
 SETTLING = 40.0  # at a rate of 1, which leaves the steady states where they are
-LATER_START = 0.9  # a start is placed past time 0 if that cuts its squared distance to this share
-OVERSHOOT = 0.5  # the most that a forecast goes past the observed range, in x
-NOISE_LIMIT = 3.0  # a deviation beyond this many usual ones is no noise
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class Forecaster:
         anchors, states, clocks = self._anchors(values, arms)
         usual = self.reading.usual[:, None]
         deviations = values - anchors
-        ordinary = deviations.clamp(-NOISE_LIMIT * usual, NOISE_LIMIT * usual)
+        ordinary = deviations.clamp(-CLEAR * usual, CLEAR * usual)
         lasting, fading = self.reading.lasting[:, None], self.reading.fading[:, None]
         offsets = lasting * ordinary + lasting / (lasting + fading + 0.01) * (deviations - ordinary)
         moved = (lasting + fading - 1) * ordinary + deviations - offsets
@@ -206,7 +205,7 @@ class Forecaster:
         """Edges are straight lines beyond the data, whereas a real gene saturates."""
         least, lowest, highest = ranges[:, :, None]
         within = expression.clamp(given.minimum(lowest), given.maximum(highest))
-        expression.sub_(within).div_(OVERSHOOT).tanh_().mul_(OVERSHOOT).add_(within)
+        expression.sub_(within).div_(OVERSHOOT * UNIT).tanh_().mul_(OVERSHOOT * UNIT).add_(within)
         expression.clamp_(min=given.minimum(least))
 
     def _read_cells(self, values: Tensor, arms: Sequence[Arm]) -> Start:

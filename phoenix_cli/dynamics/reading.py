@@ -11,12 +11,11 @@ from phoenix_cli.core.field import Field
 from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.activity import PROTEIN_RATE, saturated
 from phoenix_cli.design.arms import Grouping
-from phoenix_cli.design.history import block_order, memory
+from phoenix_cli.design.history import block_order, culture_kernels, memory
 from phoenix_cli.dynamics.profiles import Readout
 
 RATE_STEP = 2.5  # genes' rates are rounded to powers of this
 STEPS = 25
-LASTING, DRIFTING = 0.45, 0.45  # shares of the hidden variance within a series
 
 
 class ActivityReader:
@@ -63,14 +62,7 @@ class ActivityReader:
         for rows in block_order(grouping):
             block = grouping.take(rows)
             *filters, lag = states.new_tensor(memory(block, np.append(self.rates, PROTEIN_RATE))[0])
-            times = np.nan_to_num(block.times, posinf=0)
-            near = np.exp(-np.abs(times[:, None] - times) / max(2, times.max() / 4))
-            prior = LASTING * (block.roots[:, None] == block.roots) + DRIFTING * near * (
-                block.series[:, None] == block.series
-            )
-            root = states.new_tensor(
-                np.linalg.cholesky(prior + (1 - LASTING - DRIFTING) * np.eye(len(rows)))
-            )
+            root = states.new_tensor(np.linalg.cholesky(np.mean(culture_kernels(block), 0)))
             result[:, rows] = self._solve(
                 states[:, rows], torch.stack(filters) if filters else None, lag, root
             )

@@ -11,7 +11,7 @@ from phoenix_cli.core.deterministic import median
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.terms.activity import Activity, saturated
 from phoenix_cli.data.dataset import Dataset
-from phoenix_cli.data.values.scaling import CENTRE
+from phoenix_cli.data.values.scaling import CENTRE, UNIT
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.design.course import Course
 from phoenix_cli.dynamics.dynamics import Dynamics
@@ -21,7 +21,7 @@ from phoenix_cli.fitting.contrasts import noise_deviations
 from phoenix_cli.fitting.covariation import with_spread
 from phoenix_cli.fitting.equations import Edges, direct_term, fit_equations
 from phoenix_cli.fitting.limits import activity_limits
-from phoenix_cli.fitting.problem import UNIT, Posed
+from phoenix_cli.fitting.problem import Posed
 from phoenix_cli.fitting.refinement import refined
 from phoenix_cli.fitting.responses import Responses
 from phoenix_cli.fitting.starts import first_reading, refined_reading, window_starts

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import ITERATIONS, SOME_SAMPLES
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.design.doses import interior_doses
 
 RATES = (2e-3, 8.0, 32)  # the slowest, the fastest, and how many are tried
-POOLING_ROUNDS = 10
 
 
 class Baselines:
@@ -60,7 +60,7 @@ class Baselines:
         trained = np.flatnonzero(self.training & (self.grouping.times > self.grouping.times.min()))
         previous = self.grouping.previous[trained]
         trained = trained[(previous < 0) | self.training[previous]]
-        trained = trained[:: -(-len(trained) // 256) or 1]
+        trained = trained[:: -(-len(trained) // SOME_SAMPLES) or 1]
         kept = torch.exp(-self._rates(trained)[:, None] * self.states.new_tensor(waits))
         level = self.states[:, self.training].mean(1, keepdim=True)
         start, end = self._starts(trained)[0] - level, self.states[:, trained] - level
@@ -115,7 +115,7 @@ class Baselines:
             + before.square() @ kept.square()
         )
         posterior = likelihoods = (-len(samples) / 2 * errors.clamp(min=1e-12).log()).softmax(1)
-        for _ in range(POOLING_ROUNDS):
+        for _ in range(ITERATIONS):
             posterior = likelihoods * posterior.mean(0)
             posterior /= posterior.sum(1, keepdim=True)
         return (posterior @ log_rates).exp()

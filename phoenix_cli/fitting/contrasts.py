@@ -1,17 +1,16 @@
 """What moved when a regulator was perturbed, measured against unperturbed samples of its time."""
 
+from statistics import NormalDist
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import MANY_PERTURBED, PRIOR_COUNT
 from phoenix_cli.core.deterministic import median
 from phoenix_cli.design.arms import Grouping, number_rows
 
-ENOUGH_FREEDOM = 6
-MANY_PERTURBED = 10
-POOLED_SHARE = 0.3  # of a gene's variance that is taken from the median gene's
-POOLED_FOR_EDGES = 0.9  # a direct target moves far, and not just surely as a quiet gene may
-STEEPNESS = 2.0
+QUARTILE = NormalDist().inv_cdf(3 / 4)
 
 
 def group_means(values: Tensor, groups: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -43,27 +42,29 @@ def changes(values: Tensor, grouping: Grouping) -> tuple[Tensor, np.ndarray]:
     return differences, compared
 
 
-def noise_deviations(values: Tensor, grouping: Grouping, pooled: float = POOLED_SHARE) -> Tensor:
+def noise_deviations(values: Tensor, grouping: Grouping) -> Tensor:
     """Return each gene's standard deviation between samples that should be alike."""
     differences, compared = changes(values, grouping)
     means, sizes = group_means(values, grouping.groups)
     freedom = len(compared) - len(sizes)
     if len(set(grouping.arm[compared])) >= MANY_PERTURBED or (
-        freedom < ENOUGH_FREEDOM and compared.any()
+        freedom <= PRIOR_COUNT and compared.any()
     ):
-        variances = (1.48 * median(differences[:, compared].abs(), 1)).square()
+        variances = (median(differences[:, compared].abs(), 1) / QUARTILE).square()
     elif freedom:
         variances = (values - means[:, grouping.groups]).square().sum(1) / freedom
     else:
         variances = values.var(1, correction=0)
+    pooled = PRIOR_COUNT / (PRIOR_COUNT + max(freedom, compared.sum()))
     return (variances.lerp(variances.median(), pooled) + 1e-6).sqrt()[:, None]
 
 
 def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tensor]:
     """Return the regulators that were perturbed alone, and the genes' log likelihood ratios.
 
-    A direct target moves more than an indirect one, so the ratio keeps growing with the z-score. It
-    averages 1 over all perturbations. A knock-down that moved nothing thus says little.
+    Other genes' changes follow Student's t, and a direct target's may be of any size. They are in
+    the median gene's deviations, since a target moves far, and not just surely as a quiet gene may.
+    The ratio averages 1 over all perturbations, so a knock-down that moved nothing says little.
     """
     differences, compared = changes(values, grouping)
     alone = np.array(
@@ -78,9 +79,13 @@ def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tenso
         return np.empty(0, np.int64), values.new_empty(0, len(values))
     _, first, groups = np.unique(grouping.groups[used], return_index=True, return_inverse=True)
     means, sizes = group_means(
-        differences[:, np.flatnonzero(used)] / noise_deviations(values, grouping, POOLED_FOR_EDGES),
+        differences[:, np.flatnonzero(used)] / noise_deviations(values, grouping).median(),
         groups,
     )
     positions, owners = np.unique(regulator[used][first], return_inverse=True)
-    ratios = STEEPNESS * (group_means(means.square() * sizes, owners)[0] / 4).log1p().T
+    ratios = (
+        (PRIOR_COUNT + 1)
+        / 2
+        * (group_means(means.square() * sizes, owners)[0] / PRIOR_COUNT).log1p().T
+    )
     return positions, ratios - (ratios.logsumexp((0, 1)) - np.log(ratios.numel()))

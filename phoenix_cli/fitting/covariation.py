@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from phoenix_cli.constants import COMPONENTS
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.design.arms import Grouping, number_rows, rows_by
@@ -14,8 +15,6 @@ from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.spread import MODES, Spread
 from phoenix_cli.fitting.contrasts import changes, group_means
 from phoenix_cli.verdict import FEWEST_PERTURBATIONS
-
-PROGRAMMES = 96
 
 
 def with_spread(
@@ -26,7 +25,7 @@ def with_spread(
     if activity is None or len(made) < FEWEST_PERTURBATIONS:
         return dynamics
     centred = states - states.mean(1, keepdim=True)
-    programmes, deviations = principal_components(centred, PROGRAMMES)
+    programmes, deviations = principal_components(centred, COMPONENTS)
     scores = programmes.T @ centred
 
     # A programme that varies more than the average direction carries a change on in full.

@@ -7,23 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import SLAB_VARIANCE
 from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.direct import Direct
-from phoenix_cli.fitting.problem import UNIT
+from phoenix_cli.data.values.scaling import UNIT
 from phoenix_cli.inference.chain import Chain
 from phoenix_cli.inference.noise import Basis, by_rate
 from phoenix_cli.inference.regression import pairs_among, regress
 from phoenix_cli.inference.targets import rows_of
 
-MOST_EDGES, MOST_BENDING = 8, 6  # of a gene; the likeliest of them also enter its products
-BEND_VARIANCE = 0.06  # of a product, relative to its two edges' effects
-LEAST_BENDING_CHANCE = 0.25  # products are most of a solve's cost, and unlikely ones add nothing
 LARGEST_FACTOR = 0.8  # of the scaled activities in products, which must stay above -1
 
 
 class Edges(NamedTuple):
-    """Genes x MOST_EDGES or fewer, likeliest first."""
+    """Genes x SLOTS or fewer, likeliest first."""
 
     sources: Tensor
     chances: Tensor  # 0 for no edge
@@ -60,7 +58,7 @@ def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: Edges
 
     counts = (edges.chances > 0).sum(1)
     for rate, count in torch.stack([targets.rates, counts], 1)[counts > 0].unique(dim=0).tolist():
-        pairs = pairs_among(min(count, MOST_BENDING), counts.device)
+        pairs = pairs_among(count, counts.device)
         alike = ((targets.rates == rate) & (counts == count)).nonzero()[:, 0]
         for genes in gene_blocks(alike, (count + len(pairs)) * values.shape[1]):
             sources, chances, signs = (part[genes, :count] for part in edges)
@@ -70,10 +68,10 @@ def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: Edges
             noise = targets.variances[genes, None].rsqrt()
             # The moment prior's mean square is 3 s^2.
             scales = chances * (3 * targets.weight_variances[genes, None]).sqrt()
-            # An edge bends in proportion to its effect.
+            # An edge bends in proportion to its effect. Products are most of a solve's cost.
             sizes = regress(features[:, :count], *data, scales * noise).coefficients.abs()
-            sizes *= units[sources] * chances * (chances > LEAST_BENDING_CHANCE)
-            bends = (BEND_VARIANCE * sizes[:, pairs].prod(2)).sqrt()
+            sizes *= units[sources] * chances * (chances > 0.5)
+            bends = (SLAB_VARIANCE * sizes[:, pairs].prod(2)).sqrt()
             found = regress(features, *data, torch.cat([scales, bends], 1) * noise).coefficients
             factors = sources[:, :, None], sources[:, pairs]
             for each, part in zip(factors, _with_signs(found, signs, scales, pairs), strict=True):

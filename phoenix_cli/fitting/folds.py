@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phoenix_cli.constants import FOLDS, HORIZON
 from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.wording import count
 from phoenix_cli.design.arms import Grouping, number_rows
@@ -12,9 +13,7 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.model import LeftOut
 from phoenix_cli.verdict import FEWEST_PERTURBATIONS
 
-USUAL_FOLDS = 3
-FEWEST_TIMES = 4
-LONGEST_BLOCK = 9
+FEWEST_TIMES = FOLDS + 1
 NEVER = -1
 
 
@@ -44,7 +43,7 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
     leave_out: LeftOut = "cells" if experiment.shares else "replicates"
     scarce = 2 * np.sum(turns[~unseen] != NEVER) < np.sum(~unseen) or available < 2
     if scarce and not grouping.end_points:
-        turns, leave_out = _time_turns(grouping, asked or USUAL_FOLDS), "times"
+        turns, leave_out = _time_turns(grouping, asked or FOLDS), "times"
         available = len(set(turns[turns != NEVER]))
     available = max(available, len(set(kinds[unseen])))
     if asked > available:
@@ -57,7 +56,7 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
             f"--members {asked} needs a replicate, a trajectory or a block of time for each member "
             f"to leave out, but the data has {have}. Use fewer members, or leave the option out."
         )
-    folds = asked or (min(USUAL_FOLDS, available) if available > 1 else 0)
+    folds = asked or (min(FOLDS, available) if available > 1 else 0)
     _, first, numbers = np.unique(kinds[unseen], return_index=True, return_inverse=True)
     turns[unseen] = np.argsort(np.argsort(first))[numbers]
     if (turns[~unseen] == NEVER).all() and unseen.any():
@@ -94,5 +93,5 @@ def _time_turns(grouping: Grouping, folds: int) -> np.ndarray:
     times, ranks = np.unique(grouping.times, return_inverse=True)
     if len(times) < FEWEST_TIMES:
         return np.full(len(ranks), NEVER)
-    length = int(np.clip(len(times) // (4 * folds), 1, LONGEST_BLOCK))
+    length = int(np.clip(((len(times) - 1) / folds) ** 0.5, 1, HORIZON))
     return np.where(ranks > 0, (ranks - 1) // length, NEVER)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import COMPONENTS, SOME_SAMPLES
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.design.arms import Grouping
@@ -14,9 +15,6 @@ from phoenix_cli.dynamics.series import forecast_samples
 from phoenix_cli.fitting.baselines import Baselines
 from phoenix_cli.fitting.unseen import score_unseen
 from phoenix_cli.verdict import FoldScores, Gain
-
-PROGRAMMES = 16
-MOST_SAMPLES = 256  # that the programmes are taken from
 
 
 def score_fold(
@@ -113,9 +111,9 @@ def _wiring(
     )
     waits = grouping.times[samples] - grouping.times[previous]
     usual, deviations = forecaster.along_course(states[:, previous], arms, waits)
-    some = states[:, np.flatnonzero(training)[:: -(-training.sum() // MOST_SAMPLES)]]
+    some = states[:, np.flatnonzero(training)[:: -(-training.sum() // SOME_SAMPLES)]]
     programmes, _ = principal_components(
-        some - some.mean(1, keepdim=True), min(PROGRAMMES, len(some) // 8)
+        some - some.mean(1, keepdim=True), min(COMPONENTS, len(some) // 8)
     )
     kept = torch.exp(-forecaster.field.rate[:, None] * states.new_tensor(waits))
     reading = forecaster.reading

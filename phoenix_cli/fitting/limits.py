@@ -4,14 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import KNOCK_DOWN_REMAINS, PRIOR_COUNT, SATURATION
 from phoenix_cli.data.dataset import Dataset
-from phoenix_cli.fitting.problem import UNIT, Posed
-from phoenix_cli.inference.activities import SATURATION
+from phoenix_cli.data.values.scaling import UNIT
+from phoenix_cli.fitting.problem import Posed
 from phoenix_cli.inference.posterior import Posterior
-
-BEYOND_RANGE = 1.0  # in the chain's unit, until measured knock-outs say otherwise
-USUAL_REMAINS = 0.3
-POOLING = 2.0
 
 
 def activity_limits(
@@ -27,9 +24,10 @@ def activity_limits(
     counts = perturbed.sum(1)
     seen = (activities[:, None] @ perturbed)[:, 0] / counts.clamp(min=1)
     is_seen = counts > 0
-    depth = (
-        ((lowest - seen[:, 0]).clamp(min=0) * is_seen[:, 0]).sum() + POOLING * BEYOND_RANGE
-    ) / (is_seen[:, 0].sum() + POOLING)
+    # Until measured knock-outs say otherwise, they go one deviation past the range.
+    depth = (((lowest - seen[:, 0]).clamp(min=0) * is_seen[:, 0]).sum() + PRIOR_COUNT) / (
+        is_seen[:, 0].sum() + PRIOR_COUNT
+    )
     floor = torch.where(
         is_seen[:, 0],
         seen[:, 0],
@@ -38,7 +36,7 @@ def activity_limits(
     ceiling = torch.where(is_seen[:, 2], seen[:, 2], highest + depth)
     usual = (activities * free).sum(1) / free.sum(1)
     remains = (1 + posterior.coefficients[:, 3] / (usual - floor).clamp(min=1e-3)).clamp(0, 1)
-    return floor, ceiling, torch.where(is_seen[:, 1], remains, USUAL_REMAINS)
+    return floor, ceiling, torch.where(is_seen[:, 1], remains, KNOCK_DOWN_REMAINS)
 
 
 def _room_below(dataset: Dataset, posed: Posed, posterior: Posterior) -> Tensor:

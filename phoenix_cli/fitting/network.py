@@ -5,19 +5,17 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
+from phoenix_cli.constants import COMPONENTS, LEAST_INCLUSION, SLOTS, SOME_GENES
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.fitting.contrasts import edge_evidence
-from phoenix_cli.fitting.equations import MOST_EDGES, Edges
+from phoenix_cli.fitting.equations import Edges
 from phoenix_cli.fitting.problem import Posed, informative_genes
 from phoenix_cli.inference.posterior import Posterior
 from phoenix_cli.scoring.direct_edges import Effects, edge_probabilities, is_clear
 from phoenix_cli.scoring.evidence import Evidence
 from phoenix_cli.scoring.pairs import looked_up
-from phoenix_cli.scoring.regulons import COMPONENTS, PairFeatures, measure_coexpression
-
-NEIGHBOURLY_GENES = 6000  # that nearest neighbours are sought among
-LEAST_CHANCE = 0.05  # of an edge in the field
+from phoenix_cli.scoring.regulons import PairFeatures, measure_coexpression
 
 
 def weigh_edges(dataset: Dataset, posed: Posed, posterior: Posterior, values: Tensor) -> Evidence:
@@ -40,7 +38,7 @@ def weigh_edges(dataset: Dataset, posed: Posed, posterior: Posterior, values: Te
     if dataset.prior is not None and problem.listing.confidences.nnz:
         own = problem.listing.own_genes.cpu().numpy()
         among = informative_genes(
-            values.cpu().numpy(), problem.listing.confidences, own, NEIGHBOURLY_GENES
+            values.cpu().numpy(), problem.listing.confidences, own, SOME_GENES
         )
         profiles = torch.nn.functional.normalize(
             values - values.mean(1, keepdim=True), dim=1, eps=1e-3
@@ -57,11 +55,11 @@ def field_edges(evidence: Evidence, posed: Posed, posterior: Posterior) -> Edges
     """Keep each gene's likeliest edges. A curated sign stands unless clearly reversed."""
     genes, regulators, listing = len(posed.genes), len(posed.regulators), posed.problem.listing
     chances = expit(evidence.log_odds)
-    sources, targets = np.divmod(evidence.pairs[chances > LEAST_CHANCE], genes)
+    sources, targets = np.divmod(evidence.pairs[chances > LEAST_INCLUSION], genes)
     sources, targets, chances = (
         np.argsort(posed.regulators)[sources],
         np.argsort(posed.genes)[targets],
-        chances[chances > LEAST_CHANCE],
+        chances[chances > LEAST_INCLUSION],
     )
     order = np.lexsort((sources, -chances, targets))
     sources, targets, chances = sources[order], targets[order], chances[order]
@@ -73,7 +71,7 @@ def field_edges(evidence: Evidence, posed: Posed, posterior: Posterior) -> Edges
         signs = listing.signs[targets, sources]
         signs = signs * (found * signs >= 0)
     ranks = np.arange(len(order)) - np.searchsorted(targets, targets)
-    width = min(MOST_EDGES, regulators)
+    width = min(SLOTS, regulators)
     tables = []
     for part, kind in ((sources, np.int64), (chances, np.float32), (signs, np.float32)):
         table = np.zeros((genes, width), kind)

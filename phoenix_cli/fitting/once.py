@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import CANDIDATES
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.design.course import choose_course
@@ -17,7 +18,6 @@ from phoenix_cli.fitting.network import field_edges, weigh_edges
 from phoenix_cli.fitting.problem import Posed, pose
 from phoenix_cli.inference.chain import Schedule
 from phoenix_cli.inference.posterior import Posterior, infer
-from phoenix_cli.inference.targets import CANDIDATES
 from phoenix_cli.scoring.evidence import Evidence
 
 CHAINS = 2, 16  # the bounds on how many may run

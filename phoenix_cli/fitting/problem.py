@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from phoenix_cli.constants import SOME_GENES
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.experiment import Mode
+from phoenix_cli.data.values.scaling import UNIT
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.design.course import Course
 from phoenix_cli.design.history import block_order
@@ -19,9 +21,6 @@ from phoenix_cli.inference.regulon_means import regulon_means
 from phoenix_cli.inference.regulon_regression import RegulonRegression
 from phoenix_cli.inference.samples import choose_rates, relate_samples
 from phoenix_cli.scoring.regulons import prior_matrices
-
-CORE_GENES = 4000
-UNIT = 0.25  # the chain's unit, one pooled standard deviation, in the field's x
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def pose(
         listing=Listing(confidences, signs, on_device(own)),
         regulons=regulon_means(regression, values, mrna, list(map(len, blocks))),
         perturbed=on_device(perturbed),
-        core=on_device(informative_genes(values, confidences, own, CORE_GENES)),
+        core=on_device(informative_genes(values, confidences, own, SOME_GENES)),
         prior_weight=prior_weight,
         levelled=dataset.preparation.transform.reference is not None,
     )

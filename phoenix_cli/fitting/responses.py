@@ -4,13 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import ITERATIONS
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.design.course import Course
 from phoenix_cli.dynamics.dynamics import Shift
 from phoenix_cli.fitting.contrasts import changes, group_means
 from phoenix_cli.fitting.smoothing import Smoother, shrunk
-
-SHIFT_ROUNDS = 3
 
 
 class Responses:
@@ -48,7 +47,7 @@ class Responses:
     def __call__(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
         """Return the weights of all features, and the levels."""
         shifts = self._shifts(changes(residuals, self.grouping)[0])
-        for _ in range(SHIFT_ROUNDS if self.shifts else 0):
+        for _ in range(ITERATIONS // 2 if self.shifts else 0):
             weights, levels = self.smoother(residuals - shifts @ self.features[:, self.size :].T)
             shifts = self._shifts(
                 residuals - levels[:, None] - weights @ self.features[:, : self.size].T

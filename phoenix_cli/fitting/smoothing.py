@@ -4,12 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import ITERATIONS, SOME_GENES, SPREADS
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.fitting.contrasts import group_means
-
-SPREADS = (0.003, 0.03, 0.15, 0.5, 1.5, 5.0, 20.0, 100.0, 1000.0)
-MOST_GENES = 3000  # that the prior is estimated from
-UPDATES = 20
 
 
 class Smoother:
@@ -34,20 +31,20 @@ class Smoother:
             len(axes) - 1 - axes.shape[1],
         )
         noise = (residuals - scores @ axes.float().T).square().sum(1, keepdim=True)
-        kernels, step = seen @ priors @ seen.T, -(-len(scores) // MOST_GENES)
+        kernels, step = seen @ priors @ seen.T, -(-len(scores) // SOME_GENES)
         some = scores[::step].double(), noise[::step].double()
         weights, self._shares = seen.new_ones(len(priors)), seen.new_zeros(len(SPREADS))
-        for _ in range(UPDATES):
+        for _ in range(2 * ITERATIONS):
             found, expected = self._moments(
                 torch.einsum("k,kab->ab", weights, kernels), *some, freedom
             )
             ratios = ((kernels * found).sum((1, 2)) + 1e-6) / (
                 (kernels * expected).sum((1, 2)) + 1e-6
             )
-            weights = (weights * ratios.clamp(0.3, 3)).clamp(1e-4, 1e4)
+            weights = (weights * ratios.clamp(1 / 3, 3)).clamp(1e-4, 1e4)
         prior = torch.einsum("k,kab->ab", weights, kernels)
         for _ in range(
-            UPDATES if freedom >= len(prior) / 2 and len(some[0]) > 10 * len(prior) else 0
+            2 * ITERATIONS if freedom >= len(prior) / 2 and len(some[0]) > 10 * len(prior) else 0
         ):
             found, expected = self._moments(prior, *some, freedom)
             prior = prior + prior @ (found - expected) @ prior / len(some[0])
@@ -123,11 +120,11 @@ def _axes(features: Tensor) -> Tensor:
 
 def shrunk(means: Tensor, errors: Tensor) -> Tensor:
     """Shrink each column of estimates as a mixture of a few large effects and many small ones."""
-    sizes = means.new_tensor([0.0, 0.5, 2.0, 8.0, 32.0, 128.0, 1024.0])[:, None, None]
+    sizes = means.new_tensor([0.0, *SPREADS])[:, None, None]
     squares = (means / errors).square()
     likelihoods = (-squares / (2 + 2 * sizes) - (1 + sizes).log() / 2).softmax(0)
     shares = torch.ones_like(likelihoods[:, :1])
-    for _ in range(UPDATES):
+    for _ in range(2 * ITERATIONS):
         chances = likelihoods * shares
         chances /= chances.sum(0)
         shares = chances.mean(1, keepdim=True) + 1e-6

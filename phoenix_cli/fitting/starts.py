@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import HORIZON, PRIOR_COUNT, SOME_SAMPLES
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.dynamics import StartReading
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.fitting.contrasts import group_means
 
-WINDOW = 8  # a longer series is cut, so that it gives several starts
-MOST_STARTS = 96
-SHARE_VARIANCE = 0.05  # between genes
+SHARE_VARIANCE = 1 / 12  # between genes, as if a share were uniform
 
 
 def first_reading(
@@ -22,7 +21,9 @@ def first_reading(
     """Take all of a deviation that is not white noise for the state."""
     first = grouping.times == grouping.times.min()
     chosen = (
-        first if first.sum() > 3 * len(set(grouping.groups[first])) + 6 else np.ones_like(first)
+        first
+        if first.sum() > PRIOR_COUNT * (len(set(grouping.groups[first])) + 2)
+        else np.ones_like(first)
     )
     groups = np.unique(grouping.groups[chosen], return_inverse=True)[1]
     means, sizes = group_means(states[:, chosen], groups)
@@ -30,7 +31,7 @@ def first_reading(
     squares = (states[:, chosen] - means[:, groups]).square().sum(1)
     variances = squares / freedom if freedom > 2 else unexplained.square().mean(1)
     variances = torch.maximum(variances, noise)
-    usual = (variances + 0.2 * variances.median()).sqrt()
+    usual = variances.lerp(variances.median(), PRIOR_COUNT / (len(groups) + PRIOR_COUNT)).sqrt()
     parts = 0 * usual, 1 - noise / variances, usual + 1e-4
     lasting, fading, deviations = (part.cpu().numpy() for part in parts)
     return StartReading(lasting, fading, deviations)
@@ -72,7 +73,9 @@ def refined_reading(
     )
 
 
-def window_starts(grouping: Grouping, window: int = WINDOW, most: int = MOST_STARTS) -> np.ndarray:
+def window_starts(
+    grouping: Grouping, window: int = HORIZON, most: int = SOME_SAMPLES // 2
+) -> np.ndarray:
     """Return the sample that each one is forecast from, or -1."""
     origins, steps = np.full(len(grouping.times), -1), np.zeros(len(grouping.times), int)
     for sample in np.argsort(grouping.times, kind="stable"):

@@ -5,16 +5,15 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.data.dataset import Dataset
+from phoenix_cli.data.values.scaling import UNIT
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.profiles import SIGN_SOURCES, Profiles, Readout, Replicated
 from phoenix_cli.fitting.contrasts import group_means
 from phoenix_cli.fitting.once import Outcome
-from phoenix_cli.fitting.problem import UNIT
 from phoenix_cli.fitting.readout import readout_of
 from phoenix_cli.fitting.replicates import summarise_replicates
-
-FIRM_SIGN = 1.5  # log odds
+from phoenix_cli.inference.signs import ACTIVATING_LOG_ODDS
 
 
 def summarise(dataset: Dataset, outcome: Outcome) -> tuple[Profiles, Readout]:
@@ -139,4 +138,4 @@ def _regulon_sums(outcome: Outcome, expression: Tensor, genes: Replicated) -> Te
 
 def sign_sources(evidence: Tensor) -> np.ndarray:
     strongest, source = evidence[:, : len(SIGN_SOURCES) - 1].max(1)
-    return source.masked_fill(strongest < FIRM_SIGN, len(SIGN_SOURCES) - 1).cpu().numpy()
+    return source.masked_fill(strongest < ACTIVATING_LOG_ODDS, len(SIGN_SOURCES) - 1).cpu().numpy()

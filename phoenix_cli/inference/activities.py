@@ -11,22 +11,13 @@ ridge regression on the signed prior. As the data settle the edges, it becomes a
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import DAMPING, MRNA_VARIANCE, PRIOR_COUNT, SATURATION
 from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.held_edges import HeldEdges
 from phoenix_cli.inference.noise import Basis
 from phoenix_cli.inference.regulon_means import RegulonLikelihood, RegulonMeans
 from phoenix_cli.inference.samples import Samples
 from phoenix_cli.inference.targets import Targets
-
-SATURATION = 4.0  # the field's s(x), in this package's unit
-FIRST_MRNA_SHARES = (0.7, 0.3)  # of the mRNA now, and after the lag
-MRNA_SHARE_VARIANCES = (0.1, 0.05)
-FIRST_HIDDEN, UNMEASURED_HIDDEN = 0.1, 0.5  # variances of the hidden part
-LEAST_FIRST_VARIANCE = 1.5
-POOLING = 2.0
-SHIFT_VARIANCE = 0.5
-BEYOND_RANGE = 0.5  # how far a perturbation is expected to push an activity past its usual range
-DAMPING, STEPS = 0.7, 2
 
 
 def saturated_mrna(mrna: Tensor) -> Tensor:
@@ -52,15 +43,13 @@ class Activities:
         self.read_mrna(mrna, 0.5)
         now = self.features[:, :, 0]
         low, high = now.amin(1).clamp(max=-0.5), now.amax(1).clamp(min=0.5)
-        shifts = torch.stack([low - BEYOND_RANGE, low / 2, high / 2], 1)
-        self.means = torch.cat([mrna.new_tensor(FIRST_MRNA_SHARES).expand(len(mrna), 2), shifts], 1)
-        self.variances = mrna.new_tensor([*MRNA_SHARE_VARIANCES, *[SHIFT_VARIANCE] * 3]).repeat(
-            len(mrna), 1
-        )
+        shifts = torch.stack([low - 1, low / 2, high / 2], 1)
+        self.means = torch.cat([torch.full_like(shifts[:, :2], 0.5), shifts], 1)
+        self.variances = mrna.new_tensor([MRNA_VARIANCE] * 2 + [1.0] * 3).repeat(len(mrna), 1)
         self.coefficients = self.means
         self.values = self.expected = self._prior_mean() + regulons.hidden
         self._ridge_variances = regulons.hidden.var(1, correction=0)
-        self.hidden = FIRST_HIDDEN + self._ridge_variances + ~measured * self._unseen_variance()
+        self.hidden = MRNA_VARIANCE + self._ridge_variances + ~measured * self._unseen_variance()
         kinds = len(samples.activity_kernels.parts[0])
         self.kernel_weights = mrna.new_full((kinds,), 1 / kinds)
         self.mrna_evidence = self.regulon_evidence = mrna.new_zeros(len(mrna))
@@ -69,7 +58,7 @@ class Activities:
 
     def start_from(self, guesses: Tensor) -> None:
         """An unsigned regulon can average to nothing. It needs a guess, or its edges fail."""
-        lacking = (LEAST_FIRST_VARIANCE - self.values.var(1, correction=0)).clamp(min=0)
+        lacking = (1 - self.values.var(1, correction=0)).clamp(min=0)
         lacking *= self.regulons.unsigned
         agreement = (guesses * self.values).sum(1, keepdim=True)
         self.values = self.expected = self.values + lacking.sqrt()[:, None] * torch.where(
@@ -124,7 +113,7 @@ class Activities:
         features = (self.features.mT @ self._inverse.T).mT
         grams = (features * (seen * shrunk)[:, :, None]).mT @ features
         covariance = torch.linalg.inv(grams + self.variances.reciprocal().diag_embed())
-        for _ in range(STEPS):
+        for _ in range(2):
             gradient = edges.gradient(self.stacked(basis)) + regulon.gradient(self.values)
             data = gradient @ self._axes + seen * ((self.values - mean) @ self._inverse.T)
             change = covariance @ ((data * shrunk)[:, None] @ features).mT
@@ -161,11 +150,7 @@ class Activities:
     def _unseen_variance(self) -> Tensor:
         """Return what an unmeasured regulator hides that the others' mRNAs show."""
         shown = (self.features[:, :, :2] @ self.means[0, :2]).var(1, correction=0)
-        return (
-            (shown.sum() / self.measured.sum())
-            .nan_to_num(UNMEASURED_HIDDEN)
-            .clamp(max=UNMEASURED_HIDDEN)
-        )
+        return (shown.sum() / self.measured.sum()).nan_to_num(1.0).clamp(max=1.0)
 
     def _diagonalise(self, basis: Basis, information: Tensor, regulon: RegulonLikelihood) -> None:
         """Find axes on which the prior is white and a typical regulator's data independent."""
@@ -193,16 +178,16 @@ class Activities:
                 for part, each in zip(kernels.parts, kernels.split(pulls), strict=True)
             )
             predicted = kernels.diagonal_in(self._inverse.T) @ (expected * hidden).sum(0)
-            weights = self.kernel_weights * ((found + 1e-3) / (predicted + 1e-3)).clamp(0.2, 5)
+            weights = self.kernel_weights * ((found + 1e-3) / (predicted + 1e-3)).clamp(1 / 3, 3)
             self.kernel_weights = (weights / weights.sum()).clamp(min=1e-3)
         found, predicted = (rest.square() * hidden).sum(1), (expected * hidden).sum(1)
         among = self.measured.float()
         usual = (self.hidden.log() @ among / among.sum().clamp(min=1)).exp()
         usual = usual * (found @ among + 1e-3) / (predicted @ among + 1e-3)
         usual = usual + ~self.measured * self._unseen_variance()
-        self.hidden = ((found * self.hidden + POOLING * usual) / (predicted + POOLING)).clamp(
-            1e-5, 2.0
-        )
+        self.hidden = (
+            (found * self.hidden + PRIOR_COUNT * usual) / (predicted + PRIOR_COUNT)
+        ).clamp(1e-5, 2.0)
 
     def _mrna_evidence(self, features: Tensor) -> Tensor:
         """Return the log odds of each activity over its negative, as far as its mRNA sets them."""
@@ -220,12 +205,10 @@ class Activities:
         known = (
             inverse.diag_embed() - inverse[:, :, None] * covariance[:, :2, :2] * inverse[:, None]
         )
-        first, variances = (
-            change.new_tensor(each) for each in (FIRST_MRNA_SHARES, MRNA_SHARE_VARIANCES)
-        )
+        variances = change.new_full((2,), MRNA_VARIANCE)
         step = torch.linalg.solve(
             known.sum(0) + variances.reciprocal().diag(),
-            (inverse * change).sum(0) + (first - self.means[0, :2]) / variances,
+            (inverse * change).sum(0) + (0.5 - self.means[0, :2]) / variances,
         )
         counts = (known.diagonal(dim1=1, dim2=2) * self.variances[:, :2]).clamp(min=0).sum(0) + 1
         self.means, self.variances = self.means.clone(), self.variances.clone()

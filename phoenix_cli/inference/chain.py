@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from phoenix_cli.constants import ITERATIONS, PERIOD
 from phoenix_cli.core.deterministic import median
 from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.inference.activities import Activities
@@ -18,10 +19,6 @@ from phoenix_cli.inference.samples import Samples
 from phoenix_cli.inference.signs import sign_evidence
 from phoenix_cli.inference.strongest_edge import redraw_strongest
 from phoenix_cli.inference.targets import Targets, weighted_rows
-
-SURVEY_EVERY = 3
-PROGRAMMES_FROM = 3  # earlier, they would take up what the listed edges are about to explain
-CLOSED_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -62,8 +59,8 @@ class Chain:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the averages of `Draw.expected`, the activities' moments and the coefficients."""
         for number in range(schedule.warm_up):
-            self.odds.closed &= number < CLOSED_ROUNDS
-            surveying = number < SURVEY_EVERY or number % SURVEY_EVERY == 0
+            self.odds.closed &= number < PERIOD
+            surveying = number < PERIOD or number % PERIOD == 0
             if surveying:
                 self._survey(number, shortlist=True)
             self._round(surveying, may_flip=True)
@@ -72,7 +69,7 @@ class Chain:
             self._extend()
         totals: list[Tensor] = []
         for number in range(schedule.averaged):
-            surveying = number % SURVEY_EVERY == 0
+            surveying = number % PERIOD == 0
             if surveying:
                 self._survey(schedule.warm_up + number, shortlist=number == 0)
             expected = self._round(surveying, may_flip=False)
@@ -125,7 +122,7 @@ class Chain:
         residuals = targets.residuals(self.activities.stacked(self.basis))
         self._clean(residuals, number)
         spreads = noise.learn(self.basis, residuals, targets.rates, targets.spreads)
-        if number >= PROGRAMMES_FROM:
+        if number >= PERIOD:  # earlier, they would take up what the listed edges will explain
             noise.find_programmes(self.basis, residuals, targets.rates, targets.spreads)
         targets.spreads, noise.rest = spreads, self._rest() if number else noise.rest
         self.basis = noise.basis()
@@ -148,7 +145,7 @@ class Chain:
             self.depths = self.depths + shift
         observed = problem.values[targets.genes] - self.depths
         plain = ~problem.perturbed.any(2).any(0)
-        if 0 < number <= PROGRAMMES_FROM:
+        if 0 < number <= PERIOD:
             self.bad |= (
                 bad_samples(targets.values - forecasts, variances, problem.samples.grouping) & plain
             )
@@ -180,8 +177,7 @@ class Chain:
             return 1.0
         goals -= goals.mean(1, keepdim=True)
         slope = ((targets.values[:, starts] * goals).sum() + 1) / (goals.square().sum() + 1)
-        # Drawn weights and activities are noisy, which flattens the slope.
-        return float((slope / 0.8).clamp(0, 1))
+        return float(slope.clamp(0, 1))
 
     def _round(self, surveyed: bool, may_flip: bool) -> Tensor:
         targets, activities = self.targets, self.activities
@@ -215,6 +211,6 @@ def _first_guesses(problem: Problem) -> Tensor:
         return totals
 
     guesses = mean = summed(None)
-    for _ in range(6):
+    for _ in range(ITERATIONS):
         guesses = normalize(summed(guesses), dim=1)
     return guesses * (guesses * mean).sum(1, keepdim=True).sign() * samples**0.5

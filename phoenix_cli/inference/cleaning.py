@@ -9,13 +9,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import OUTLYING
 from phoenix_cli.core.deterministic import median
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.inference.noise import Basis, by_rate
 from phoenix_cli.inference.targets import Targets
-
-OUTLYING = 5.0  # standard deviations
-BAD_SAMPLE = 5.0  # times the usual sample's squared error, for the median gene
 
 
 def left_out(basis: Basis, targets: Targets, residuals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,4 +49,4 @@ def bad_samples(errors: Tensor, variances: Tensor, grouping: Grouping) -> Tensor
     usual = sizes.new_tensor(
         peers.to_numpy() * (np.sum(grouping.times[:, None] == grouping.times, 1) > 2)
     )
-    return (sizes > BAD_SAMPLE * usual.clamp(min=sizes.quantile(0.75))) & (sizes == worst)
+    return (sizes > OUTLYING * usual.clamp(min=sizes.quantile(0.75))) & (sizes == worst)

@@ -9,8 +9,8 @@ counts for more than a share of its regulator's others.
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import SMALL_REGULON
 from phoenix_cli.inference.noise import Basis
-from phoenix_cli.inference.regulon_means import LEVERAGE
 from phoenix_cli.inference.targets import Targets, weighted_rows
 
 
@@ -24,7 +24,7 @@ class HeldEdges:
         sources, weights = targets.sources[filled], targets.weights[filled]
         own = weights.square() * self.precisions.mean(1)[self.genes] + 1e-30
         others = torch.zeros_like(acting).index_add_(0, sources, own)[sources] - own
-        trust = (LEVERAGE * others / own).clamp(0, 1)
+        trust = (others / own / SMALL_REGULON).clamp(0, 1)
         trust *= acting[sources].sqrt() * torch.where(targets.listed[filled], 1.0, acting[sources])
         self.factors = (trust * weights)[:, None]
         # Rates x regulators x axes.

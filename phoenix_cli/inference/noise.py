@@ -11,13 +11,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import ITERATIONS
 from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.samples import Samples
 
-FIRST_WEIGHT = 0.3
-FIRST_START_WEIGHT = 3.0
 FREE_LEVEL = 1e3  # the variance of a gene's level, which is as good as unknown
-UPDATES = 8
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,7 @@ def by_rate(rows: Tensor, rates: Tensor, matrices: Blocks) -> Tensor:
 class Noise:
     def __init__(self, samples: Samples) -> None:
         self.samples, kernels = samples, samples.gene_kernels
-        self.weights = kernels.parts[0].new_full((kernels.parts[0].shape[1],), FIRST_WEIGHT)
-        self.weights[-1] = FIRST_START_WEIGHT
+        self.weights = kernels.parts[0].new_ones(kernels.parts[0].shape[1])
         self.in_base = torch.zeros_like(self.weights)
         self.in_base[-1] = 1
         self.programmes = kernels.map(lambda part: torch.zeros_like(part[0, 0]))
@@ -88,7 +85,7 @@ class Noise:
         of_rate = (rates == torch.arange(len(along), device=rates.device)[:, None]) * factors[
             :, None
         ]
-        for _ in range(UPDATES):
+        for _ in range(ITERATIONS):
             base, scaled = (fixed + ((kinds * self.weights) @ along)[:, :, 0])[:, rates]
             precisions = base.addcmul_(scaled, spreads[:, None]).reciprocal_()
             found = squares * precisions
@@ -97,7 +94,7 @@ class Noise:
                 torch.einsum("pra,rka,pk->k", of_rate @ each, along, kinds[:, 0, 0]) + 1e-3
                 for each in (found, precisions)
             )
-            self.weights = (self.weights * (seen / expected).clamp(0.3, 3)).clamp(1e-3, 1e3)
+            self.weights = (self.weights * (seen / expected).clamp(1 / 3, 3)).clamp(1e-3, 1e3)
         typical = spreads.log().mean().exp()
         self.weights = torch.where(self.in_base > 0, self.weights, self.weights * typical)
         return spreads / typical
@@ -121,7 +118,7 @@ class Noise:
             sizes, directions = torch.linalg.eigh(block.T @ block / genes)
             floor = sizes.quantile(0.5) if genes > 2 * count else sizes.mean()
             sizes = sizes / floor.clamp(min=1e-6)
-            clear = sizes > 1.1 * (1 + (count / genes) ** 0.5) ** 2  # Marchenko and Pastur's edge
+            clear = sizes > (1 + (count / genes) ** 0.5) ** 2  # Marchenko and Pastur's edge
             directions = root @ directions
             parts.append((directions * clear * (sizes.clamp(max=1e3) - 1)) @ directions.T)
             self.programme_count += int(clear.sum())

@@ -6,10 +6,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from phoenix_cli.constants import PRIOR_COUNT, SMALL_REGULON
+
 IMPOSSIBLE = -1e30
-FIRST_EDGES = 1.5  # per gene, listed and unlisted, until they are estimated
-LISTED_POOLING = 10.0  # a regulator's own listed edges count against this many of the average's
-HUB_POOLING = 2.0
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,10 @@ class Odds:
         genes, regulators = listing.confidences.shape
         self.listing, self.fixed_chance = listing, fixed_chance
         edges, like = listing.confidences.nnz, listing.own_genes.float()
-        chance = (
-            min(0.5, FIRST_EDGES * genes / (edges + 1)) if fixed_chance is None else fixed_chance
-        )
-        self.listed = torch.full_like(like, min(chance, 0.99))
-        self.unlisted = torch.full_like(like, min(0.2, FIRST_EDGES / regulators))
+        # Each gene starts with one listed effect, and one other.
+        chance = genes / max(edges, 2 * genes) if fixed_chance is None else fixed_chance
+        self.listed = torch.full_like(like, min(chance, 1 - 1e-2))
+        self.unlisted = torch.full_like(like, 1 / (regulators + 1))
         self.weight_power, self.closed = 1.0, edges > 0
 
     def log_odds(self, genes: Tensor, sources: Tensor, confidences: Tensor) -> Tensor:
@@ -70,8 +68,8 @@ class Odds:
         if self.fixed_chance is None:
             degrees = by_regulator(owners, expected) / self.listed  # as if of the median weight
             average = found.sum() / degrees.sum().clamp(min=1)
-            pooled = (found + LISTED_POOLING * average) / (degrees + LISTED_POOLING)
-            self.listed = pooled.clamp(1e-3, 0.97)
+            pooled = (found + SMALL_REGULON * average) / (degrees + SMALL_REGULON)
+            self.listed = pooled.clamp(1e-3, 1 - 1e-2)
         if logs.any():
             # A Newton step within regulators, under a standard normal prior around 1.
             spread = expected * (1 - expected)
@@ -82,7 +80,7 @@ class Odds:
             self.weight_power += float((score / (logs.square() @ spread + 1)).clamp(-1, 1))
             self.weight_power = max(self.weight_power, 1e-3)
         if not self.closed:
-            popularity = (others + HUB_POOLING) / (others.mean() + HUB_POOLING)
+            popularity = (others + PRIOR_COUNT) / (others.mean() + PRIOR_COUNT)
             self.unlisted = popularity * (others.sum() + 1) / (len(others) * len(sources))
 
     def _listed_odds(self, sources: Tensor, confidences: Tensor) -> Tensor:

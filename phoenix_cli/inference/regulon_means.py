@@ -15,16 +15,13 @@ import torch
 from scipy.special import erfcx
 from torch import Tensor
 
+from phoenix_cli.constants import SMALL_REGULON
 from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.noise import FREE_LEVEL
-from phoenix_cli.inference.regulon_regression import RegulonRegression
+from phoenix_cli.inference.regulon_regression import UNKNOWN_SIGN, RegulonRegression
 
 # The variance of the factor on an unsigned regulon's mean, which may as well be a repressor's.
-UNSIGNED_GAIN_VARIANCE = 2.0
-# One target says at most this share of what its regulator's others do. An activity could otherwise
-# copy a single gene, and then pass for its cause.
-LEVERAGE = 0.1
-JITTER = 0.01  # of the mean variance, so that few genes still give a covariance of full rank
+UNSIGNED_GAIN_VARIANCE = 1 / UNKNOWN_SIGN**2 - 1
 
 
 @dataclass(frozen=True)
@@ -101,11 +98,12 @@ def regulon_means(
     variances = regression.variances(fit.penalty)[:, None]
     information = (1 / variances - fit.penalty).clip(min=0)
     readings = weight * own + fit.effects / (information * variances + 1e-9)
-    trust = (LEVERAGE * (regression.degrees[:, None] - 1)).clip(0, 1)
+    # An activity could otherwise copy a single gene, and then pass for its cause.
+    trust = ((regression.degrees[:, None] - 1) / SMALL_REGULON).clip(0, 1)
     return RegulonMeans(
         readings=mrna.new_tensor(unit * readings),
         information=mrna.new_tensor(trust * information / unit**2),
-        precision=_precision(fit.residuals.T @ fit.residuals / len(values), blocks, mrna),
+        precision=_precision(fit.residuals, blocks, mrna),
         hidden=mrna.new_tensor(trust * unit * fit.effects),
         listed=mrna.new_tensor(regression.degrees) > 0,
         unsigned=mrna.new_tensor(regression.unsigned),
@@ -116,10 +114,11 @@ def regulon_means(
     )
 
 
-def _precision(covariance: np.ndarray, blocks: list[int], like: Tensor) -> Blocks:
+def _precision(residuals: np.ndarray, blocks: list[int], like: Tensor) -> Blocks:
+    """White noise counts as one gene per sample, so that few genes still give a full rank."""
     parts = []
-    for rows in np.split(np.arange(len(covariance)), np.cumsum(blocks)[:-1]):
-        part = covariance[np.ix_(rows, rows)]
-        floor = JITTER * (part.diagonal().mean() + 0.1)
-        parts.append(np.linalg.inv(part + floor * np.eye(len(rows)) + FREE_LEVEL / len(rows)))
+    for own in np.split(residuals, np.cumsum(blocks)[:-1], axis=1):
+        genes, count = own.shape
+        white = count * (np.square(own).mean() + 1e-3) * np.eye(count)
+        parts.append(np.linalg.inv((own.T @ own + white) / (genes + count) + FREE_LEVEL / count))
     return Blocks([torch.tensor(part).to(like) for part in parts])

@@ -12,8 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from phoenix_cli.constants import ACTIVATING_SHARE
+
 PENALTIES = np.geomspace(1e-2, 1e4, 49)
-UNKNOWN_SIGN = 0.5  # the mean sign of an edge that has none: three in four activate
+UNKNOWN_SIGN = 2 * ACTIVATING_SHARE - 1  # the mean sign of an edge that has none
 DENSE_SPEEDUP = 100  # of a dense product over a sparse one, per multiplication
 
 

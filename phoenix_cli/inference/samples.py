@@ -6,15 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import FASTEST, HORIZON, RATES
 from phoenix_cli.core.terms.activity import PROTEIN_RATE
 from phoenix_cli.design.arms import Grouping, number_rows
 from phoenix_cli.design.course import Course
-from phoenix_cli.design.history import memory
+from phoenix_cli.design.history import culture_kernels, memory
 from phoenix_cli.inference.blocks import Blocks
-
-RATES = 6
-FASTEST = 3.0  # per shortest interval
-COMMON_START = 4.0  # the variance of what all starts share, relative to a culture's own
 
 
 @dataclass(frozen=True)
@@ -44,8 +41,8 @@ def choose_rates(grouping: Grouping) -> np.ndarray:
         if later.any()
         else np.diff(times)
     )
-    shortest = np.clip(np.quantile(gaps, 0.1), 0.1, 1) if len(gaps) else 1.0
-    return np.append(0.01 / span, np.geomspace(1 / min(span, 12), FASTEST / shortest, RATES))
+    shortest = max(gaps.min(initial=1), 1 / HORIZON)
+    return np.append(1e-2 / span, np.geomspace(1 / min(span, HORIZON), FASTEST / shortest, RATES))
 
 
 def relate_samples(
@@ -99,12 +96,11 @@ def _relate(
         [
             *lasting,
             series * followed * np.exp(-rate * apart),
-            (culture + COMMON_START) * np.outer(start, start),
+            (culture + 1) * np.outer(start, start),
         ]
         for rate, start in zip(rates, kept, strict=True)
     ]
-    drift = series * np.exp(-apart / max(2, times.max() / 4))
-    activity_kernels = [np.eye(len(times)), culture, drift, *common]
+    activity_kernels = [*culture_kernels(grouping), *common]
     from_start = kept[:, :, None] * filters[:, roots]
     return filters, from_start, lag, np.array(gene_kernels), np.array(activity_kernels)
 

@@ -14,10 +14,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from phoenix_cli.constants import SIGN_LEAD
 from phoenix_cli.core.deterministic import drawn
 
-SLOTS = 6
-SIGN_LEAD = 1.28  # 98% of the slab is then on the listed side
 LEAST_RESIDUAL = 1e-3
 
 

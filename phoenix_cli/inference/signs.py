@@ -1,11 +1,16 @@
 """Which way up is an activity? Turning it over with its weights fits the data just as well."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from phoenix_cli.constants import ACTIVATING_SHARE, CLEAR
 from phoenix_cli.inference.activities import Activities
 from phoenix_cli.inference.targets import Targets
+
+ACTIVATING_LOG_ODDS = math.log(ACTIVATING_SHARE / (1 - ACTIVATING_SHARE))
 
 
 def sign_evidence(
@@ -27,16 +32,15 @@ def sign_evidence(
         normalize(x - x.mean(1, keepdim=True)) for x in (activities.expected, activities.mrna)
     )
     # An mRNA that shares little of the activity's variance says little, however precise its weight.
-    most = 20 * (shape * mrna).sum(1).square().clamp(max=0.3)
+    most = CLEAR**2 * (shape * mrna).sum(1).square()
     unsigned = activities.regulons.unsigned
-    votes, degrees = chances * directions, by_regulator(chances)
+    votes = chances * directions
     pushed = activities.perturbed @ chances.new_tensor([-1.0, -1.0, 1.0])
     moved = (activities.expected * pushed).sum(1) / pushed.abs().sum(1).clamp(min=1)
     kinds = [
         activities.mrna_evidence.clamp(-most, most),
         activities.regulon_evidence * (1 - unsigned) + 2 * acting * by_regulator(votes * signs),
-        10 * moved.clamp(-1, 1),
-        (0.5 * by_regulator(votes) / (1 + degrees / 30).sqrt()).clamp(-2.5, 2.5)
-        + activities.regulon_evidence * unsigned,
+        CLEAR**2 * moved.clamp(-1, 1),
+        ACTIVATING_LOG_ODDS * by_regulator(votes).tanh() + activities.regulon_evidence * unsigned,
     ]
     return torch.stack(kinds, 1)

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from phoenix_cli.constants import SIGN_LEAD, SPREAD_DEVIATION, SPREADS
 from phoenix_cli.core.deterministic import drawn
 from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.inference.noise import Basis
 from phoenix_cli.inference.odds import IMPOSSIBLE, Odds
-from phoenix_cli.inference.selection import SIGN_LEAD
-from phoenix_cli.inference.targets import LOG_SPREAD_DEVIATION, SPREADS, Targets, rows_of
+from phoenix_cli.inference.targets import Targets, rows_of
 
 
 def redraw_strongest(
@@ -31,7 +31,7 @@ def redraw_strongest(
     uniform = torch.rand(2, len(slot), 1, generator=generator).to(stacked.device)
     for rate, seen in enumerate(stacked.split(targets.regulators)):
         precisions = 1 / (1 + spreads[:, None] * basis.variances[rate])
-        prior = (precisions.log().sum(1) - (spreads.log() / LOG_SPREAD_DEVIATION).square()) / 2
+        prior = (precisions.log().sum(1) - (spreads.log() / SPREAD_DEVIATION).square()) / 2
         norms = seen.square() @ precisions.T
         for genes in gene_blocks((targets.rates == rate).nonzero()[:, 0], width * samples):
             own, candidates = residuals[genes], targets.candidates[genes]

@@ -3,24 +3,25 @@
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import (
+    CANDIDATES,
+    ITERATIONS,
+    MOST_FREEDOM,
+    SLAB_VARIANCE,
+    SLOTS,
+    SPREAD_DEVIATION,
+    SPREADS,
+)
 from phoenix_cli.core.deterministic import drawn
 from phoenix_cli.core.device import gene_blocks
 from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.noise import Basis, by_rate
 from phoenix_cli.inference.odds import Odds
 from phoenix_cli.inference.regression import pairs_among, regress
-from phoenix_cli.inference.selection import SLOTS, Beliefs, sweep
+from phoenix_cli.inference.selection import Beliefs, sweep
 
-CANDIDATES = 24
-WEIGHT_VARIANCE = 0.12  # s^2 of an edge to a gene of the pooled variance
-BEND_VARIANCE = 0.15  # of the curvature and interactions of a gene's strongest edges
 BENDING_EDGES = 4
-SPREADS = (0.02, 0.07, 0.25, 1.0, 4.0, 15.0, 60.0, 250.0)
-LOG_SPREAD_DEVIATION = 2.0
 LEAST_VARIANCE = 1e-5
-IDLE = 0.6  # a gene that expects fewer edges than this needs few slots
-# No model is exact, so ever more samples must not make its small misfits into sure edges.
-MOST_FREEDOM = 400.0
 
 
 class Targets:
@@ -33,8 +34,8 @@ class Targets:
         self.rates = torch.full_like(genes, rate)
         self.spreads = values.new_ones(count)
         # An edge moves a responsive gene further. Half of a gene's variance is the pooled one.
-        self.weight_variances = WEIGHT_VARIANCE * (1 + values.var(1, correction=0)) / 2
-        self.variances = 0.3 * values.var(1, correction=0) + LEAST_VARIANCE
+        self.weight_variances = SLAB_VARIANCE * (1 + values.var(1, correction=0)) / 2
+        self.variances = values.var(1, correction=0) + LEAST_VARIANCE
         self.candidates = genes.new_zeros(count, width)
         self.confidences = values.new_zeros(count, width)
         self.signs: Tensor | None = None
@@ -97,7 +98,7 @@ class Targets:
                     for rows in (residuals, self.responses)
                 )
                 missed.scatter_add_(1, sources[genes], filled[genes] * 1e9)
-                first = missed.topk(max(filled.shape[1], 2 * width // 3), sorted=False).indices
+                first = missed.topk(max(filled.shape[1], width // 2), sorted=False).indices
                 chosen = overall.scatter_(1, first, torch.inf).topk(width, sorted=False).indices
                 self.candidates[genes] = chosen = chosen.sort().values
                 self.confidences[genes] = confidences.gather(1, chosen)
@@ -143,10 +144,10 @@ class Targets:
                     - fit.complexity[:, None]
                     - basis.log_volumes[rate]
                 )
-        evidence -= (spreads.log() / LOG_SPREAD_DEVIATION).square() / 2
+        evidence -= (spreads.log() / SPREAD_DEVIATION).square() / 2
         by_gene = evidence.logsumexp(2)
         popular = torch.zeros_like(by_gene[0])
-        for _ in range(3):
+        for _ in range(ITERATIONS):
             popular = (by_gene + popular).softmax(1).sum(0).add_(1).log_()
         if generator is None:
             self.rates = (by_gene + popular).argmax(1)
@@ -185,8 +186,8 @@ class Targets:
                 )
                 bends = torch.cat([products, between[:, None]], 1)
                 straight = rows_of(stacked, rate * self.regulators + sources[genes])
-                kinds = (self.weights[genes] != 0).float(), (BEND_VARIANCE / WEIGHT_VARIANCE) ** 0.5
-                scales = torch.nn.functional.pad(kinds[0], (0, bends.shape[1]), value=kinds[1])
+                filled = (self.weights[genes] != 0).float()
+                scales = torch.nn.functional.pad(filled, (0, bends.shape[1]), value=1)
                 fit = regress(
                     torch.cat([straight, bends @ basis.axes[rate]], 1),
                     self.values[genes] @ basis.axes[rate],
@@ -224,7 +225,7 @@ class Targets:
 
     def _by_need(self, edges: Tensor, few: int, floats: int) -> list[tuple[Tensor, int]]:
         """Split the genes into blocks, with their slots. Most of a genome expects no edge."""
-        tiers = (edges < IDLE, few), (edges >= IDLE, self.held.shape[1])
+        tiers = (edges < 0.5, few), (edges >= 0.5, self.held.shape[1])
         return [
             (genes, slots)
             for chosen, slots in tiers

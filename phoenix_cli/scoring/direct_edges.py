@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
+from phoenix_cli.constants import CLEAR, COMPONENTS, EFFECT_LOG_ODDS, VOTE_SLOPE
 from phoenix_cli.core.arrays import Array
 from phoenix_cli.scoring.evidence import (
     BY_DYNAMICS,
@@ -30,9 +31,6 @@ from phoenix_cli.scoring.regulons import PairFeatures
 
 MOST_EXAMPLES = 30_000  # of each kind of pair; a sample stands in for more
 GOLDEN_RATIO = 0.6180339887  # its multiples spread evenly, and follow no row or column
-# Only the product of this slope and the prior's share of real edges shows, so it is not estimated.
-VOTE_SLOPE = 1.5
-CLEAR_T_VALUE = 3.0
 TABLED = -4.0  # log odds above which a pair that only co-expression favours is tabled
 
 
@@ -47,8 +45,9 @@ class Coefficients(NamedTuple):
     coverage: float  # as log odds
 
 
-MEANS = Coefficients(2.0, -2.0, 0.0, 1.0, 0.0, 0.0, 2.0, 0.0)
-DEVIATIONS = Coefficients(1.0, 2.0, 3.0, 0.5, 0.5, 10.0, 0.5, 1.5)
+MEANS = Coefficients(EFFECT_LOG_ODDS, -EFFECT_LOG_ODDS, 0.0, 1.0, 0.0, 0.0, 2.0, 0.0)
+# A cosine of unrelated genes has a deviation of 1 / sqrt(COMPONENTS).
+DEVIATIONS = Coefficients(*[1.0] * 8)._replace(likeness=COMPONENTS**0.5)
 
 
 @dataclass(frozen=True)
@@ -65,12 +64,12 @@ class Effects:
 
     def strengths(self, pairs: np.ndarray) -> np.ndarray:
         """Return log |t| from that of a clear effect, and 0 for any less."""
-        squares = self.weights**2 / (CLEAR_T_VALUE**2 * self.weight_variances + 1e-12)
+        squares = self.weights**2 / (CLEAR**2 * self.weight_variances + 1e-12)
         return looked_up(pairs, self.pairs, np.log(squares.clip(min=1)) / 2)
 
 
 def is_clear(weights: Array, variances: Array) -> Array:
-    return weights**2 > CLEAR_T_VALUE**2 * variances
+    return weights**2 > CLEAR**2 * variances
 
 
 def edge_probabilities(

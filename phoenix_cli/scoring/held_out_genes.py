@@ -1,6 +1,6 @@
 """Does the wiring matter? Predict each gene from the other listed targets of its regulators.
 
-    activity of j without g = sum over h != g of sign_hj * y_h / (n_j + PSEUDO_TARGETS)
+    activity of j without g = sum over h != g of sign_hj * y_h / (n_j + SMALL_REGULON)
     T = sum over listed edges of sign_gj * y_g . (activity of j without g)
 
 y is a gene's place on the leading components. The same is done with |y| and no signs, since an
@@ -11,11 +11,11 @@ degree, and gives an exact permutation p-value.
 import numpy as np
 from scipy import sparse
 
+from phoenix_cli.constants import SMALL_REGULON
 from phoenix_cli.design.arms import rows_by
 
 COMPONENTS = 8
 SHUFFLES = 199
-PSEUDO_TARGETS = 10.0
 
 
 def held_out_p_value(
@@ -45,7 +45,7 @@ class _Regulons:
         for rows in strata:
             self.values[rows] -= self.values[rows].mean(0)
         self.listing = sparse.csr_array(listing.T, dtype=np.float32)
-        self.weights = 1 / (self.listing.count_nonzero(1) + PSEUDO_TARGETS)
+        self.weights = 1 / (self.listing.count_nonzero(1) + SMALL_REGULON)
         self.own = abs(self.listing).T @ self.weights
         self.squares = np.square(self.values).sum(1)
 

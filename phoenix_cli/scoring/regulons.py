@@ -11,20 +11,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from phoenix_cli.constants import NEIGHBOURS, PRIOR_COUNT, SHARPNESS, WEIGHT_RANGE
 from phoenix_cli.data.genes.prior import Prior
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
     from torch import Tensor
 
-COMPONENTS = 32
-NEIGHBOURS = 24
-SHARPNESS = 15.0  # of the weights that nearer neighbours get
-
 
 def confidences_of(prior: Prior) -> np.ndarray:
     """Return the prior's weights relative to their median, whatever their unit."""
-    return np.clip(prior.weights / np.median(prior.weights), 0.1, 10.0).astype(np.float32)
+    return np.clip(prior.weights / np.median(prior.weights), 1 / WEIGHT_RANGE, WEIGHT_RANGE).astype(
+        np.float32
+    )
 
 
 def prior_matrices(
@@ -143,7 +142,7 @@ class PairFeatures:
             np.log(out_degrees),
             np.log(self.in_degrees[targets] + np.float32(0.5) - listed),
             np.log(votes * np.float32(self.genes / 2) / out_degrees + np.float32(0.5)),
-            (products - listed * self.lengths[targets]) / (out_degrees + 3),
+            (products - listed * self.lengths[targets]) / (out_degrees + PRIOR_COUNT),
         ]
 
 

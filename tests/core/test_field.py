@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from phoenix_cli.constants import OVERSHOOT, SATURATION
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.design.arms import Arm
-from phoenix_cli.dynamics.forecaster import OVERSHOOT, Forecaster, Intervention
+from phoenix_cli.dynamics.forecaster import Forecaster, Intervention
 from phoenix_cli.fitting.paper import INPUT_VARIANCE, prior_loss
 from tests.core.fields import GENES, REGULATORS, random_field, sparse_of
 
@@ -58,7 +59,7 @@ def test_forecasts_saturate_past_the_observed_range_and_are_unchanged_within_it(
     inside = (free > 0) & (free < 1)
     assert inside.any() and free.max() > 2 and free.min() < -1
     np.testing.assert_allclose(bounded[inside], free[inside], atol=1e-6)
-    assert bounded.min() == pytest.approx(-0.2) and 1 < bounded.max() <= 1 + OVERSHOOT
+    assert bounded.min() == pytest.approx(-0.2) and 1 < bounded.max() <= 1 + OVERSHOOT / SATURATION
 
 
 def test_weights_are_the_slopes_of_the_direct_term():

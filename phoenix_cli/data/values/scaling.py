@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phoenix_cli.constants import SATURATION
+
 CENTRE = 0.5
+UNIT = 1 / SATURATION  # a pooled standard deviation, in x
 
 
 @dataclass(frozen=True)
@@ -46,5 +49,5 @@ def scaling_of(blocks: Iterable[np.ndarray], time_unit: float) -> Scaling:
         np.fmax.reduce(highs).astype(np.float32),
     )
     variances = (squares.sum(axis=0) / counts - means**2)[highest > lowest]
-    spread = 4 * float(np.float32(np.sqrt(variances.mean())))
+    spread = SATURATION * float(np.float32(np.sqrt(variances.mean())))
     return Scaling(means.astype(np.float32), spread, lowest, highest, time_unit)

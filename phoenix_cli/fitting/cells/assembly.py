@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from phoenix_cli.constants import KNOCK_DOWN_REMAINS
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.sparse import Sparse
@@ -15,7 +16,6 @@ from phoenix_cli.fitting.cells.regions import draw_landscape
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import Flow
 from phoenix_cli.fitting.cells.wiring import Wiring
-from phoenix_cli.fitting.limits import USUAL_REMAINS
 
 LIKE_ITS_ACTIVITY = 0.5  # a regulator's mRNA stands for it from this correlation on
 LEAST_EFFECT = 0.02  # of a gene's spread, for an edge in the field
@@ -109,5 +109,5 @@ def _activity(
         responses=signs.new_zeros(len(genes), features),
         floor=floor,
         ceiling=highest + margin,
-        remains=torch.full_like(signs, USUAL_REMAINS),
+        remains=torch.full_like(signs, KNOCK_DOWN_REMAINS),
     )

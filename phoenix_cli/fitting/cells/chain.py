@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import SLOTS
 from phoenix_cli.fitting.cells.courses import Courses
 from phoenix_cli.fitting.cells.covariation import Covariation
 from phoenix_cli.fitting.cells.precedence import Precedence
 from phoenix_cli.fitting.cells.reading import Between, Within, read_between, read_within
 from phoenix_cli.inference.odds import IMPOSSIBLE, Listing, Odds
-from phoenix_cli.inference.selection import SLOTS, Beliefs, sweep
+from phoenix_cli.inference.selection import Beliefs, sweep
 
 CANDIDATES = 32
 CLOSED_ROUNDS, SHORTLIST_EVERY = 4, 4

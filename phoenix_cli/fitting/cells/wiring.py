@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import COMPONENTS
 from phoenix_cli.fitting.cells.atlas import Atlas, leading_components
 from phoenix_cli.fitting.cells.chain import CellChain, CellProblem
 from phoenix_cli.fitting.cells.courses import Courses, measure_courses
@@ -19,7 +20,6 @@ from phoenix_cli.inference.odds import Listing
 from phoenix_cli.scoring.direct_edges import Effects, edge_probabilities
 from phoenix_cli.scoring.evidence import Evidence
 from phoenix_cli.scoring.regulons import (
-    COMPONENTS,
     PairFeatures,
     measure_coexpression,
     prior_matrices,

@@ -1,0 +1,54 @@
+"""The fixed numbers of the default fit. docs/constants.md gives the reason for each.
+
+Expression is in pooled standard deviations, and time in typical intervals.
+"""
+
+# Priors
+SLAB_VARIANCE = 0.12  # s^2 of an edge to a gene of the pooled variance
+SIGN_LEAD = 1.28  # the slab's mean on a listed sign's side, in s
+ACTIVATING_SHARE = 0.75  # of the edges without a sign
+MRNA_VARIANCE = 0.1  # of an activity around its mRNA, until it is estimated
+KNOCK_DOWN_REMAINS = 0.3
+SPREAD_DEVIATION = 2.0  # of the log of a gene's variance ratio
+EFFECT_LOG_ODDS = 2.0  # that an effect is an edge
+VOTE_SLOPE = 1.5
+WEIGHT_RANGE = 10.0  # of a prior's weights, either side of their median
+STACKING_DEVIATION = 0.35
+
+# What an observation counts for
+PRIOR_COUNT = 3.0  # the observations that a pooled estimate counts for in each one's own
+SMALL_REGULON = 10.0
+MOST_FREEDOM = 400.0
+PERTURBATION_OBSERVATIONS = 30.0
+CLEAR = 3.0  # standard deviations
+OUTLYING = 5.0  # the same
+
+# Dynamics
+SATURATION = 4.0  # where the paper's s(x) is half saturated; the field's unit
+HORIZON = 10  # intervals
+FASTEST = 3.0  # lifetimes in the shortest interval
+OVERSHOOT = 2.0
+LATER_START = 0.9
+
+# Co-expression
+COMPONENTS = 32
+NEIGHBOURS = 24
+SHARPNESS = 15.0
+
+# Decisions
+LEVEL = 0.05
+LEAST_GAIN = 0.02
+LEAST_INCLUSION = 0.05  # of an edge in the field
+FOLDS = 3
+MANY_PERTURBED = 10
+
+# The computation
+SLOTS = 6
+CANDIDATES = 24
+RATES = 6
+SPREADS = tuple(4.0**power for power in range(-3, 5))
+PERIOD = 3  # rounds
+DAMPING = 0.7
+ITERATIONS = 8
+SOME_GENES = 4000
+SOME_SAMPLES = 256
