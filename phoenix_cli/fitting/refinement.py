@@ -3,7 +3,7 @@
 The regressions that start it see each regulator as it was measured, and are straight or quadratic.
 Here the regulators are forecast too, and each gene's production may saturate. The loss is
 
-    sum over genes of n / 2 * log(squared error) + |parameters - start|^2 / 2 deviations^2
+    sum over genes of n / 2 * log(squared error) + |parameters - start|^2 / 2
 """
 
 from dataclasses import astuple, replace
@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import LEARNING_RATE, TRAINING_BATCH, TRAINING_STEPS
 from phoenix_cli.core.arrays import on_host
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.solver import EqualSteps
@@ -22,12 +23,10 @@ from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.forecaster import Forecaster, Start
 from phoenix_cli.fitting.starts import window_starts
 
-STEPS, BATCH, INTERVALS = 30, 32, 2
-LEARNING_RATE = 0.12  # in the deviations
-# Of the logs of a gene's gain, bend and rate; of its level and midpoint, in half its range; and of
-# the log of a regulator's hold by its mRNA.
-DEVIATIONS = {"gain": 1.0, "bend": 1.5, "rate": 0.5, "level": 0.25, "midpoint": 0.5, "mrna": 0.3}
-FIRST_BEND = 0.4  # half a gene's range, over the height at which it saturates
+INTERVALS = 2  # the fewest in which a forecast builds on another
+# The logs of a gene's gain, bend and rate; its level and midpoint, in half its range; and the log of
+# a regulator's hold by its mRNA.
+PARAMETERS = "gain", "bend", "rate", "level", "midpoint", "mrna"
 NO_BEND = 1e-3
 
 Weights = dict[str, Tensor]
@@ -44,7 +43,10 @@ def refined(
 
     For any other sample, a change in its production counts as an error.
     """
-    dynamics, origins = forecaster.dynamics, window_starts(grouping, INTERVALS, STEPS * BATCH)
+    dynamics, origins = (
+        forecaster.dynamics,
+        window_starts(grouping, INTERVALS, TRAINING_STEPS * TRAINING_BATCH),
+    )
     later = np.flatnonzero(origins >= 0)
     assert dynamics.field.direct is not None
     if not len(later) or not len(dynamics.field.direct.gains.values):
@@ -66,7 +68,7 @@ def refined(
     lone += first.baseline[:, None]
 
     def loss(weights: Weights) -> Tensor:
-        batch = np.sort(generator.permutation(len(runs))[:BATCH])
+        batch = np.sort(generator.permutation(len(runs))[:TRAINING_BATCH])
         solving.field = parameters.changed(first, weights)
         path = solving.follow(start.take(batch), times[batch], solver=EqualSteps(1.0)).expression
         squares = ((path - targets[:, :, batch]) * counted[:, :, batch]).square().sum((0, 2))
@@ -76,12 +78,14 @@ def refined(
         penalty = sum(each.square().sum() for each in weights.values())
         return (len(later) * (squares + 1e-4).log().sum() + penalty) / 2
 
-    weights = train(parameters.first, loss, dict.fromkeys(DEVIATIONS, LEARNING_RATE), STEPS)
+    weights = train(
+        parameters.first, loss, dict.fromkeys(PARAMETERS, LEARNING_RATE), TRAINING_STEPS
+    )
     return replace(dynamics, field=parameters.whole(on_host(parameters.changed(first, weights))))
 
 
 class _Parameters:
-    """Changes to the field, in their deviations. Only regulators and their targets are solved."""
+    """Changes to the field. Only regulators and their targets are solved."""
 
     def __init__(self, field: Field, states: Tensor) -> None:
         assert field.direct is not None and field.activity is not None
@@ -100,7 +104,7 @@ class _Parameters:
         self.regulated = states.new_tensor(np.isin(genes, gains.rows))
         lowest, highest = states[genes].aminmax(dim=1)
         self.centres, self.halves = (highest + lowest) / 2, (highest - lowest) / 2 + 1e-3
-        self.first = dict.fromkeys(DEVIATIONS, 0 * lowest) | {"mrna": states.new_zeros(len(own))}
+        self.first = dict.fromkeys(PARAMETERS, 0 * lowest) | {"mrna": states.new_zeros(len(own))}
 
     def start_of(self, start: Start) -> Start:
         genes, offsets = self.genes, start.offsets
@@ -111,13 +115,12 @@ class _Parameters:
     def changed(self, first: Field, weights: Weights) -> Field:
         assert first.activity is not None
         gain, bend, rate, level, midpoint = (
-            DEVIATIONS[name] * weights[name] * self.regulated for name in list(DEVIATIONS)[:-1]
+            weights[name] * self.regulated for name in PARAMETERS[:-1]
         )
-        heights = torch.where(
-            self.regulated > 0, self.halves / FIRST_BEND / bend.exp(), 1 / NO_BEND
-        )
+        # A production starts out saturating at twice its gene's range.
+        heights = torch.where(self.regulated > 0, 2 * self.halves / bend.exp(), 1 / NO_BEND)
         midpoints = self.centres + self.halves * midpoint
-        levels, hold = midpoints + self.halves * level, (DEVIATIONS["mrna"] * weights["mrna"]).exp()
+        levels, hold = midpoints + self.halves * level, weights["mrna"].exp()
         return replace(
             first,
             rate=first.rate * rate.exp(),
