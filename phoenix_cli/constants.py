@@ -27,6 +27,7 @@ OUTLYING = 5.0  # the same
 SATURATION = 4.0  # where the paper's s(x) is half saturated; the field's unit
 HORIZON = 10  # intervals
 FASTEST = 3.0  # lifetimes in the shortest interval
+SETTLING = 1.5  # the rate at which production levels off between samples
 OVERSHOOT = 2.0
 LATER_START = 0.9
 
@@ -44,6 +45,7 @@ MANY_PERTURBED = 10
 
 # The computation
 SLOTS = 6
+INTERACTING = 4  # of a gene's effects, in the sampler
 CANDIDATES = 24
 RATES = 6
 SPREADS = tuple(4.0**power for power in range(-3, 5))

@@ -1,18 +1,16 @@
 """What each sample remembers of its regulators' past, as a linear map on the samples.
 
 A gene with rate r averages its production with weights r exp(-r * age). Production is known at the
-samples only, so it is interpolated between a sample and the one before it: it moves early and
-then levels off, as an activity does after a step. A sample with no earlier
-one of its own borrows the mean course of the unperturbed samples of its treatment, and is taken to
-have differed from that course all along.
+samples only. Between two, it moves early and then levels off, as after any step. A sample with no
+earlier one of its own borrows the mean course of the unperturbed samples of its treatment, and is
+taken to have differed from that course all along.
 """
 
 import math
 
 import numpy as np
 
-from phoenix_cli.constants import SOME_SAMPLES
-from phoenix_cli.core.terms.activity import PROTEIN_RATE
+from phoenix_cli.constants import SETTLING, SOME_SAMPLES
 from phoenix_cli.design.arms import Grouping
 
 
@@ -48,7 +46,7 @@ def block_order(grouping: Grouping) -> list[np.ndarray]:
     count = len(grouping.times)
     if count <= SOME_SAMPLES:
         return [np.arange(count)]
-    roots, size = grouping.roots, SOME_SAMPLES // 2
+    roots, size = grouping.roots, SOME_SAMPLES // 4
     firsts = np.unique(roots)
     groups = grouping.groups[firsts]
     turns = np.empty(count)
@@ -87,7 +85,7 @@ class _Courses:
 
 def _weights(rates: np.ndarray, duration: float) -> np.ndarray:
     """Return the weights of the earlier state, and of production at the interval's two ends."""
-    decay, settling = rates * duration, PROTEIN_RATE * duration
+    decay, settling = rates * duration, SETTLING * duration
     kept = np.exp(-decay)
     gap = np.maximum(np.abs(decay - settling), 1e-9)
     overlap = decay * np.exp(-np.minimum(decay, settling)) * -np.expm1(-gap) / gap

@@ -19,7 +19,7 @@ from phoenix_cli.design.arms import Arm
 from phoenix_cli.dynamics.dynamics import Dynamics
 
 DISTANT = 200.0  # a later time is taken for the steady state
-SETTLING = 40.0  # at a rate of 1, which leaves the steady states where they are
+STEADY = 40.0  # at a rate of 1, which leaves the steady states where they are
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class Forecaster:
                     grid[:, step - 1], posinf=0
                 )
                 if settles:
-                    before, durations = drive, SETTLING * np.isinf(grid[:, step])
+                    before, durations = drive, STEADY * np.isinf(grid[:, step])
 
                 def goals(
                     now: Tensor, share: float, ends: tuple[Drive | None, ...] = (before, drive)

@@ -128,7 +128,7 @@ class Chain:
         self.basis = noise.basis()
         stacked = self.activities.stacked(self.basis)
         targets.precisions = self.basis.precisions(targets.rates, targets.spreads)
-        if number > 1:
+        if number:
             targets.fit_bends(self.basis, stacked, self.activities.values)
         targets.rotate(self.basis)
         if shortlist:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from phoenix_cli.constants import (
     CANDIDATES,
+    INTERACTING,
     ITERATIONS,
     MOST_FREEDOM,
     SLAB_VARIANCE,
@@ -20,7 +21,6 @@ from phoenix_cli.inference.odds import Odds
 from phoenix_cli.inference.regression import pairs_among, regress
 from phoenix_cli.inference.selection import Beliefs, sweep
 
-BENDING_EDGES = 4
 LEAST_VARIANCE = 1e-5
 
 
@@ -162,7 +162,7 @@ class Targets:
         sources, deviations = self.sources, activities.std(1, correction=0)
         standard = (activities - activities.mean(1, keepdim=True)) / (deviations[:, None] + 1e-4)
         sizes, slots = (self.weights.abs() * deviations[sources]).topk(
-            min(BENDING_EDGES, sources.shape[1])
+            min(INTERACTING, sources.shape[1])
         )
         pairs, last = pairs_among(slots.shape[1], slots.device), len(basis.variances) - 1
         self.bends = torch.zeros_like(self.values)
