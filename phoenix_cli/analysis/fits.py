@@ -17,7 +17,7 @@ from phoenix_cli.model import Model
 logger = logging.getLogger(__name__)
 
 LIVE_TENSORS = 2  # a solver step keeps many tensors alive, so its batches are smaller than usual
-ROUNDING = 1e-6  # in x: equal columns can differ by this, as vector instructions round otherwise
+ROUNDING = 1e-5  # in x: equal columns can differ by this, as vector instructions round otherwise
 RESTLESS = 0.01  # in x per unit of model time
 
 

@@ -9,12 +9,10 @@ from phoenix_cli.analysis.strength import (
     source_blocks,
     turned_like,
 )
+from phoenix_cli.constants import PRIOR_COUNT
 from phoenix_cli.model import Model
 from phoenix_cli.scoring.pairs import union
 from phoenix_cli.scoring.ranking import ranked_edges
-
-# The median edge's variance counts for this many degrees of freedom in each edge's own.
-POOLED_FREEDOM = 4
 
 
 def compare_members(target: Model, reference: Model) -> np.ndarray:
@@ -41,7 +39,7 @@ def compare_members(target: Model, reference: Model) -> np.ndarray:
             effects = [turned_like(each, whole, model.readout is not None)[places] for each in own]
             differences[edges] += side * np.mean(effects, axis=0)
             variances[edges] += (len(effects) - 1) * np.var(effects, axis=0)
-    freedom = members - 2 + POOLED_FREEDOM
-    variances = ((members - 2) * variances + POOLED_FREEDOM * np.median(variances)) / freedom
+    freedom = members - 2 + PRIOR_COUNT
+    variances = ((members - 2) * variances + PRIOR_COUNT * np.median(variances)) / freedom
     p_values = 2 * stdtr(freedom, -np.abs(differences) / np.sqrt(variances + 1e-30))
     return by_regulator(p_values, sources, count)

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phoenix_cli.constants import PROTEIN_RATE
 from phoenix_cli.core.arrays import Array
 from phoenix_cli.core.sparse import Sparse
-from phoenix_cli.core.terms.activity import PROTEIN_RATE, Activity
+from phoenix_cli.core.terms.activity import Activity
 from phoenix_cli.core.terms.direct import Direct
 from phoenix_cli.core.terms.hidden import Hidden
 from phoenix_cli.core.terms.landscape import Landscape

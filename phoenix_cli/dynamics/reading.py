@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import PROTEIN_RATE
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.sparse import Sparse
-from phoenix_cli.core.terms.activity import PROTEIN_RATE, saturated
+from phoenix_cli.core.terms.activity import saturated
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.design.history import block_order, culture_kernels, memory
 from phoenix_cli.dynamics.profiles import Readout

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from phoenix_cli.constants import TESTED_COMPONENTS
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.wording import tally
@@ -22,7 +23,7 @@ from phoenix_cli.fitting.records import default_network, described
 from phoenix_cli.fitting.summaries import summarise
 from phoenix_cli.intervals import uncalibrated
 from phoenix_cli.model import Member, Model, Settings
-from phoenix_cli.scoring.held_out_genes import COMPONENTS, held_out_p_value
+from phoenix_cli.scoring.held_out_genes import held_out_p_value
 
 logger = logging.getLogger(__name__)
 
@@ -121,7 +122,9 @@ def _prior_p_value(outcome: Outcome) -> float | None:
     listing, values = outcome.posed.problem.listing, outcome.posed.problem.values
     if not listing.confidences.nnz:
         return None
-    loadings, spreads = principal_components(values - values.mean(1, keepdim=True), COMPONENTS)
+    loadings, spreads = principal_components(
+        values - values.mean(1, keepdim=True), TESTED_COMPONENTS
+    )
     return held_out_p_value(listing.confidences, listing.signs, (loadings * spreads).cpu().numpy())
 
 

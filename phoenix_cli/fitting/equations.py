@@ -73,8 +73,9 @@ def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: Edges
             sizes *= units[sources] * chances * (chances > 0.5)
             bends = (SLAB_VARIANCE * sizes[:, pairs].prod(2)).sqrt()
             found = regress(features, *data, torch.cat([scales, bends], 1) * noise).coefficients
-            factors = sources[:, :, None], sources[:, pairs]
-            for each, part in zip(factors, _with_signs(found, signs, scales, pairs), strict=True):
+            information = (features[:, :count].square() * data[1][:, None]).sum(2) * noise**2
+            signed = _with_signs(found, signs, (information + scales**-2).rsqrt(), pairs)
+            for each, part in zip((sources[:, :, None], sources[:, pairs]), signed, strict=True):
                 term = genes[:, None].expand_as(part).flatten(), each.flatten(0, 1), part.flatten()
                 owners, members, coefficients = (x.cpu().numpy() for x in term)
                 equations.terms.append((owners, members, coefficients))
@@ -82,12 +83,13 @@ def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: Edges
 
 
 def _with_signs(
-    found: Tensor, signs: Tensor, scales: Tensor, pairs: Tensor
+    found: Tensor, signs: Tensor, errors: Tensor, pairs: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Where a weight opposes a sign that stands, make it small and of that sign, with no bend."""
+    """Truncate each weight's posterior at a sign that stands. One that opposed it has no bend."""
     weights, bends = found.tensor_split([signs.shape[1]], 1)
-    opposed = weights * signs < 0
-    return torch.where(opposed, 0.1 * scales * signs, weights), bends * ~opposed[:, pairs].any(2)
+    along = weights * signs / errors
+    shifts = (2 / np.pi) ** 0.5 / torch.special.erfcx(-along.double() / 2**0.5)
+    return weights + (signs * errors * shifts).float(), bends * (along >= 0)[:, pairs].all(2)
 
 
 def direct_term(

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phoenix_cli.constants import CANDIDATES
+from phoenix_cli.constants import CANDIDATES, CHAIN_BUDGET, MOST_CHAINS, PERIOD
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.design.course import choose_course
@@ -20,9 +20,7 @@ from phoenix_cli.inference.chain import Schedule
 from phoenix_cli.inference.posterior import Posterior, infer
 from phoenix_cli.scoring.evidence import Evidence
 
-CHAINS = 2, 16  # the bounds on how many may run
-CHAIN_BUDGET = 1.2e6  # genes x (samples + 2 * candidates) over all chains: a few seconds
-SCHEDULE = Schedule(warm_up=15, averaged=6)
+SCHEDULE = Schedule(warm_up=5 * PERIOD, averaged=2 * PERIOD)
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Effort:
     def of(cls, genes: int, samples: int, member: bool) -> "Effort":
         """A fold's fit is the same estimator with one chain. Small data can afford many."""
         affordable = CHAIN_BUDGET // (genes * (samples + 2 * CANDIDATES))
-        return cls(1 if member else int(np.clip(affordable, *CHAINS)))
+        return cls(1 if member else int(np.clip(affordable, 2, MOST_CHAINS)))
 
     @property
     def rounds(self) -> int:

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from phoenix_cli.constants import PRIOR_COUNT
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.core.terms.activity import saturated
@@ -20,9 +21,10 @@ def readout_of(outcome: Outcome, activities: Tensor) -> Readout:
         Sparse.of(slopes.columns, slopes.rows, slopes.values, len(states)), states.device
     )
     levels = states.mean(1) - (by_gene @ activities.mean(1, keepdim=True))[:, 0]
+    pooled = PRIOR_COUNT / (PRIOR_COUNT + states.shape[1])
     return Readout(
         gene_levels=levels.cpu().numpy(),
-        gene_variances=(unexplained + 0.1 * unexplained.median() + 1e-8).cpu().numpy(),
+        gene_variances=(unexplained.lerp(unexplained.median(), pooled) + 1e-8).cpu().numpy(),
         hidden_means=hidden.mean(1).cpu().numpy(),
         hidden_variances=(hidden.var(1, correction=0) + 1e-8).cpu().numpy(),
         regulons=_listed_effects(outcome, activities),

@@ -24,8 +24,8 @@ from phoenix_cli.dynamics.forecaster import Forecaster, Start
 from phoenix_cli.fitting.starts import window_starts
 
 INTERVALS = 2  # the fewest in which a forecast builds on another
-# The logs of a gene's gain, bend and rate; its level and midpoint, in half its range; and the log of
-# a regulator's hold by its mRNA.
+# The logs of a gene's gain, bend and rate; its level and midpoint, in half its range; and the log
+# of a regulator's hold by its mRNA.
 PARAMETERS = "gain", "bend", "rate", "level", "midpoint", "mrna"
 NO_BEND = 1e-3
 

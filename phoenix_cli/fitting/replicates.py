@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import NOTABLE_SHARE
 from phoenix_cli.design.arms import Grouping
 from phoenix_cli.dynamics.profiles import Replicated, culture_shape
 from phoenix_cli.fitting.contrasts import group_means
@@ -17,7 +18,6 @@ from phoenix_cli.fitting.moderation import excess_ratios, moderated
 CULTURE_SHAPES = 3
 MOST_TREND_KNOTS, MEANS_PER_KNOT = 40, 1000
 NEGLIGIBLE = 1e-3  # a singular value of a design
-NOTABLE_SHARE = 0.6  # of the batches' and the cultures' mean squares; a half if batches add nothing
 
 
 def summarise_replicates(
@@ -74,6 +74,7 @@ def _like_cultures(residuals: Tensor, batch_axes: Tensor, culture_axes: Tensor) 
     if not (len(batch_axes) and len(culture_axes)):
         return False
     across, within = ((residuals @ axes.T).square().mean(1) for axes in (batch_axes, culture_axes))
+    # A half, if batches add nothing.
     shares = across / (across + within + 1e-30)
     return bool(shares.mean() < NOTABLE_SHARE)
 

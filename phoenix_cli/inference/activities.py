@@ -11,13 +11,15 @@ ridge regression on the signed prior. As the data settle the edges, it becomes a
 import torch
 from torch import Tensor
 
-from phoenix_cli.constants import DAMPING, MRNA_VARIANCE, PRIOR_COUNT, SATURATION
+from phoenix_cli.constants import DAMPING, LAGGED_SHARE, MRNA_VARIANCE, PRIOR_COUNT, SATURATION
 from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.held_edges import HeldEdges
 from phoenix_cli.inference.noise import Basis
 from phoenix_cli.inference.regulon_means import RegulonLikelihood, RegulonMeans
 from phoenix_cli.inference.samples import Samples
 from phoenix_cli.inference.targets import Targets
+
+MRNA_SHARES = 1 - LAGGED_SHARE, LAGGED_SHARE  # the prior means of c and l
 
 
 def saturated_mrna(mrna: Tensor) -> Tensor:
@@ -44,7 +46,7 @@ class Activities:
         now = self.features[:, :, 0]
         low, high = now.amin(1).clamp(max=-0.5), now.amax(1).clamp(min=0.5)
         shifts = torch.stack([low - 1, low / 2, high / 2], 1)
-        self.means = torch.cat([torch.full_like(shifts[:, :2], 0.5), shifts], 1)
+        self.means = torch.cat([mrna.new_tensor(MRNA_SHARES).expand(len(mrna), 2), shifts], 1)
         self.variances = mrna.new_tensor([MRNA_VARIANCE] * 2 + [1.0] * 3).repeat(len(mrna), 1)
         self.coefficients = self.means
         self.values = self.expected = self._prior_mean() + regulons.hidden
@@ -208,7 +210,8 @@ class Activities:
         variances = change.new_full((2,), MRNA_VARIANCE)
         step = torch.linalg.solve(
             known.sum(0) + variances.reciprocal().diag(),
-            (inverse * change).sum(0) + (0.5 - self.means[0, :2]) / variances,
+            (inverse * change).sum(0)
+            + (change.new_tensor(MRNA_SHARES) - self.means[0, :2]) / variances,
         )
         counts = (known.diagonal(dim1=1, dim2=2) * self.variances[:, :2]).clamp(min=0).sum(0) + 1
         self.means, self.variances = self.means.clone(), self.variances.clone()

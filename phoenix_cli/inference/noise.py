@@ -50,12 +50,12 @@ class Noise:
         self.weights = kernels.parts[0].new_ones(kernels.parts[0].shape[1])
         self.in_base = torch.zeros_like(self.weights)
         self.in_base[-1] = 1
-        self.programmes = kernels.map(lambda part: torch.zeros_like(part[0, 0]))
+        self.programmes = kernels.map(lambda part: torch.zeros_like(part[0, 0]).double())
         self.programme_count = 0
         self.rest = 0.5
 
     def basis(self) -> Basis:
-        roots = self._base().map(torch.add, self.programmes).map(torch.linalg.cholesky)
+        roots = self._base().map(_root_of_sum, self.programmes)
         whiten = roots.map(_inverse_triangle)
         scaled = self.samples.gene_kernels.mixed(self.weights * (1 - self.in_base))
         variances, turn = scaled.map(lambda part, by: by @ part @ by.mT, whiten).eigen()
@@ -109,7 +109,7 @@ class Noise:
         colour = (1 + spreads.log().mean().exp() * basis.variances[usual]).sqrt()
         alike = (white @ basis.turn[usual] * colour) @ basis.to_samples[usual].T
         designed = self.samples.gene_kernels[usual].mixed(self.weights * (1 - self.in_base))
-        roots = designed.map(torch.add, self._base()[usual]).map(torch.linalg.cholesky)
+        roots = designed.map(_root_of_sum, self._base()[usual])
         scores = alike @ roots.map(_inverse_triangle).T
         scores /= scores.square().mean(1, keepdim=True).sqrt() + 1e-6
         parts, self.programme_count = [], 0
@@ -119,7 +119,7 @@ class Noise:
             floor = sizes.quantile(0.5) if genes > 2 * count else sizes.mean()
             sizes = sizes / floor.clamp(min=1e-6)
             clear = sizes > (1 + (count / genes) ** 0.5) ** 2  # Marchenko and Pastur's edge
-            directions = root @ directions
+            directions = (root @ directions).double()
             parts.append((directions * clear * (sizes.clamp(max=1e3) - 1)) @ directions.T)
             self.programme_count += int(clear.sum())
         self.programmes = Blocks(parts)
@@ -130,6 +130,11 @@ class Noise:
             return part + torch.eye(count, device=part.device) + FREE_LEVEL / count
 
         return self.samples.gene_kernels.mixed(self.weights * self.in_base).map(add_noise_and_level)
+
+
+def _root_of_sum(first: Tensor, second: Tensor) -> Tensor:
+    """In very smooth data the white noise is less than single precision's rounding of the rest."""
+    return torch.linalg.cholesky(first.double() + second.double()).float()
 
 
 def _inverse_triangle(lower: Tensor) -> Tensor:

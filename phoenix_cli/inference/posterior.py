@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from phoenix_cli.constants import SETTLED_OVERLAP
 from phoenix_cli.inference.chain import Chain, Problem, Schedule
 from phoenix_cli.inference.signs import sign_evidence
-from phoenix_cli.scoring.pairs import SETTLED_OVERLAP, overlap
+from phoenix_cli.scoring.pairs import overlap
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def infer(
         expected[1] *= signs[targets.candidates]
         keys.append((targets.genes[:, None] * regulators + targets.candidates).flatten())
         edges.append((expected / expected[0].clamp(min=1)).flatten(1))
-        pairs, moments = _side_by_side(keys, edges)
+        pairs, moments = _aligned(keys, edges)
         if len(keys) % 2 == 0:
             halves = ((half.mean(0) > 0.5).cpu().numpy() for half in moments[:, 0].chunk(2))
             if overlap(*halves) >= SETTLED_OVERLAP:
@@ -70,7 +71,7 @@ def infer(
     )
 
 
-def _side_by_side(keys: list[Tensor], edges: list[Tensor]) -> tuple[Tensor, Tensor]:
+def _aligned(keys: list[Tensor], edges: list[Tensor]) -> tuple[Tensor, Tensor]:
     """Return the pairs that any chain tried, and chains x their three moments x those."""
     pairs = torch.cat(keys).unique()
     moments = edges[0].new_zeros(len(keys), 3, len(pairs))

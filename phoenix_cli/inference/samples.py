@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phoenix_cli.constants import FASTEST, HORIZON, RATES
-from phoenix_cli.core.terms.activity import PROTEIN_RATE
+from phoenix_cli.constants import FASTEST, HORIZON, PROTEIN_RATE, RATES
 from phoenix_cli.design.arms import Grouping, number_rows
 from phoenix_cli.design.course import Course
 from phoenix_cli.design.history import culture_kernels, memory

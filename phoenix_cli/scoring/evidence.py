@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from phoenix_cli.constants import SUPPORT_ODDS
 from phoenix_cli.core.field import Field
 from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.scoring.regulons import Coexpression, PairFeatures
 
 BY_DYNAMICS, BY_REGULON, BY_PRIOR = 1, 2, 4
-REGULON_SUPPORT = math.log(5)  # co-expression must multiply the odds by five
+REGULON_SUPPORT = math.log(SUPPORT_ODDS)
 
 
 @dataclass(frozen=True)

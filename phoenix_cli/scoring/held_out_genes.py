@@ -11,10 +11,9 @@ degree, and gives an exact permutation p-value.
 import numpy as np
 from scipy import sparse
 
-from phoenix_cli.constants import SMALL_REGULON
+from phoenix_cli.constants import SMALL_REGULON, TESTED_COMPONENTS
 from phoenix_cli.design.arms import rows_by
 
-COMPONENTS = 8
 SHUFFLES = 199
 
 
@@ -23,7 +22,7 @@ def held_out_p_value(
 ) -> float:
     """Both matrices are genes x regulators, and `places` is genes x components."""
     genes = np.flatnonzero(confidences.count_nonzero(1))
-    listed, places = confidences[genes].sign(), places[genes, :COMPONENTS]
+    listed, places = confidences[genes].sign(), places[genes, :TESTED_COMPONENTS]
     strata = rows_by(np.round(4 * np.log1p(listed.count_nonzero(1))))
     # A square root, or the few genes that move furthest would decide.
     places = places / (np.linalg.norm(places, axis=1, keepdims=True) ** 0.5 + 1e-12)

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-SETTLED_OVERLAP = 0.85  # of the networks from two halves of the chains
-
 
 def union(*parts: np.ndarray) -> np.ndarray:
     pairs = np.sort(np.concatenate(parts))

@@ -6,7 +6,7 @@ from scipy import stats
 
 from phoenix_cli.analysis import strength
 from phoenix_cli.analysis.differential import changed_edges, check_comparable, compare_regulators
-from phoenix_cli.analysis.jackknife import POOLED_FREEDOM
+from phoenix_cli.constants import PRIOR_COUNT
 from phoenix_cli.errors import InputError
 from phoenix_cli.model import Settings
 from tests.analysis.linear_models import linear_dynamics, linear_model, random_matrix
@@ -52,7 +52,7 @@ def test_with_one_regulator_and_target_it_is_a_t_test_on_the_replicates():
     for draws in values[:, :, None, None] * np.array([[0, 0], [1, 0]]):
         models.append(linear_model(draws.mean(axis=0), (draws.sum(axis=0) - draws) / 3))
     table = compare_regulators(*models)
-    expected = 2 * stats.t.sf(stats.ttest_ind(*values).statistic, 6 + POOLED_FREEDOM)
+    expected = 2 * stats.t.sf(stats.ttest_ind(*values).statistic, 6 + PRIOR_COUNT)
     assert table.loc[0, "p_value"] == pytest.approx(expected, rel=1e-3)
     assert np.isnan(table.loc[1, "p_value"])
 

@@ -38,7 +38,7 @@ def calls(table):
 
 @pytest.fixture(autouse=True)
 def one_chain(monkeypatch):
-    monkeypatch.setattr("phoenix_cli.fitting.once.CHAINS", (1, 1))
+    monkeypatch.setattr("phoenix_cli.fitting.once.MOST_CHAINS", 1)
 
 
 @pytest.mark.parametrize(("seed", "drivers"), [(0, 1), (1, 2)])

@@ -6,10 +6,11 @@ import pytest
 import torch
 from scipy.stats import multivariate_normal, norm
 
+from phoenix_cli.constants import SIGN_LEAD, SPREAD_DEVIATION, SPREADS
 from phoenix_cli.inference.regression import regress
-from phoenix_cli.inference.selection import SIGN_LEAD, Beliefs, sweep
+from phoenix_cli.inference.selection import Beliefs, sweep
 from phoenix_cli.inference.strongest_edge import redraw_strongest
-from phoenix_cli.inference.targets import LOG_SPREAD_DEVIATION, SPREADS, Targets
+from phoenix_cli.inference.targets import Targets
 
 
 def test_ridge_fits_give_the_normal_marginal_likelihood():
@@ -89,7 +90,7 @@ def test_the_blocked_step_draws_edges_and_spreads_from_their_joint_posterior():
         density = grid**2 * norm(SIGN_LEAD * sign).pdf(grid)
         errors = response - slab**0.5 * np.outer(grid, feature)
         likelihoods = multivariate_normal(cov=np.diag(noise * (1 + spread * axes))).pdf(errors)
-        by_spread = np.exp(-((np.log(spread) / LOG_SPREAD_DEVIATION) ** 2) / 2)
+        by_spread = np.exp(-((np.log(spread) / SPREAD_DEVIATION) ** 2) / 2)
         return np.average(likelihoods, weights=density) * odds ** (edge < 3) * by_spread
 
     expected = np.array([[weight(edge, spread) for spread in SPREADS] for edge in range(4)])

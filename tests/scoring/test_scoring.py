@@ -8,6 +8,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import expit
 from scipy.stats import kstest
 
+from phoenix_cli.constants import SMALL_REGULON
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.core.field import Field
 from phoenix_cli.core.terms.hidden import Hidden
@@ -65,7 +66,7 @@ def test_the_held_out_statistic_matches_leaving_each_gene_out_in_turn():
     generator = np.random.default_rng(0)
     signs, values = generator.integers(-1, 2, (12, 3)), generator.normal(size=(12, 2))
     values -= values.mean(0)
-    sizes, expected = abs(signs).sum(0) + held_out_genes.PSEUDO_TARGETS, 0
+    sizes, expected = abs(signs).sum(0) + SMALL_REGULON, 0
     for gene in range(12):
         activities = np.delete(signs, gene, 0).T @ np.delete(values, gene, 0) / sizes[:, None]
         expected += signs[gene] @ activities @ values[gene]

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from phoenix_cli.core.arrays import Array
 from phoenix_cli.data.values.scaling import CENTRE
 
-PROTEIN_RATE = 1.0
-
 
 def saturated(states: Array) -> Array:
     """The paper's s(x) = (x - 0.5) / (1 + |x - 0.5|)."""
