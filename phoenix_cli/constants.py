@@ -9,6 +9,7 @@ SIGN_LEAD = 1.28  # the slab's mean on a listed sign's side, in s
 ACTIVATING_SHARE = 0.75  # of the edges without a sign
 LAGGED_SHARE = 0.3  # of the mRNA's hold on an activity, until it is estimated
 MRNA_VARIANCE = 0.1  # of an activity around its mRNA, until it is estimated
+UNSIGNED_VARIANCE = 1.5  # at which the activity of an unsigned regulon starts
 KNOCK_DOWN_REMAINS = 0.3
 SPREAD_DEVIATION = 2.0  # of the log of a gene's variance ratio
 EFFECT_LOG_ODDS = 2.0  # that an effect is an edge

@@ -11,7 +11,14 @@ ridge regression on the signed prior. As the data settle the edges, it becomes a
 import torch
 from torch import Tensor
 
-from phoenix_cli.constants import DAMPING, LAGGED_SHARE, MRNA_VARIANCE, PRIOR_COUNT, SATURATION
+from phoenix_cli.constants import (
+    DAMPING,
+    LAGGED_SHARE,
+    MRNA_VARIANCE,
+    PRIOR_COUNT,
+    SATURATION,
+    UNSIGNED_VARIANCE,
+)
 from phoenix_cli.inference.blocks import Blocks
 from phoenix_cli.inference.held_edges import HeldEdges
 from phoenix_cli.inference.noise import Basis
@@ -60,7 +67,7 @@ class Activities:
 
     def start_from(self, guesses: Tensor) -> None:
         """An unsigned regulon can average to nothing. It needs a guess, or its edges fail."""
-        lacking = (1 - self.values.var(1, correction=0)).clamp(min=0)
+        lacking = (UNSIGNED_VARIANCE - self.values.var(1, correction=0)).clamp(min=0)
         lacking *= self.regulons.unsigned
         agreement = (guesses * self.values).sum(1, keepdim=True)
         self.values = self.expected = self.values + lacking.sqrt()[:, None] * torch.where(

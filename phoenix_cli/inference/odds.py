@@ -69,7 +69,8 @@ class Odds:
             degrees = by_regulator(owners, expected) / self.listed  # as if of the median weight
             average = found.sum() / degrees.sum().clamp(min=1)
             pooled = (found + SMALL_REGULON * average) / (degrees + SMALL_REGULON)
-            self.listed = pooled.clamp(1e-3, 1 - 1e-2)
+            # Half a step, or a few poor draws would close a regulon for good.
+            self.listed = pooled.lerp(self.listed, 0.5).clamp(1e-3, 1 - 1e-2)
         if logs.any():
             # A Newton step within regulators, under a standard normal prior around 1.
             spread = expected * (1 - expected)
