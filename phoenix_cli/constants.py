@@ -1,6 +1,7 @@
 """The fixed numbers of the default fit. docs/constants.md gives the reason for each.
 
-Expression is in pooled standard deviations, and time in typical intervals.
+Expression is in pooled standard deviations, and time in typical intervals. A stored model is read
+with those marked `kept`, so changing one of them needs a migration.
 """
 
 # Priors
@@ -14,43 +15,43 @@ KNOCK_DOWN_REMAINS = 0.3
 SPREAD_DEVIATION = 2.0  # of the log of a gene's variance ratio
 EFFECT_LOG_ODDS = 2.0  # that an effect is an edge
 VOTE_SLOPE = 1.5
-WEIGHT_RANGE = 10.0  # of a prior's weights, either side of their median
+WEIGHT_RANGE = 10.0  # of a prior's weights, either side of their median; kept
 STACKING_DEVIATION = 0.35
 
 # What an observation counts for
-PRIOR_COUNT = 3.0  # the observations that a pooled estimate counts for in each one's own
-SMALL_REGULON = 10.0
+PRIOR_COUNT = 3.0  # the observations that a pooled estimate counts for in each one's own; kept
+SMALL_REGULON = 10.0  # targets
 MOST_FREEDOM = 400.0
 PERTURBATION_OBSERVATIONS = 30.0
-CLEAR = 3.0  # standard deviations
-OUTLYING = 5.0  # the same
+CLEAR = 3.0  # standard deviations; kept
+OUTLYING = 5.0  # standard deviations
 
 # Dynamics
-SATURATION = 4.0  # where the paper's s(x) is half saturated; the field's unit
+SATURATION = 4.0  # where the paper's s(x) is half saturated, and the field's unit; kept
 HORIZON = 10  # intervals
 FASTEST = 3.0  # lifetimes in the shortest interval
-PROTEIN_RATE = 1.0
+PROTEIN_RATE = 1.0  # kept
 SETTLING = 1.5  # the rate at which production levels off between samples
-OVERSHOOT = 2.0
-LATER_START = 0.9
+OVERSHOOT = 2.0  # the most that a forecast goes past the observed range; kept
+LATER_START = 0.9  # a start is past time 0 if that cuts its squared distance to this share; kept
 
 # Co-expression
 COMPONENTS = 32
 NEIGHBOURS = 24
-SHARPNESS = 15.0
+SHARPNESS = 15.0  # of the weights that nearer neighbours get
 
 # Decisions
 LEVEL = 0.05
-LEAST_GAIN = 0.02
+LEAST_GAIN = 0.02  # of the error, for a claim to be worth making
 LEAST_INCLUSION = 0.05  # of an edge in the field
-SUPPORT_ODDS = 5.0
+SUPPORT_ODDS = 5.0  # by which co-expression must multiply an edge's odds; kept
 TESTED_COMPONENTS = 8
-NOTABLE_SHARE = 0.6
+NOTABLE_SHARE = 0.6  # of the batches' and the cultures' mean squares
 FOLDS = 3
 MANY_PERTURBED = 10
 
 # The computation
-SLOTS = 6
+SLOTS = 6  # a gene's most edges
 INTERACTING = 4  # of a gene's effects, in the sampler
 CANDIDATES = 24
 RATES = 6
@@ -58,11 +59,11 @@ SPREADS = tuple(4.0**power for power in range(-3, 5))
 PERIOD = 3  # rounds
 MOST_CHAINS = 16
 CHAIN_BUDGET = 1.2e6  # genes x (samples + 2 CANDIDATES), over all chains
-SETTLED_OVERLAP = 0.95
+SETTLED_OVERLAP = 0.95  # of the effects that two halves of the chains find
 DAMPING = 0.7
 ITERATIONS = 8
 TRAINING_STEPS = 30
 TRAINING_BATCH = 32
 LEARNING_RATE = 0.1
-SOME_GENES = 4000
-SOME_SAMPLES = 256
+SOME_GENES = 4000  # that stand in for more
+SOME_SAMPLES = 256  # the same

@@ -57,6 +57,7 @@ class Intervals:
         beyond_noise = (NORMAL_SQUARE * np.array(left) - noise.mean()).clip(min=0)
         seen = beyond_noise / (self.residuals.mean() + 1e-30)
         own = np.arange(len(MODES))[:, None] == [each.mode for each in unseen]
+        # A tau^2 of 1 counts as one held-out perturbation.
         return replace(self, noise=noise, scales=(own @ seen + 1) / (own.sum(1) + 1))
 
 

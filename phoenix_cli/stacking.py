@@ -98,12 +98,8 @@ def _posterior_mode(unseen: Sequence[Unseen], wanted: Sequence[Kind]) -> np.ndar
     for each in unseen:
         for kind, products in zip(each.kinds, each.covariances, strict=True):
             # An error's variance is taken halfway between its change's own and the typical one's.
-            scaled = (
-                products
-                * 2
-                * PERTURBATION_OBSERVATIONS
-                / (products[MEASURED, MEASURED] + typical + 1e-12)
-            )
+            variance = (products[MEASURED, MEASURED] + typical + 1e-12) / 2
+            scaled = products * PERTURBATION_OBSERVATIONS / variance
             own = slice(places[kind] * count, (places[kind] + 1) * count)
             precision[own, own] += scaled[:count, :count]
             pulls[own] += scaled[:count, MEASURED]

@@ -83,9 +83,6 @@ def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tenso
         groups,
     )
     positions, owners = np.unique(regulator[used][first], return_inverse=True)
-    ratios = (
-        (PRIOR_COUNT + 1)
-        / 2
-        * (group_means(means.square() * sizes, owners)[0] / PRIOR_COUNT).log1p().T
-    )
+    squares = group_means(means.square() * sizes, owners)[0].T
+    ratios = (PRIOR_COUNT + 1) / 2 * (squares / PRIOR_COUNT).log1p()
     return positions, ratios - (ratios.logsumexp((0, 1)) - np.log(ratios.numel()))

@@ -25,9 +25,8 @@ def activity_limits(
     seen = (activities[:, None] @ perturbed)[:, 0] / counts.clamp(min=1)
     is_seen = counts > 0
     # Until measured knock-outs say otherwise, they go one deviation past the range.
-    depth = (((lowest - seen[:, 0]).clamp(min=0) * is_seen[:, 0]).sum() + PRIOR_COUNT) / (
-        is_seen[:, 0].sum() + PRIOR_COUNT
-    )
+    depths = (lowest - seen[:, 0]).clamp(min=0) * is_seen[:, 0]
+    depth = (depths.sum() + PRIOR_COUNT) / (is_seen[:, 0].sum() + PRIOR_COUNT)
     floor = torch.where(
         is_seen[:, 0],
         seen[:, 0],

@@ -43,10 +43,8 @@ def refined(
 
     For any other sample, a change in its production counts as an error.
     """
-    dynamics, origins = (
-        forecaster.dynamics,
-        window_starts(grouping, INTERVALS, TRAINING_STEPS * TRAINING_BATCH),
-    )
+    dynamics = forecaster.dynamics
+    origins = window_starts(grouping, INTERVALS, TRAINING_STEPS * TRAINING_BATCH)
     later = np.flatnonzero(origins >= 0)
     assert dynamics.field.direct is not None
     if not len(later) or not len(dynamics.field.direct.gains.values):

@@ -43,9 +43,8 @@ class Smoother:
             )
             weights = (weights * ratios.clamp(1 / 3, 3)).clamp(1e-4, 1e4)
         prior = torch.einsum("k,kab->ab", weights, kernels)
-        for _ in range(
-            2 * ITERATIONS if freedom >= len(prior) / 2 and len(some[0]) > 10 * len(prior) else 0
-        ):
+        is_free = freedom >= len(prior) / 2 and len(some[0]) > 10 * len(prior)
+        for _ in range(2 * ITERATIONS * is_free):
             found, expected = self._moments(prior, *some, freedom)
             prior = prior + prior @ (found - expected) @ prior / len(some[0])
         _, turn, chances, precisions, _ = self._posterior(prior, scores, noise, freedom)

@@ -20,11 +20,8 @@ def first_reading(
 ) -> StartReading:
     """Take all of a deviation that is not white noise for the state."""
     first = grouping.times == grouping.times.min()
-    chosen = (
-        first
-        if first.sum() > PRIOR_COUNT * (len(set(grouping.groups[first])) + 2)
-        else np.ones_like(first)
-    )
+    enough = first.sum() > PRIOR_COUNT * (len(set(grouping.groups[first])) + 2)
+    chosen = first if enough else np.ones_like(first)
     groups = np.unique(grouping.groups[chosen], return_inverse=True)[1]
     means, sizes = group_means(states[:, chosen], groups)
     freedom = len(groups) - len(sizes)

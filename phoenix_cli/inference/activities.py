@@ -52,6 +52,7 @@ class Activities:
         self.read_mrna(mrna, 0.5)
         now = self.features[:, :, 0]
         low, high = now.amin(1).clamp(max=-0.5), now.amax(1).clamp(min=0.5)
+        # A knock-out goes about one deviation further than nature does.
         shifts = torch.stack([low - 1, low / 2, high / 2], 1)
         self.means = torch.cat([mrna.new_tensor(MRNA_SHARES).expand(len(mrna), 2), shifts], 1)
         self.variances = mrna.new_tensor([MRNA_VARIANCE] * 2 + [1.0] * 3).repeat(len(mrna), 1)

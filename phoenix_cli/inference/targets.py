@@ -202,6 +202,7 @@ class Targets:
         """Redraw the edges; return what `Draw.expected` holds."""
         width, samples = self.candidates.shape[1], self.values.shape[1]
         log_odds = odds.log_odds(self.genes, self.candidates, self.confidences)
+        # No model is exact, so ever more samples must not make its misfits into sure edges.
         freedom = max(samples - 1, 1) / (1 + tempered * samples / MOST_FREEDOM)
         rows, ridge = self.stacked_rows(self.candidates), self.scales.pow(-2)
         needs = torch.maximum(self.chances.sum(1), (self.held < width).sum(1) - 1)

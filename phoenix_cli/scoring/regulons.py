@@ -21,9 +21,8 @@ if TYPE_CHECKING:
 
 def confidences_of(prior: Prior) -> np.ndarray:
     """Return the prior's weights relative to their median, whatever their unit."""
-    return np.clip(prior.weights / np.median(prior.weights), 1 / WEIGHT_RANGE, WEIGHT_RANGE).astype(
-        np.float32
-    )
+    relative = prior.weights / np.median(prior.weights)
+    return relative.clip(1 / WEIGHT_RANGE, WEIGHT_RANGE).astype(np.float32)
 
 
 def prior_matrices(

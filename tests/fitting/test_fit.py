@@ -10,9 +10,13 @@ from benchmarks import systems
 from phoenix_cli.api.inputs import load_dataset
 from phoenix_cli.data.options import InputOptions
 from phoenix_cli.design.arms import group_samples
+from phoenix_cli.design.course import choose_course
 from phoenix_cli.fitting.fit import fit_model
 from phoenix_cli.fitting.folds import NEVER, deal
 from phoenix_cli.fitting.parallel import side_by_side
+from phoenix_cli.fitting.problem import pose
+from phoenix_cli.inference.chain import Schedule
+from phoenix_cli.inference.posterior import infer
 from phoenix_cli.io.model_file import fingerprint
 from phoenix_cli.model import Settings
 from phoenix_cli.simulation.experiment import run_experiment
@@ -175,3 +179,17 @@ def test_training_through_the_solver_improves_forecasts_of_saturating_genes(monk
     trained = error()
     monkeypatch.setattr("phoenix_cli.fitting.assembly.refined", lambda fit, *_: fit.dynamics)
     assert trained < 0.7 * error()
+
+
+@pytest.mark.parametrize(("overlaps", "chains"), [([1.0], 2), ([0.5, 1.0], 4), ([0.5] * 3, 6)])
+def test_chains_stop_when_their_halves_agree_or_the_budget_ends(
+    planted, monkeypatch, overlaps, chains
+):
+    seen, rounds = iter(overlaps), []
+    monkeypatch.setattr("phoenix_cli.inference.posterior.overlap", lambda *_: next(seen))
+    dataset = load_dataset(planted.expression, None, planted.samples)
+    grouping = group_samples(dataset.experiment, dataset.scaling.time_unit)
+    rows = np.arange(len(grouping.times))
+    posed = pose(dataset, grouping, choose_course(grouping), rows, None, torch.device("cpu"))
+    posterior = infer(posed.problem, Schedule(1, 1), list(range(6)), lambda: rounds.append(1))
+    assert len(posterior.inclusion) == chains == len(rounds) / 2

@@ -4,9 +4,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import multivariate_normal, norm, truncnorm
 
 from phoenix_cli.constants import SIGN_LEAD, SPREAD_DEVIATION, SPREADS
+from phoenix_cli.fitting.equations import _with_signs
+from phoenix_cli.inference.noise import _root_of_sum
 from phoenix_cli.inference.regression import regress
 from phoenix_cli.inference.selection import Beliefs, sweep
 from phoenix_cli.inference.strongest_edge import redraw_strongest
@@ -102,3 +104,19 @@ def test_the_blocked_step_draws_edges_and_spreads_from_their_joint_posterior():
         for edge in range(4)
     ]
     np.testing.assert_allclose(found, expected / expected.sum(), atol=0.015)
+
+
+def test_a_curated_sign_gives_the_mean_of_the_truncated_normal():
+    weights, signs = np.array([-8.0, -0.5, 0.1, 9, 0.3, -0.3]), np.array([1, 1, 1, 1, -1, 0])
+    found, listed = (torch.tensor(each[None]).float() for each in (weights, signs))
+    no_pairs = torch.zeros((0, 2), dtype=torch.long)
+    signed, _ = _with_signs(found, listed, torch.full_like(found, 0.5), no_pairs)
+    lower, upper = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
+    expected = truncnorm((lower - weights) / 0.5, (upper - weights) / 0.5, weights, 0.5).mean()
+    np.testing.assert_allclose(signed[0], expected, rtol=1e-4)
+
+
+def test_white_noise_survives_beside_programmes_that_are_far_larger():
+    programmes = 1e4 * torch.randn(40, 3, generator=torch.Generator().manual_seed(0)).double()
+    root = _root_of_sum(torch.eye(40), programmes @ programmes.T)
+    assert torch.linalg.svdvals(root.double()).min() == pytest.approx(1, abs=0.01)
