@@ -50,8 +50,8 @@ def test_transport_is_nearly_optimal_and_lets_far_groups_grow():
     places = np.arange(6.0)
     costs = (places[:, None] - places) ** 2
     before, after = np.array([[4, 3, 2, 1, 0, 0], [0, 0, 1, 2, 3, 4]]) / 10
-    intervals = np.vstack([np.kron(np.eye(6), np.ones(6)), np.kron(np.ones(6), np.eye(6))])
-    best = linprog(costs.ravel(), A_eq=intervals, b_eq=np.append(before, after)).fun
+    marginals = np.vstack([np.kron(np.eye(6), np.ones(6)), np.kron(np.ones(6), np.eye(6))])
+    best = linprog(costs.ravel(), A_eq=marginals, b_eq=np.append(before, after)).fun
     assert (_unbalanced_plan(before, after, costs=costs) * costs).sum() == pytest.approx(
         best, rel=0.15
     )
