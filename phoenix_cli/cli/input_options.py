@@ -76,6 +76,15 @@ StatedScale = Annotated[
     options.Scale | None,
     _option(GENES, None, "Vouch that the values are on the model's scale.", "--scale"),
 ]
+SizeFactors = Annotated[
+    bool,
+    _option(
+        GENES,
+        None,
+        "Level the samples' depths. Turn this off for counts that are normalised already.",
+        "--size-factors/--no-size-factors",
+    ),
+]
 TopGenes = Annotated[
     int | None,
     _option(

@@ -79,6 +79,8 @@ def choose(
     if not candidates.size:
         raise InputError("No candidate regulator is expressed. Name others with --regulators.")
 
+    unused = np.flatnonzero(regulators & (positions < 0) & (wishes.regulators is not None))
+    notes += tally("Of --regulators, dropped as unexpressed or without targets", names[unused], 20)
     for why, lost in dropped.items():
         notes += tally(f"Genes dropped as {why}", lost)
     constant = genes[variation.variances[genes] == 0]

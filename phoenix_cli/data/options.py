@@ -88,6 +88,7 @@ class InputOptions(SheetOptions):
 
     control: str | None = None
     regulators: GeneList | None = None  # or "all"
+    size_factors: bool = True
     top_genes: int | None = None
     keep_genes: GeneList | None = None
     prior_direction: Direction | None = None

@@ -47,7 +47,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     prior, prior_notes = match_edges(edges, index, "Prior", outside) if edges else (None, [])
     known = NameIndex([*index.genes, *outside], index.aliases)
     measured = measure(expression, inputs.sheet, options, known, bin_any_cells=inputs.bin_any_cells)
-    transform, factors, notes = _transform(measured, expression, index)
+    transform, factors, notes = _transform(measured, expression, index, options.size_factors)
     notes += remarks_on_scale(measured.glance.values, transform.scale) * (options.scale is None)
 
     values = None if measured.values is None else transform.apply(measured.values, factors)
@@ -153,7 +153,7 @@ def _check_end_points(
 
 
 def _transform(
-    measured: Measurements, expression: Expression, index: NameIndex
+    measured: Measurements, expression: Expression, index: NameIndex, levelled: bool
 ) -> tuple[Transform, np.ndarray, list[str]]:
     """The transform, each sample's size factor, and notes."""
     glance, values, notes = measured.glance, measured.values, []
@@ -167,7 +167,9 @@ def _transform(
                 "Choose another --scale or, in an h5ad file, another --layer."
             )
         notes.append(f"Negative values taken as 0: {negative:,}")
-    if measured.of_cells is not None:
+    if not levelled:
+        reference, why = None, "--no-size-factors turns them off"
+    elif measured.of_cells is not None:
         means = measured.of_cells.gene_means
         reference, why = depth.totals_reference(index.genes, means, counts=counts)
     else:

@@ -115,7 +115,7 @@ def find_columns(table: Table, index: NameIndex | None, option: str, *, ranked: 
     numeric = [c for c in others if holds_numbers(table, c)]
     words = {c: found for c in others if c not in numeric and (found := _sign_words(table, c))}
     if any(table.header):
-        flags = [c for c in others if c not in numeric and _is_flag(table, c)]
+        flags = [c for c in others if c not in numeric and is_flag(table, c)]
         weight, sign = (
             _first(table, WEIGHTS, [*numeric, *words, *flags]),
             _first(table, SIGNS, [*numeric, *words]),
@@ -187,11 +187,9 @@ def _sign_words(table: Table, column: int) -> set[str]:
     return set(known) if 5 * len(known) > len(cells) else set()
 
 
-def _is_flag(table: Table, column: int) -> bool:
-    return {word.lower() for word in pc.unique(table.cells(column)).to_pylist()} <= {
-        "true",
-        "false",
-    }
+def is_flag(table: Table, column: int) -> bool:
+    words = {word.lower() for word in pc.unique(table.cells(column)).to_pylist()}
+    return words <= {"true", "false"} or words <= {"1", "0"}
 
 
 def _may_matter(table: Table, column: int, source: int, target: int) -> bool:

@@ -124,8 +124,10 @@ def _from_list(
 
 
 def _flagged_signs(table: Table) -> np.ndarray | None:
-    """OmniPath's flags. Where a row has both or neither, its consensus decides."""
+    """OmniPath's flags, or the paper's one. Of both or neither, a row's consensus decides."""
     signs = None
+    if (only := table.find(["activation"])) is not None and edge_columns.is_flag(table, only):
+        return (2 * _weights(table, only)[1] - 1).astype(np.int8)
     for names in FLAGS:
         up, down = (table.find([name]) for name in names)
         if up is not None and down is not None:

@@ -179,6 +179,7 @@ def test_missing_replicates_and_different_grids():
         (["D1_0h", "D1_2h", "D2_0h", "D2_2h"], [0, 2, 0, 2], "trajectories"),
         (["day0_A", "day0_B", "day3_A", "day3_B"], [0, 3, 0, 3], "unpaired"),
         (["Day-0", "Day-2", "Day-6"], [0, 2, 6], "trajectories"),
+        (["start_0h", "dose_10_2h", "dose_10_4h"], [0, 2, 4], "trajectories"),
         (["heat_0", "heat_15", "heat_60"], [0, 15, 60], "trajectories"),
         (["s1_t-1", "s1_t0", "s1_t1e-05"], [-1, 0, 1e-5], "trajectories"),
     ],
@@ -200,6 +201,8 @@ def test_times_from_names(names, times, replication, saved):
         ["0", "0.1", "5", "5.1"],
         ["a_0h", "a_1h", "b_0h", "b_1h"],
         ["D1_0", "D1_5", "D2_0", "D2_5"],
+        ["0h_rep1", "0_5h_rep1", "1h_rep1"],
+        ["wt_1h", "wt_1_5h", "wt_2h"],
         ["2h_1d", "4h_1d", "2h_2d"],
     ],
 )

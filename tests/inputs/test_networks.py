@@ -15,6 +15,7 @@ from tests.inputs.small_inputs import (
     load,
     named_edges,
     prior,
+    sheet,
     summary,
 )
 
@@ -259,3 +260,17 @@ def test_a_ranking_is_scored_by_a_column_known_to_rank(caplog):
     assert "tie" not in caplog.text
     assert ap(table[["tf", "gene"]]) < 0.5
     assert "All rows of the network tie" in caplog.text
+
+
+@pytest.mark.parametrize("spelling", [str, int])
+def test_a_column_of_activation_flags_gives_the_signs(saved, spelling):
+    rows = (f"{source},{target},1,{spelling(sign > 0)},0.5" for source, target, sign in EDGES)
+    text = "\n".join(["from,to,weight,activation,EC50", *rows])
+    assert named_edges(load(expression(), saved(text), sheet())) == set(EDGES)
+
+
+def test_listed_regulators_that_are_dropped_are_named(saved):
+    table = counts([1] * 8)
+    table.loc["G001"] = 0
+    dataset = load(table, None, sheet(), regulators=saved("G000\nG001\nG002\n"))
+    assert "dropped as unexpressed or without targets: 1 (G001)" in summary(dataset)

@@ -92,12 +92,22 @@ def panel(replicates, depth=0.0, seed=0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("replicates", "decimals"), [(1, 2), (3, 2), (3, 0)])
+@pytest.mark.parametrize(("replicates", "decimals"), [(1, 2), (3, 2)])
 def test_a_normalised_panel_keeps_the_trend_that_its_genes_share(replicates, decimals, seed):
     table, samples, _ = panel(replicates, seed=seed)
     dataset = load(table.round(decimals), None, samples)
     assert set(dataset.size_factors) == {1}
     assert "normalised already" in summary(dataset)
+
+
+def test_counts_get_size_factors_unless_they_are_turned_off():
+    table, samples = experiment(["wt"], replicates=6, genes=80)
+    depths = np.where(samples["number"] > 3, 3, 1)
+    table = (2**table * depths).round()
+    samples = samples[["sample", "time"]].assign(condition=np.where(depths > 1, "deep", "usual"))
+    factors = factors_of(load(table, None, samples))[table.columns]
+    assert factors[depths == 3].median() / factors[depths == 1].median() == pytest.approx(3, 0.1)
+    assert set(load(table, None, samples, size_factors=False).size_factors) == {1}
 
 
 @pytest.mark.parametrize("replicates", [1, 3])

@@ -157,6 +157,10 @@ def _check_bare_numbers(parts: list[_Parts], names: Sequence[str], sheet: pd.Dat
             f"the names {examples(names)} may be times, or repeats of one time that R or pandas "
             "has numbered"
         )
+    series = {tuple(part.before) for part in parts}
+    for name, part in zip(names, parts, strict=True):  # wt_0_5h beside wt_1h
+        if part.before and part.before[-1].isdigit() and tuple(part.before[:-1]) in series:
+            raise _Unclear(f"the time of the sample {name} may have a decimal part")
     bare = [part for part in parts if part.bare]
     if not bare:
         return

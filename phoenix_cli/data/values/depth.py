@@ -51,7 +51,7 @@ def totals_reference(
 def choose_reference(
     genes: Sequence[str], values: np.ndarray, contrasts: Any, *, counts: bool
 ) -> tuple[DepthReference | None, str]:
-    """The reference for bulk samples, or None and the reason.
+    """The reference for bulk samples, or None and the reason. Counts are always raw.
 
     Each row of `contrasts` weighs samples that should agree, such as replicates, and sums to 0.
     """
@@ -76,11 +76,9 @@ def choose_reference(
     centres = np.nanmean(logs - shift, axis=1)
     residuals = np.nan_to_num(logs - shift - centres[:, None])
     error = deviation / np.sqrt(steady.sum())
-    if not is_panel:
-        level = not counts and shift.std() < 3 * error
-    else:
-        level = _already_level(shift, residuals, contrasts, error, counts)
-    if level:
+    if not counts and (
+        _already_level(shift, residuals, contrasts, error) if is_panel else shift.std() < 3 * error
+    ):
         return None, "the samples are normalised already, so a change that genes share is kept"
     names = tuple(genes[row] for row in rows[steady])
     deviation = deviation if is_panel else min(deviation, NEAR_MEDIAN)
@@ -103,19 +101,13 @@ def _steadiest(variances: np.ndarray) -> np.ndarray:
     return variances <= ordered[fewest - 1 + np.argmin(of_mean[fewest - 1 :])]
 
 
-def _already_level(
-    shift: np.ndarray, residuals: np.ndarray, contrasts: Any, error: float, counts: bool
-) -> bool:
+def _already_level(shift: np.ndarray, residuals: np.ndarray, contrasts: Any, error: float) -> bool:
     """In a panel, depth shows only between samples that should agree. The rest may be biology."""
     if not contrasts.shape[0]:
-        return not counts
+        return True
     scatter = np.median(np.abs(contrasts @ shift))
     gene_scatter = np.median(np.abs(contrasts @ residuals.T))
-    if scatter > max(gene_scatter, 2 * error):
-        return False
-    # Counts are taken as raw, unless they have a common trend and most genes respond besides.
-    responding = np.median(np.abs(residuals)) > 1.5 * gene_scatter
-    return not counts or bool(responding and shift.std() > 3 * max(scatter, error))
+    return bool(scatter <= max(gene_scatter, 2 * error))
 
 
 def _logs(values: np.ndarray) -> np.ndarray:
