@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.constants import SETTLED_OVERLAP
+from phoenix_cli.core.overlap import overlap
 from phoenix_cli.inference.chain import Chain, Problem, Schedule
 from phoenix_cli.inference.signs import sign_evidence
-from phoenix_cli.scoring.pairs import overlap
 
 
 @dataclass(frozen=True)

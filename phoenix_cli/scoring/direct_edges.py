@@ -19,6 +19,7 @@ from scipy.special import expit, log_expit
 
 from phoenix_cli.constants import CLEAR, COMPONENTS, EFFECT_LOG_ODDS, VOTE_SLOPE
 from phoenix_cli.core.arrays import Array
+from phoenix_cli.core.overlap import overlap
 from phoenix_cli.scoring.evidence import (
     BY_DYNAMICS,
     BY_REGULON,
@@ -26,7 +27,7 @@ from phoenix_cli.scoring.evidence import (
     Evidence,
     Regulons,
 )
-from phoenix_cli.scoring.pairs import among, looked_up, overlap, union
+from phoenix_cli.scoring.pairs import among, looked_up, union
 from phoenix_cli.scoring.regulons import PairFeatures
 
 MOST_EXAMPLES = 30_000  # of each kind of pair; a sample stands in for more

@@ -16,9 +16,3 @@ def looked_up(pairs: np.ndarray, ascending: np.ndarray, values: np.ndarray) -> n
     """Return each pair's value, or 0 if it is not among the ascending pairs."""
     places = np.where(among(pairs, ascending), np.searchsorted(ascending, pairs), -1)
     return np.append(values, values.dtype.type(0))[places]
-
-
-def overlap(first: np.ndarray, second: np.ndarray) -> float:
-    """Return the Jaccard index of two masks; 1 if both are empty."""
-    either = np.count_nonzero(first | second)
-    return np.count_nonzero(first & second) / either if either else 1.0
