@@ -54,9 +54,9 @@ class Annotation:
 
     def obsm(self, names: pd.Index) -> dict[str, Any]:
         """The activities, arrows on each embedding, and principal components if there are none."""
-        found: dict[str, Any] = {
-            ACTIVITY: pd.DataFrame(self.activities, names, self.model.regulator_names)
-        }
+        # In HDF5 a slash would begin a group, which anndata refuses.
+        columns = [name.replace("/", "|") for name in self.model.regulator_names]
+        found: dict[str, Any] = {ACTIVITY: pd.DataFrame(self.activities, names, columns)}
         for name, points in embeddings(self.cells).items():
             found[f"{VELOCITY}_{name.removeprefix('X_')}"] = self.chart.arrows(
                 self.components, self.moves, points

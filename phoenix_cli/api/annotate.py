@@ -20,6 +20,7 @@ from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.options import MatrixOptions, SheetOptions, Source
 from phoenix_cli.io import anndata_writer
 from phoenix_cli.io.anndata_reader import open_anndata
+from phoenix_cli.io.delivered_cells import as_anndata
 from phoenix_cli.io.expression_reader import ROLE
 from phoenix_cli.io.model_file import load_model
 from phoenix_cli.io.output import check_outputs
@@ -134,6 +135,11 @@ class AnnotationPlan:
             {f"obsm/{name}": element for name, element in obsm.items()}
             | {"var": var.assign(**{f"{VELOCITY}_genes": modelled})}
             | {f"uns/{VELOCITY}_params": {"embeddings": np.array(bases, object)}}
+            | {
+                f"uns/{ACTIVITY}": {
+                    "regulators": np.array(self.annotation.model.regulator_names, object)
+                }
+            }
             | ({} if has_graph else self.annotation.neighbours())
         )
 
@@ -150,34 +156,36 @@ def plan_annotation(
     """Check and read everything, and leave the solving to the result."""
     from anndata import AnnData
 
+    source = as_anndata(source, ROLE)
     with opened_for(source, None, model, SheetOptions(**vars(options))) as file:
         cells, read = cells_of(file, model, options), file.expression
         columns = np.unique(read.gene_of_column, return_index=True)[1][file.genes]
         contents, genes = source, pd.Index(read.genes)
+        names, columns, width = genes[columns], read.in_matrix(columns), read.matrix.shape[1]
         if not read.from_anndata:
             obs = cells.obs.set_axis(list(cells.samples))
             contents = AnnData(np.asarray(read.matrix), obs, pd.DataFrame(index=genes))
         elif (options.layer or model.preparation.layer) == "raw":
-            columns, genes = _among_own_genes(source, genes[columns])
+            columns, width = _among_own_genes(source, names)
     choose_embedding(cells, embedding)
     arms = arms_of_cells(model, cells.obs, condition, inputs)
     warn_if_unsupported(model, "forecasts")
     if sentence := outdated(model):
         logger.warning("%s", sentence)
-    if len(columns) < len(genes):
+    if len(columns) < width:
         logger.info(
             "The model has %s of the %s genes. The others get no velocity.",
             f"{len(columns):,}",
-            f"{len(genes):,}",
+            f"{width:,}",
         )
     return AnnotationPlan(
-        Annotation(model, cells, arms, choose_device(device)), contents, columns, len(genes)
+        Annotation(model, cells, arms, choose_device(device)), contents, columns, width
     )
 
 
-def _among_own_genes(source: Source, wanted: pd.Index) -> tuple[np.ndarray, pd.Index]:
+def _among_own_genes(source: Source, wanted: pd.Index) -> tuple[np.ndarray, int]:
     """`raw` has genes of its own, and a layer has those of X. -1 marks one that X lacks."""
     with open_anndata(source, ROLE, None, None) as own:
-        genes = pd.Index(own.genes)
-    first = pd.Series(np.arange(len(genes)), genes)[~genes.duplicated()]
-    return first.reindex(wanted, fill_value=-1).to_numpy(), genes
+        genes, width = pd.Index(own.genes), own.matrix.shape[1]
+    first = pd.Series(own.in_matrix(np.arange(len(genes))), genes)[~genes.duplicated()]
+    return first.reindex(wanted, fill_value=-1).to_numpy(), width

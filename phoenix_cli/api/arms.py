@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from phoenix_cli.analysis.controls import reference_arm
+from phoenix_cli.data import units
 from phoenix_cli.data.wording import examples
 from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.labels import (
@@ -30,8 +31,8 @@ __all__ = [
 
 logger = logging.getLogger(__name__)
 
-Inputs = Mapping[str, float] | Iterable[str] | str
-"""Values by name, or texts such as `dose=3`."""
+Inputs = Mapping[str, float | str] | Iterable[str] | str
+"""Values by name, or texts such as `dose=3` and `dose=1uM`."""
 
 CHOICES_SHOWN = 12
 
@@ -176,15 +177,35 @@ def _read_inputs(model: Model, inputs: Inputs) -> dict[int, float]:
                 f"--input is '{text}', but the model was fitted without inputs. "
                 "Use --condition, or fit again with --input COLUMN."
             )
-        name, value = parse_assignment("--input", text, f"NAME=VALUE, such as {names[0]}=1")
+        number, unit = _number_and_unit(text)
+        name, value = parse_assignment("--input", number, f"NAME=VALUE, such as {names[0]}=1")
         place = places.get(name, places.get(name.casefold()))
         if place is None:
             raise InputError(f"The model has no input '{name}'. {nearest_names(name, names)}")
+        if unit:
+            value = _in_fitted_unit(
+                text, value, unit, model.preparation.input_units.get(names[place])
+            )
         if given.setdefault(place, value) != value:
             raise InputError(f"--input gives {name} two values. Keep one.")
         if value < 0 <= min(_fitted_doses(model, place)):
             raise InputError(f"--input is '{text}', but no fitted {name} was negative.")
     return given
+
+
+def _number_and_unit(text: str) -> tuple[str, str]:
+    name, equals, amount = text.rpartition("=")
+    match = units.AMOUNT.fullmatch(amount.strip())
+    return (name + equals + match[1], match[2].strip()) if match else (text, "")
+
+
+def _in_fitted_unit(text: str, value: float, unit: str, fitted: str | None) -> float:
+    if (dose := units.converted(value, unit, fitted or "")) is None:
+        raise InputError(
+            f"--input is '{text}', but the model's doses "
+            + (f"are in {fitted}." if fitted else "had no unit. Give a bare number.")
+        )
+    return dose
 
 
 def parse_assignment(option: str, text: str, form: str) -> tuple[str, float]:

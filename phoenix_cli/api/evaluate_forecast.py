@@ -14,8 +14,8 @@ from phoenix_cli.api.model_inputs import load_course
 from phoenix_cli.api.scenario import first_time
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.aligning import Course
+from phoenix_cli.data.binning import bin_cells
 from phoenix_cli.data.experiment import Experiment
-from phoenix_cli.data.experiment.binning import bin_cells
 from phoenix_cli.data.options import SheetOptions, Source
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.design.arms import Arm, Grouping, group_samples

@@ -119,7 +119,7 @@ def load_course(
     transform, known = preparation.transform, _regulators(model, unmeasured)
     with opened_for(expression, sheet, model, options) as file:
         read, reading = file.expression, _as_in_the_fit(options, model, sheet, file.expression)
-        measured = measure(read, sheet, reading, known)
+        measured = measure(read, sheet, reading, known, input_units=preparation.input_units)
         aligning.check_scale(read, measured.glance, file.genes, model, options.scale)
         tell(measured.design.notes)
         whole, wanted = measured.experiment, options.condition
@@ -264,6 +264,7 @@ def _as_in_the_fit(
         options,
         scale=preparation.transform.scale,
         inputs=options.inputs or preparation.inputs,
+        perturbation_mode=options.perturbation_mode or preparation.perturbation_mode,
         condition_column=options.condition_column or ",".join(factors) or None,
     )
 

@@ -1,14 +1,20 @@
 """The steps before a fit, which are all that `fit --dry-run` takes. They load no torch."""
 
+import logging
 from dataclasses import replace
 
 from phoenix_cli.api.arms import check_control
-from phoenix_cli.api.inputs import describe_dataset, load_dataset
+from phoenix_cli.api.inputs import describe_dataset, load_dataset, tell
 from phoenix_cli.constants import FOLDS
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.options import InputOptions, Source
+from phoenix_cli.data.perturbation_checks import contradictions
+from phoenix_cli.data.wording import examples
+from phoenix_cli.design.confounding import unlinked_batches
 from phoenix_cli.design.labels import Layout
 from phoenix_cli.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 def dataset_for(
@@ -29,7 +35,28 @@ def dataset_for(
     )
     if options.control is not None:
         check_control(Layout.of(dataset), options.control)
+    if not dataset.design.vouched:
+        _check_own_mrna(dataset)
+    if groups := unlinked_batches(dataset.experiment):
+        logger.warning(
+            "Batch and condition cannot be told apart: the batches %s have no arm in common. A "
+            "difference between their arms may be technical.",
+            examples(groups),
+        )
     return dataset
+
+
+def _check_own_mrna(dataset: Dataset) -> None:
+    found, plain = contradictions(dataset)
+    if plain:
+        tell(describe_dataset(dataset))
+        raise InputError(
+            f"{dataset.design.label} has perturbations that their own gene contradicts: "
+            f"{examples(found)}. Write the mode in the label (GENE:ko, GENE:kd or GENE:oe), or "
+            "give it with --perturbation-mode, which also vouches for the labels."
+        )
+    if found:
+        logger.warning("Check the mode of these perturbations: %s.", examples(found, 12))
 
 
 def describe_fit(dataset: Dataset, kind: str = "full", at_once: int = 1) -> str:

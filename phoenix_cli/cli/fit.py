@@ -36,7 +36,10 @@ PANEL = "Model"
 def fit(
     expression: Annotated[
         Path,
-        Argument(metavar="EXPR", help="Expression: a table of genes and samples, or an h5ad file."),
+        Argument(
+            metavar="EXPR",
+            help="Expression: a table, an h5ad or MuData file, or a 10x folder or .h5.",
+        ),
     ],
     prior: input_options.Prior = None,
     samples: input_options.Samples = None,
@@ -125,6 +128,7 @@ def fit(
     trajectory_column: input_options.TrajectoryColumn = None,
     condition_column: input_options.ConditionColumn = None,
     perturbation_column: input_options.PerturbationColumn = None,
+    perturbation_mode: input_options.PerturbationMode = None,
     batch_column: input_options.BatchColumn = None,
     prior_columns: input_options.PriorColumns = None,
     prior_direction: input_options.PriorDirection = None,
@@ -177,6 +181,7 @@ def fit(
             condition_column=condition_column,
             lineage_column=lineage_column,
             perturbation_column=perturbation_column,
+            perturbation_mode=perturbation_mode,
             batch_column=batch_column,
             order_from=order_from,
             bins=bins,

@@ -150,7 +150,7 @@ ConditionColumn = Annotated[
         LAYOUT,
         "NAME,...|none",
         "The columns that make up the conditions; none pools them. Default: all that divide the "
-        "samples and change expression, or are named like a treatment.",
+        "samples into replicated groups, or are named like a treatment.",
         "--condition-column",
     ),
 ]
@@ -161,6 +161,16 @@ PerturbationColumn = Annotated[
         "NAME|none",
         "The column of perturbed genes, such as Batf, Satb1:kd or MYC:oe.",
         "--perturbation-column",
+    ),
+]
+PerturbationMode = Annotated[
+    options.Mode | None,
+    _option(
+        LAYOUT,
+        None,
+        "The mode of perturbations whose label states none. It also vouches for the labels: "
+        "unknown names are unmeasured genes, and no mRNA is checked.",
+        "--perturbation-mode",
     ),
 ]
 BatchColumn = Annotated[

@@ -7,8 +7,44 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from phoenix_cli.errors import PhoenixError
+
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+_LIBRARY_BYTES, _THREAD_BYTES = {False: 5e8, True: 1e9}, 8e7  # of address space, as measured
+
+
+def address_limit() -> int | None:
+    """The bytes that `ulimit -v` allows, as Grid Engine's h_vmem sets it."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def limit_in_words(limit: int) -> str:
+    return (
+        f"The job's address space is limited to {limit / 1e9:.1f} GB (ulimit -v {limit // 1024}), "
+        "and libraries reserve far more of it than they use. Raise that limit, lift it with "
+        "`ulimit -v unlimited`, or give fewer --threads."
+    )
+
+
+@contextmanager
+def within_address_limit(threads: int, *, torch: bool) -> Iterator[None]:
+    """Refuse a limit that the libraries alone exceed, for OpenBLAS then hangs or aborts."""
+    if (limit := address_limit()) is None:
+        yield
+        return
+    if limit < (needed := _LIBRARY_BYTES[torch] + threads * _THREAD_BYTES):
+        raise PhoenixError(
+            f"{limit_in_words(limit)} This command needs over {needed / 1e9:.1f} GB."
+        )
+    _mallopt(_M_ARENA_MAX, 1)  # each further arena reserves 64 MB, and Arrow's own pool 1 GB
+    with _environment({"ARROW_DEFAULT_MEMORY_POOL": "system"}):
+        yield
 
 
 def thread_count(asked: int | None) -> int:
@@ -69,9 +105,13 @@ def torch_settings(device: str | None, threads: int) -> Iterator[None]:
 
 def _keep_freed_memory() -> None:
     """glibc would hand each freed tensor back to the kernel, and fault it in again a step later."""
+    _mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    _mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def _mallopt(parameter: int, value: int) -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        mallopt(parameter, value)
 
 
 def _count_in(variable: str) -> int | None:

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,13 @@ from contextlib import contextmanager
 import typer
 
 from phoenix_cli.cli.console import console
-from phoenix_cli.cli.resources import limited_threads, torch_settings
+from phoenix_cli.cli.resources import (
+    address_limit,
+    limit_in_words,
+    limited_threads,
+    torch_settings,
+    within_address_limit,
+)
 from phoenix_cli.errors import InputError, PhoenixError
 from phoenix_cli.progress import Progress
 from phoenix_cli.signals import on_stop_signals
@@ -18,6 +25,9 @@ logger = logging.getLogger(__name__)
 
 _CLOSED_PIPE = 141  # 128 + SIGPIPE, as a shell reports it
 _BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG}
+_NO_SPACE = re.compile(
+    "(?i)memory|alloc|failed to map|new thread|launch worker|temporarily unavailable|SystemError"
+)
 
 
 class _Stopped(BaseException):
@@ -34,6 +44,7 @@ def running(
             with (
                 on_stop_signals(_stop),
                 limited_threads(threads) as count,
+                within_address_limit(count, torch=device is not None),
                 torch_settings(device, count),
             ):
                 yield progress
@@ -55,6 +66,11 @@ def _stop(number: int) -> None:
 def _explain(error: Exception) -> tuple[str, int]:
     if isinstance(error, PhoenixError):
         return str(error), 2 if isinstance(error, InputError) else 1
+    if (limit := address_limit()) and _NO_SPACE.search(f"{type(error).__name__} {error}"):
+        return (
+            f"Out of address space ({str(error) or type(error).__name__}). {limit_in_words(limit)}",
+            1,
+        )
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror or error}.", 2 if error.errno in _BAD_PATH else 1

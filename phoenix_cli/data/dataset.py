@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from phoenix_cli.data.experiment import Experiment
+from phoenix_cli.data.experiment import Experiment, Mode
 from phoenix_cli.data.genes.names import ACCESSION
 from phoenix_cli.data.genes.prior import Prior
 from phoenix_cli.data.values.cells import Cells
@@ -51,6 +51,8 @@ class Preparation:
     control: str | None = None  # as --control named it
     start: str | None = None  # the name of a control that was sampled only at the start
     prior_inferred: bool = False  # by its columns, from expression data
+    input_units: dict[str, str] = field(default_factory=dict)  # of the inputs that have one
+    perturbation_mode: Mode | None = None  # as --perturbation-mode named it
 
     @cached_property
     def readable_names(self) -> dict[str, str]:

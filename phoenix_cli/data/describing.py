@@ -1,14 +1,14 @@
 """A dataset in words, for the summary and for `fit --dry-run`."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.data.binning import MOST_BINS, assign_bins
 from phoenix_cli.data.dataset import Dataset, Series
-from phoenix_cli.data.experiment import Experiment
-from phoenix_cli.data.experiment.binning import MOST_BINS, assign_bins
-from phoenix_cli.data.experiment.perturbations import perturbation_text
+from phoenix_cli.data.experiment import Experiment, Perturbation
 from phoenix_cli.data.experiment.times import STEADY
 from phoenix_cli.data.wording import count, examples
 
@@ -28,9 +28,7 @@ def summarise(experiment: Experiment, regulators: Sequence[str], *, cells: bool)
         perturbed = experiment.perturbations[experiment.perturbation[rows[0]]]
         doses = zip(experiment.input_names, experiment.inputs[rows[0]], strict=True)
         parts = [
-            perturbation_text(
-                sorted((regulators[each.regulator], each.mode) for each in perturbed)
-            ),
+            _with_modes(perturbed, regulators),
             *(f"{name}={dose:g}" for name, dose in doses if dose),
         ]
         counts = times.iloc[rows].value_counts().sort_index()
@@ -54,14 +52,14 @@ def describe_dataset(dataset: Dataset) -> list[str]:
             f"  and {len(preparation.design) - ARMS_SHOWN:,} more; --design FILE lists all"
         )
     regulators = dataset.genes + dataset.unmeasured
+    units = preparation.input_units
     labels = {
         "Conditions": [each.name for each in experiment.conditions if each.name],
         "Lineages": experiment.lineage_names,
-        "Perturbations": [
-            perturbation_text((regulators[each.regulator], each.mode) for each in some)
-            for some in experiment.perturbations[1:]
+        "Perturbations": [_with_modes(some, regulators) for some in experiment.perturbations[1:]],
+        "Inputs": [
+            f"{name} in {units[name]}" if name in units else name for name in experiment.input_names
         ],
-        "Inputs": experiment.input_names,
         "Trajectories": experiment.trajectory_names if dataset.cells else (),
         "Replicates": () if experiment.shares else experiment.replicate_names,
         "Batches": experiment.batch_names,
@@ -71,6 +69,9 @@ def describe_dataset(dataset: Dataset) -> list[str]:
         for what, names in labels.items()
         if names
     ]
+    if len(experiment.perturbations) > 13:  # too many to show
+        modes = Counter(each.mode for some in experiment.perturbations for each in some)
+        lines.append("Modes: " + ", ".join(f"{modes[mode]:,} {mode}" for mode in sorted(modes)))
     if preparation.start:
         lines.append(f"Start: {preparation.start}, which serves every later time as its control")
     if preparation.control:
@@ -113,6 +114,10 @@ def _series(dataset: Dataset) -> str:
         not followed.all()
     )
     return f" in {count(len(series), 'trajectory', 'trajectories')}{loose}"
+
+
+def _with_modes(perturbed: Sequence[Perturbation], regulators: Sequence[str]) -> str:
+    return "+".join(sorted(f"{regulators[each.regulator]}:{each.mode}" for each in perturbed))
 
 
 def _arm_line(series: Series, experiment: Experiment, noun: str) -> str:

@@ -1,14 +1,15 @@
 """From expression and its sheet to an experiment in canonical order, still on the user's scale."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.data.binning import bin_cells
 from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.experiment.arranging import arrange
-from phoenix_cli.data.experiment.binning import bin_cells
 from phoenix_cli.data.experiment.design import Design
 from phoenix_cli.data.experiment.listing import list_samples
 from phoenix_cli.data.experiment.reading import read_design
@@ -51,11 +52,12 @@ def measure(
     known: NameIndex,
     *,
     bin_any_cells: bool = False,
+    input_units: Mapping[str, str] | None = None,
 ) -> Measurements:
-    """`known` holds the regulators that may be perturbed."""
-    listing = list_samples(expression, sheet, options)
-    glance = expression.glance(np.unique(listing.rows["sample"]), options.scale)
-    design = read_design(expression, listing, glance, known, options)
+    """`known` holds the regulators that may be perturbed. Doses are put in any `input_units`."""
+    design = list_samples(expression, sheet, options)
+    glance = expression.glance(np.unique(design.rows["sample"]), options.scale)
+    read_design(design, expression, glance, known, options, input_units or {})
     used, add = np.unique(design.rows["sample"]), glance.scale in LOGGED
     values = found = None
     if design.cells:
@@ -73,8 +75,8 @@ def measure(
     if found is not None and failed.any():
         found = survey.survey(expression, used[~failed])
     notes = tally("Samples left out as empty or nearly so", design.names[used[failed]])
-    design = design.of_samples(used[~failed], notes)
-    design = replace(design, notes=notes_on_genes(expression, glance.scale) + design.notes)
+    design.rows = design.rows[design.rows["sample"].isin(used[~failed])]
+    design.notes = notes_on_genes(expression, glance.scale) + design.notes + notes
 
     perturbed = {name for named in design.perturbations.values() for name, _ in named}
     regulators = [*known.genes, *sorted(perturbed.difference(known.genes))]

@@ -13,6 +13,7 @@ from phoenix_cli.errors import InputError
 Scale = Literal["counts", "linear", "log", "centred", "unit", "ct"]
 Axis = Literal["rows", "columns"]
 Direction = Literal["forward", "reverse"]
+Mode = Literal["ko", "kd", "oe"]
 
 Source = Any
 """A path, a pandas DataFrame or, for expression, an AnnData object."""
@@ -48,6 +49,7 @@ class SheetOptions(MatrixOptions):
     condition_column: str | None = None
     lineage_column: str | None = None
     perturbation_column: str | None = None
+    perturbation_mode: Mode | None = None
     batch_column: str | None = None
     order_from: str | None = None
     velocity_layer: str | None = None
@@ -55,6 +57,7 @@ class SheetOptions(MatrixOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_choice("--perturbation-mode", self.perturbation_mode, Mode)
         if isinstance(self.inputs, str):
             object.__setattr__(self, "inputs", [self.inputs])
         if self.bins is not None and (self.bins < 0 or self.bins == 1):

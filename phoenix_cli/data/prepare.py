@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from phoenix_cli.data.aligning import read_cells, size_factors
+from phoenix_cli.data.binning import MOST_BINS
 from phoenix_cli.data.choosing import Wishes, choose
 from phoenix_cli.data.dataset import Dataset, Preparation, Replication
 from phoenix_cli.data.describing import summarise
 from phoenix_cli.data.experiment import Experiment
-from phoenix_cli.data.experiment.binning import MOST_BINS
 from phoenix_cli.data.experiment.design import Design
 from phoenix_cli.data.experiment.end_points import as_end_points, has_one_time, no_times
 from phoenix_cli.data.experiment.selecting import check_two_times, select
@@ -19,6 +19,7 @@ from phoenix_cli.data.genes.edges import Edges, match_edges, unmeasured_sources
 from phoenix_cli.data.genes.names import NameIndex
 from phoenix_cli.data.measurements import Measurements, measure
 from phoenix_cli.data.options import InputOptions
+from phoenix_cli.data.perturbation_checks import check_names
 from phoenix_cli.data.values import depth
 from phoenix_cli.data.values.expression import Expression
 from phoenix_cli.data.values.filtering import Variation
@@ -43,10 +44,13 @@ class Inputs:
 
 def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     expression, index, edges = inputs.expression, inputs.index, inputs.edges
-    outside = unmeasured_sources(edges, index) if edges and not inputs.wishes.measured_only else []
+    sources = unmeasured_sources(edges, index) if edges else []
+    outside = [] if inputs.wishes.measured_only else sources
     prior, prior_notes = match_edges(edges, index, "Prior", outside) if edges else (None, [])
     known = NameIndex([*index.genes, *outside], index.aliases)
     measured = measure(expression, inputs.sheet, options, known, bin_any_cells=inputs.bin_any_cells)
+    if not measured.design.vouched:
+        check_names(measured.design, {*index.genes, *sources})
     transform, factors, notes = _transform(measured, expression, index, options.size_factors)
     notes += remarks_on_scale(measured.glance.values, transform.scale) * (options.scale is None)
 
@@ -108,6 +112,8 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         factors=measured.design.naming,
         control=options.control,
         start=measured.design.start,
+        input_units=measured.design.input_units,
+        perturbation_mode=options.perturbation_mode,
     )
     return Dataset(
         genes=genes,

@@ -8,7 +8,11 @@ from typing import Protocol
 
 from phoenix_cli.data.dataset import Dataset, Preparation
 from phoenix_cli.data.experiment import Perturbation
-from phoenix_cli.data.experiment.perturbations import NOT_PERTURBED, perturbation_text
+from phoenix_cli.data.experiment.perturbations import (
+    NOT_PERTURBED,
+    alleles_in_words,
+    perturbation_text,
+)
 from phoenix_cli.data.values.scaling import Scaling
 from phoenix_cli.design.arms import Arm, group_samples
 
@@ -110,7 +114,7 @@ def control_arms(model: Armed, name: str) -> list[int]:
 
 def words_in(label: str) -> list[str]:
     """Return `wildtype` and `dex` for `Wild-type_DEX`. A hyphen on its own is a word."""
-    spaced = re.sub(r"[_,;/]|(?<=[^\W_])[-+](?=[^\W_])", " ", label.casefold())
+    spaced = re.sub(r"[_,;/]|(?<=[^\W_])[-+](?=[^\W_])", " ", alleles_in_words(label).casefold())
     return _ONE_WORD.sub(r"\1", spaced).split()
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,9 @@ from phoenix_cli.data.genes.names import column_key
 from phoenix_cli.data.limits import check_limit
 from phoenix_cli.data.options import Source
 from phoenix_cli.data.values.expression import GENE_COLUMNS, SYMBOL_COLUMNS, Expression
-from phoenix_cli.data.wording import examples
+from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
+from phoenix_cli.io.delivered_cells import RNA, as_anndata, is_hdf5, is_tenx
 from phoenix_cli.io.source import is_path, label_of, opened
 
 NAME_COLUMNS = {column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS)}
@@ -33,19 +33,17 @@ class _Parts:
 
 
 def is_anndata(source: Source, role: str) -> bool:
+    """Whether `open_anndata` reads it."""
     if not is_path(source):
-        return type(source).__name__ == "AnnData"
-    if not Path(source).is_file():  # a pipe can be read only once
-        return False
-    with opened(source, role) as stream:
-        return stream.read(4) == b"\x89HDF"
+        return type(source).__name__ in ("AnnData", "MuData")
+    return is_tenx(source) or is_hdf5(source, role)
 
 
 @contextmanager
 def open_anndata(
     source: Source, role: str, layer: str | None, velocity_layer: str | None
 ) -> Iterator[Expression]:
-    label = label_of(source, role)
+    label, source = label_of(source, role), as_anndata(source, role)
     if not is_path(source):
         expression = _with_velocities(label, _parts_of_object(source), layer, velocity_layer)
         yield replace(expression, checksum=_digest(expression))
@@ -74,8 +72,8 @@ def _parts_of_file(file: Any, path: Source, label: str) -> _Parts:
 
     if "obs" not in file or "var" not in file:
         raise InputError(
-            f"{label} is an HDF5 file but not AnnData: it holds {examples(file, 8)}. Convert it to "
-            "h5ad, with each cell's time or pseudotime in obs."
+            f"{label} is HDF5 but not AnnData, MuData or 10x: it holds {examples(file, 8)}. "
+            "Convert it to h5ad, with each cell's time or pseudotime in obs."
         )
 
     def read(name: str) -> Any:
@@ -132,12 +130,20 @@ def _digest(expression: Expression) -> str:
 def _with_velocities(
     label: str, parts: _Parts, layer: str | None, velocity_layer: str | None
 ) -> Expression:
-    expression = _expression(label, parts, layer or "X", "--layer")
+    expression = _expression(label, parts, layer or "X", "--layer")[0]
     if velocity_layer is None:
         return expression
-    return replace(
-        expression, velocities=_expression(label, parts, velocity_layer, "--velocity-layer")
-    )
+    velocities, var = _expression(label, parts, velocity_layer, "--velocity-layer")
+    notes = expression.notes
+    if marks := [name for name in (f"{velocity_layer}_genes", "velocity_genes") if name in var]:
+        trusted = var[marks[0]].astype(str).str.lower().isin(["true", "1", "1.0"]).to_numpy()
+        if not trusted.any():
+            raise InputError(
+                f"{label} trusts no gene's velocity in {marks[0]}. Remove that column."
+            )
+        notes = notes + tally(f"Velocities left out, as not among {marks[0]}", var.index[~trusted])
+        velocities = velocities.of_genes(trusted)
+    return replace(expression, velocities=velocities, notes=notes)
 
 
 def _check_size(label: str, matrix: Any) -> None:
@@ -147,7 +153,10 @@ def _check_size(label: str, matrix: Any) -> None:
     check_limit(label, matrix.shape[1], "genes")
 
 
-def _expression(label: str, parts: _Parts, layer: str, option: str) -> Expression:
+def _expression(
+    label: str, parts: _Parts, layer: str, option: str
+) -> tuple[Expression, pd.DataFrame]:
+    """The gene expression features of a matrix, and their rows of `var`."""
     held = list(parts.matrices)
     if layer not in held:
         raise InputError(
@@ -168,6 +177,19 @@ def _expression(label: str, parts: _Parts, layer: str, option: str) -> Expressio
     if others := [name for name in held if name != layer]:
         note += f"; --layer picks another ({examples(others, 20)})"
     annotations = obs.reset_index(drop=True).rename(columns=str)
-    return Expression(
-        label, genes, samples, matrix, "", annotations, other_names, [note], True, parts.obsm
+    is_gene = _are_genes(var)
+    notes = [note, *tally("Features that are not gene expression, left out", genes[~is_gene])]
+    whole = Expression(
+        label, genes, samples, matrix, "", annotations, other_names, notes, True, parts.obsm
     )
+    return whole.of_genes(is_gene), var[is_gene]
+
+
+def _are_genes(var: pd.DataFrame) -> np.ndarray:
+    """Antibodies, guides and peaks share 10x's matrix with the genes."""
+    for name in var:
+        if column_key(str(name)) in ("featuretypes", "featuretype", "modality"):
+            marks = var[name].astype(str).str.lower().isin(RNA).to_numpy()
+            if marks.any():
+                return marks
+    return np.ones(len(var), dtype=bool)

@@ -56,7 +56,9 @@ def open_expression(
             yield expression
         return
     if options.layer not in (None, "X") or velocity_layer:
-        raise InputError(f"{label_of(source, ROLE)} is a table, and only h5ad files have layers.")
+        raise InputError(
+            f"{label_of(source, ROLE)} is a table, and only h5ad and MuData files have layers."
+        )
     if isinstance(source, pd.DataFrame) and _index_holds_names(source):
         source = source.rename_axis(str(source.index.name or ""))
     # No name holds the table, so that its text is freed before the caller's work starts.

@@ -97,6 +97,8 @@ RECORDS: dict[type, dict[str, Any]] = {
         "control": str | None,
         "start": str | None,
         "prior_inferred": bool,
+        "input_units": dict[str, str],
+        "perturbation_mode": str | None,
     },
     Series: {"condition": str, "label": str, "times": list[float], "counts": list[int]},
     Transform: {

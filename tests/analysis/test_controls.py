@@ -75,7 +75,9 @@ def test_the_user_names_an_arm_or_a_word():
 
 def test_a_control_that_has_only_the_start_keeps_its_name():
     table, sheet = experiment(arms=("IL4", "IFNg"), times=(0, 2, 4))
-    sheet = sheet.assign(arm=np.where(sheet["time"] == 0, "UT", sheet["arm"]))
+    sheet = sheet.drop(columns="number").assign(
+        arm=np.where(sheet["time"] == 0, "UT", sheet["arm"])
+    )
     model = phoenix_cli.fit(table, None, sheet, control="ut")
     assert start_label(model) == "UT" and evident_pairs(model) == [(0, None), (1, None)]
     assert [names_start(model, name) for name in ("ut", "Start", "IL4")] == [True, True, False]
@@ -89,4 +91,4 @@ def test_a_control_that_has_only_the_start_keeps_its_name():
 
 def test_an_end_point_without_a_control_is_compared_with_nothing():
     table, sheet = experiment(arms=("a", "b"), times=(4,))
-    assert evident_pairs(phoenix_cli.fit(table, None, sheet)) == []
+    assert evident_pairs(phoenix_cli.fit(table, None, sheet.drop(columns="number"))) == []

@@ -134,6 +134,40 @@ def test_the_shell_completes_commands(phoenix, monkeypatch):
     assert phoenix().out.split() == ["extract-grn"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_small_address_space_is_named_before_a_library_hangs_in_it(data):
+    command = [
+        "sh",
+        "-c",
+        'ulimit -v 1000000; exec "$@"',
+        "sh",
+        sys.executable,
+        "-m",
+        "phoenix_cli",
+    ]
+    ended = subprocess.run(
+        [*command, "fit", data / "expression.tsv"], capture_output=True, text=True, timeout=60
+    )
+    assert ended.returncode == 1
+    assert "ulimit -v 1000000" in ended.stderr and "bug" not in ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "limit_named"),
+    [
+        (ImportError("libtorch.so: failed to map segment from shared object"), True),
+        (RuntimeError("can't start new thread"), True),
+        (MemoryError(), True),
+        (KeyError("x"), False),
+    ],
+)
+def test_a_larger_limit_is_named_when_it_is_reached(error, limit_named, capsys, monkeypatch):
+    monkeypatch.setattr("phoenix_cli.cli.running.address_limit", lambda: 8 << 30)
+    assert status_of(raising(error)) == 1
+    shown = capsys.readouterr().err
+    assert ("ulimit -v 8388608" in shown, "bug" in shown) == (limit_named, not limit_named)
+
+
 def test_a_closed_pipe_ends_quietly(model_file):
     reader, writer = os.pipe()
     os.close(reader)

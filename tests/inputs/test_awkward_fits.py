@@ -73,7 +73,7 @@ def test_pure_noise_does_not_beat_the_baselines(phoenix):
 def test_a_design_that_the_paper_s_model_cannot_take_is_refused_and_not_flattened():
     table, samples = experiment()
     with pytest.raises(InputError, match="knows no conditions"):
-        phoenix_cli.fit(table, None, samples, model="paper")
+        phoenix_cli.fit(table, None, samples.drop(columns="number"), model="paper")
 
 
 def test_no_output_takes_the_place_of_other_work(phoenix):

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.stats import spearmanr
 
 from phoenix_cli.api.model_inputs import load_cells, load_course, load_states
-from phoenix_cli.data.experiment.binning import assign_bins
+from phoenix_cli.data.binning import assign_bins
 from phoenix_cli.data.values import expression as expression_module
 from phoenix_cli.data.values import filtering
 from phoenix_cli.errors import InputError, PhoenixError
@@ -228,8 +228,7 @@ def test_obs_follows_the_rule_for_sheets(name):
     dataset = load(cells(RESPONSE, **obs, sample=libraries))
     found = table_of(dataset).loc[NAMES]
     assert (found["condition"].tolist(), found["replicate"].tolist()) == (list(ARM), libraries)
-    assert "no arms: 1 (cell_type)" in summary(dataset)
-    assert "not used: 1 (n_counts)" in summary(dataset)
+    assert "not used: 2 (cell_type, n_counts)" in summary(dataset)
 
 
 def test_libraries_named_after_their_arm_and_day_give_the_conditions():
@@ -240,7 +239,7 @@ def test_libraries_named_after_their_arm_and_day_give_the_conditions():
 
 def test_a_label_of_cells_that_comes_with_time_is_a_question():
     data = cells(RESPONSE, day=DAYS, mark=np.where(DAYS > 1, ARM, "mock"))
-    with pytest.raises(InputError, match="mark that clearly changes expression"):
+    with pytest.raises(InputError, match=r"labels of mark .* may be states or lineages"):
         load(data)
     assert len(load(data, condition_column="none").experiment.conditions) == 1
     assert len(load(data, condition_column="mark").experiment.conditions) == 2

@@ -11,7 +11,7 @@ import pytest
 import phoenix_cli
 from phoenix_cli.api.metrics import held_out_errors
 from phoenix_cli.errors import InputError
-from tests.inputs.small_inputs import assert_same, load, summary, table_of, with_offsets
+from tests.inputs.small_inputs import assert_same, load, summary, table_of
 
 GENES = pd.Index([f"G{number:02}" for number in range(60)], name="gene")
 ARMS = ["control"] * 4 + ["treated"] * 4
@@ -64,9 +64,11 @@ def test_a_factorial_with_doses_mutants_and_batches_survives_its_design_file():
     assert_same(dataset, load(table, None, dataset.design.frame()))
 
 
-def test_columns_of_unknown_names_become_arms_and_pairs():
+def test_columns_of_unknown_names_become_arms_and_a_question_about_pairs():
     table, sheet = measured(dex=["untrt"] * 4 + ["trt"] * 4, who=DONORS)
-    read = table_of(load(with_offsets(table, DONORS, 2), None, sheet))
+    with pytest.raises(InputError, match=r"--donor-column 'who'.*'dex,who'.*column 'dex'"):
+        load(table, None, sheet)
+    read = table_of(load(table, None, sheet, trajectory_column="who"))
     assert read["condition"].tolist() == sheet["dex"].tolist()
     assert read["replicate"].tolist() == DONORS
 

@@ -1,259 +1,244 @@
 """The one rule for a sheet's other columns.
 
-A column that divides the samples at a time is part of the design, or labels replicates or batches,
-or is named as unused. Its name may say which. If not, it is unused unless it changes expression.
+A column that divides the samples into replicated groups is part of the design, unless its name
+says that it is technical. One that divides them in any other way is a question.
 """
 
-import re
-from dataclasses import dataclass, field
-from functools import cached_property
-
-import numpy as np
 import pandas as pd
 
+from phoenix_cli.data.binning import MOST_BINS, assign_bins
 from phoenix_cli.data.experiment import headers
-from phoenix_cli.data.experiment.design import places_of
-from phoenix_cli.data.experiment.effects import STRONG, Profiles
-from phoenix_cli.data.experiment.end_points import has_one_time
-from phoenix_cli.data.experiment.labels import are_numbered, control_rank
+from phoenix_cli.data.experiment.design import FACTOR, Design, places_of
+from phoenix_cli.data.experiment.labels import are_numbered, has_a_control, numbers_in, repeat
 from phoenix_cli.data.experiment.sample_names import without_time
-from phoenix_cli.data.wording import examples
+from phoenix_cli.data.experiment.timing import mentions_time
+from phoenix_cli.data.genes.names import column_key
+from phoenix_cli.data.options import SheetOptions
+from phoenix_cli.data.values.expression import Glance
+from phoenix_cli.data.values.resemblance import resemble
+from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 
-_NOTHING = re.compile(r"(?i)no|none|false|normal|-|0.*")
-MOST_ALIKE = 4  # labels that may be arms though each has one trajectory, or comes and goes in cells
+_MAY_BE_ARMS = ("experiment", "culture", "series", "mouse", "animal")
+MOST_CODES = 10  # more numbers than these measure cells, and do not group them
 
 
-@dataclass
-class Roles:
-    """The columns that play each part."""
+class Columns:
+    """The columns that play each part: at first, those that the user has named."""
 
-    factors: list[str] = field(default_factory=list)
-    trajectory: str | None = None
-    replicate: str | None = None
-    batches: list[str] = field(default_factory=list)
-    states: list[str] = field(default_factory=list)  # of cells, which their expression explains
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, design: Design, options: SheetOptions, glance: Glance) -> None:
+        self.design, self.options, self.glance, exact = design, options, glance, design.exact
+        header = list(design.table.columns)
+        wanted = options.condition_column or ("condition" if exact else "none")
+        self.factors = headers.named_columns(design.label, header, wanted, "--condition-column")
+        self.trajectory = design.column(
+            options.trajectory_column, "--trajectory-column", "trajectory"
+        )
+        self.replicate = design.column(None, "", *["replicate"] * exact)
+        batch = design.column(options.batch_column, "--batch-column", *["batch"] * exact)
+        self.batches = [batch] if batch else []
 
-    def used(self) -> set[str | None]:
-        return {*self.factors, self.trajectory, self.replicate, *self.batches, *self.states}
-
-
-@dataclass
-class Sorter:
-    """Gives each column its part, starting from the `roles` that the user has named."""
-
-    label: str
-    table: pd.DataFrame  # labels
-    times: pd.Series  # binned, where they are continuous
-    given: pd.Series  # a number for each arm that perturbations, inputs and lineages tell apart
-    profiles: Profiles
-    roles: Roles
-    settled: set[headers.Kind]  # what options have decided
-
-    @cached_property
-    def kinds(self) -> dict[str, headers.Kind | None]:
-        return {name: self._kind(name) for name in headers.by_rank(list(self.table.columns))}
-
-    @cached_property
-    def end_points(self) -> bool:
-        return has_one_time(self.times)
-
-    def sort(self) -> None:
-        roles = self.roles
-        for name in self._left("arm", None):
-            self.table[name] = self._over_time(name)
-        if not self.end_points:
-            self._add_trajectory()
-        for name in self._left("arm"):
-            named_so = headers.words(name) == ["condition"]
-            if self._spans_times(name) and self.splits_arms(name, among_all=named_so):
-                roles.factors.append(name)
-        for name in self._left("batch"):
-            self._add_batch(name)
-        while self._add_strongest():
-            pass
-        self._ask_about_numbers()
+    def sort(self) -> list[str]:
+        """Give every column its part, and return those that make up the conditions' names."""
+        design, options, times = self.design, self.options, self.design.rows["time"].fillna(0)
+        self.later = (times > times.min()) | (times.nunique() == 1)
+        if design.pseudotime or (design.cells and times.nunique() > MOST_BINS):
+            times = pd.Series(assign_bins(times.to_numpy(), None), times.index)
+        self.table, self.times = design.table, times
+        self.given = places_of(design.rows[["perturbation", "lineage"]], design.inputs)
+        self.kinds = {name: self._kind(name) for name in headers.by_rank(list(self.table.columns))}
+        if not design.cells and (name := design.column(options.lineage_column, "--lineage-column")):
+            self.factors.append(name)
+        lone = [name for name in self.table.columns if self.table[name][self.later].nunique() == 1]
+        named = [n for n in self.factors if n in lone or self._splits_arms(n, among_all=True)]
+        self.factors = list(named)
+        self._add_factors()
+        if options.condition_column is None:
+            self.factors += [*filter(self._shares_an_input, self._left("arm"))][:1]
+            self._ask()
+            named = self.factors or [name for name in lone if column_key(name) == "condition"][:1]
+        for name in self._left("batch") * (not options.batch_column):
+            varies = self._divides(name, places_of(times, self.table[self.batches]))
+            if varies and repeat(places_of(self.table[[*self.batches, name]])):
+                self.batches.append(name)
         for name in self._left("donor", "replicate", "trajectory", None):
             self._add_replicate(name)
-        roles.states += [name for name in self._left("state") if self._divides(name)]
+        return named + self._inputs_that_split()
 
-    def splits_arms(self, name: str, *, among_all: bool = True) -> bool:
-        """Whether two labels run side by side. Labels that follow each other rename the times."""
-        others = [factor for factor in self.roles.factors if factor != name]
-        arms = places_of(self.given * (not among_all), self.table[others])
-        labels = self.table[name]
-        spans = self.times.groupby([arms, labels]).agg(["min", "max"]).sort_values("min")
-        if (spans["min"] <= spans["max"].groupby(level=0).shift()).any():
-            return True
-        lasting = (spans["min"] < spans["max"]).groupby(level=0).sum().max() > 1
-        return bool(lasting and self._of_trajectories(name))
+    def notes(self, naming: list[str], measures: list[str]) -> list[str]:
+        parts = {
+            "condition": ("Conditions", naming),
+            "trajectory": ("Trajectories", [self.trajectory] if self.trajectory else []),
+            "batch": ("Batches", self.batches),
+        }
+        notes = [
+            f"{what} were read from {examples(names, 8)}; --{usual}-column overrides this"
+            for usual, (what, names) in parts.items()
+            if list(map(column_key, names)) not in ([], [usual])
+        ]
+        table, used = self.design.table, self._used().union(naming, *self.design.factors.values())
+        varied = [name for name in table.columns if table[name].nunique() > 1] + measures
+        pooled = set(self.factors) - set(naming)
+        notes += tally(
+            "Columns of the design that are pooled, as --condition-column asks", pooled, 20
+        )
+        unused = [name for name in varied if name.removeprefix(FACTOR) not in used]
+        return notes + tally("Columns not used", unused, 40)
 
     def _kind(self, name: str) -> headers.Kind | None:
-        kind, labels = headers.kind_of(name), self.table[name]
-        if kind is None and self.end_points and _has_a_control(labels):
-            return "arm"
-        if kind in ("quality", "arm"):
-            numbers = _numbers(labels) is not None
-            if kind == "quality" and not numbers:  # such as `growth factor`
-                return None
-            if kind == "arm" and numbers and 2 * labels.nunique() > len(labels):
-                return None  # such as the RNA's `concentration`
-        if kind == "batch" and headers.words(name)[-1] in ("experiment", "site", "pool"):
-            return kind if are_numbered(labels) else None  # with names, these may well be arms
-        if self.profiles.cells or kind not in ("lineage", "state"):
+        labels, cells = self.table[name], self.design.cells
+        stems = {label.rstrip("0123456789") for label in labels.unique()}  # as in rep1, rep2
+        kind = headers.kind_of(name) or (headers.kind_of(*stems) if len(stems) == 1 else None)
+        if self.design.pseudotime and mentions_time(name):  # another clock, such as the day
+            return "quality"
+        if kind == "quality":
+            return None if numbers_in(labels) is None else kind
+        if kind == "arm" and self._measures(name):  # such as the RNA's `concentration`
+            return None
+        if ["", *headers.words(name)][-1] in _MAY_BE_ARMS and not are_numbered(labels):
+            return None if repeat(labels, self.times) or has_a_control(labels) else kind
+        if cells or kind not in ("lineage", "state"):
             return kind
         return "arm" if kind == "lineage" else None  # bulk samples have neither
 
-    def _left(self, *kinds: headers.Kind | None) -> list[str]:
-        """The columns of these kinds that have no part yet."""
-        free = [name for name in self.kinds if name not in self.roles.used()]
-        return [name for kind in kinds for name in free if self.kinds[name] == kind]
-
-    def _places(self) -> pd.Series:
-        return places_of(self.times, self.given, self.table[self.roles.factors])
-
-    def _divides(self, name: str, places: pd.Series | None = None) -> bool:
-        places = self._places() if places is None else places
-        return places_of(places, self.table[name]).max() > places.max()
-
-    def _spans_times(self, name: str) -> bool:
-        """Whether a label lasts, or else the labels are end points after a common start."""
-        if self.end_points:
-            return True
-        labels = self.table[name]
-        at_start = labels[self.times == self.times.min()].nunique()
-        return self.times.groupby(labels).nunique().max() > 1 or (
-            self.times.nunique() < 3 and at_start < 2
-        )
-
-    def _over_time(self, name: str) -> pd.Series:
-        """`wt` for `wt_2h`, where a column names each arm and time as a group of its own."""
-        labels = self.table[name]
-        if (2 * labels.nunique() > len(labels) and name != "title") or self._spans_times(name):
-            return labels
-        shorter = {label: without_time(label) for label in labels.unique()}
-        return labels if None in shorter.values() else labels.map(shorter)
-
-    def _of_trajectories(self, name: str) -> bool:
-        units = self._units()
-        return units is not None and not self._divides(name, places_of(units))
-
-    def _units(self) -> pd.Series | None:
-        name = self.roles.trajectory
-        return None if name is None else places_of(self.table[name], self.table[self.roles.factors])
-
-    def _effect(self, name: str) -> float:
-        places = places_of(self._places(), self.table[self.roles.batches])
-        return self.profiles.effect(self.table[name], places, self._units())
-
-    def _add_trajectory(self) -> None:
-        if self.roles.trajectory is None and "trajectory" not in self.settled:
-            for name in self._left("trajectory", "donor"):
-                if self.table[name].nunique() > 1 and self._spans_times(name):
-                    self.roles.trajectory = name
-                    return
-
-    def _add_batch(self, name: str) -> None:
-        if "batch" in self.settled or not self._divides(name):
-            return
-        nested = not self._divides(name, places_of(self._places(), self.table[self.roles.batches]))
-        if not nested and (headers.words(name)[-1] == "batch" or self._effect(name)):
-            self.roles.batches.append(name)
-
-    def _add_strongest(self) -> bool:
-        """Of the columns whose names say nothing, use the one that changes expression most."""
-        names = [name for name in self._left(None, "arm") if self._may_be_arms(name)]
-        effects = {name: self._effect(name) for name in names}
-        name = max(effects, key=effects.__getitem__, default=None)
-        if name is None or not effects[name]:
-            return False
-        labels, later = self.table[name], self.times > self.times.min()
-        presence = self.times[later].groupby(labels).nunique() / max(self.times[later].nunique(), 1)
-        comes_and_goes = self.profiles.cells and presence.min() < 0.8
-        if comes_and_goes and labels.nunique() > MOST_ALIKE:
-            self.roles.states.append(name)
-            return True
-        if comes_and_goes:
-            self._ask(name, "may be arms, lineages or states of the cells", "--lineage-column")
-        elif not self._spans_times(name):
-            self._ask(name, "each occur at one time", "--batch-column")
-        self.roles.factors.append(name)
-        self.roles.notes.append(f"The column {name} clearly changes expression")
-        return True
-
-    def _may_be_arms(self, name: str) -> bool:
-        labels, places = self.table[name], self._places()
-        if 2 * labels.nunique() > len(labels) or not self._divides(name):
-            return False
-        if self.profiles.cells:  # numbers measure cells, and a label of one time is a library
-            return self._spans_times(name) and not (
-                _numbers(labels) is not None and labels.nunique() > 10
-            )
-        units = self._units()
-        if (
-            units is not None
-            and self._of_trajectories(name)
-            and not self._divides_labels(name, units)
+    def _add_factors(self) -> None:
+        for name in self._left("arm", None):
+            labels = self.table[name]
+            if (repeat(labels) or name == "title") and not self._spans_times(name):
+                shorter = {label: without_time(label) for label in labels.unique()}  # wt of wt_2h
+                self.table[name] = labels if None in shorter.values() else labels.map(shorter)
+        if not (self.trajectory or self.options.trajectory_column or self.later.all()):
+            followed = filter(self._spans_times, self._left("trajectory", "donor"))
+            self.trajectory = next((n for n in followed if self.table[n].nunique() > 1), None)
+        for name in self._left("arm"):
+            named_so = headers.words(name) == ["condition"]
+            if self._spans_times(name) and self._splits_arms(name, among_all=named_so):
+                self.factors.append(name)
+        for name in sorted(
+            self._left(None), key=lambda each: are_numbered(self.design.labels(each))
         ):
-            return labels.nunique() <= MOST_ALIKE and not are_numbered(labels)
-        if places_of(places, labels).duplicated().any():
-            return True
-        # Labels that every arm has once each pair its replicates, as donors do.
-        pairs = self.end_points and places.nunique() > 1 and labels.nunique() > 2
-        return not pairs and not are_numbered(labels)
+            if self._groups(name) and not self._doubt(name):
+                self.factors.append(name)
 
-    def _divides_labels(self, name: str, units: pd.Series) -> bool:
-        """Whether some label has several trajectories."""
-        return units.nunique() > places_of(self.table[[name, *self.roles.factors]]).nunique()
+    def _groups(self, name: str) -> bool:
+        """Whether it divides an arm, and is no name, remark, measure or library of cells."""
+        labels = self.table[name]
+        if self._measures(name) or not (repeat(labels) or has_a_control(labels)):
+            return False
+        return (self._spans_times(name) or not self.design.cells) and self._splits_arms(name)
 
-    def _ask_about_numbers(self) -> None:
-        """A measure with a value of its own for each sample cannot name arms, yet may be a dose."""
-        for name in self._left(None) * (not self.profiles.cells):
-            numbers = _numbers(self.table[name])
-            if numbers is None or numbers.nunique() <= MOST_ALIKE or are_numbered(self.table[name]):
-                continue
+    def _doubt(self, name: str) -> str | None:
+        """What else the labels of a column that `_groups` the samples may be."""
+        labels, times, later = self.table[name], self.times, self.later
+        untimed = self.design.untimed_columns is not None and self.options.time_column is None
+        codes = are_numbered(labels) or set(labels) <= {"0", "1", "0.0", "1.0"}
+        if untimed and numbers_in(labels) is not None and not codes:
+            return f"may be times (--time-column '{name}') or doses (--input '{name}')"
+        if self.design.cells:
+            presence = times[later].groupby(labels).nunique().min() / times[later].nunique()
+            vague = presence < 0.8 or are_numbered(labels)
+            return f"may be states or lineages (--lineage-column '{name}')" if vague else None
+        series = places_of(self.table[[self.trajectory or name, *self.factors]])
+        alone = self.trajectory and not places_of(series, self._places()).duplicated().any()
+        switches = alone and labels[later].groupby(series).nunique().max() > 1
+        if switches or not (self._spans_times(name) and self._divides(name)):
+            return f"change with time, as batches may (--batch-column '{name}')"
+        if not (repeat(labels, self._places()) or has_a_control(labels)):
+            return f"may only name the replicates (--donor-column '{name}')"
+        return None
+
+    def _ask(self) -> None:
+        grouping = filter(self._groups, self._left("arm", None))
+        doubts = {name: self._doubt(name) or "may be batches" for name in grouping}
+        for name in filter(self._measures, self._left(None) * (not self.design.cells)):
+            # A number of its own for each sample makes no groups, yet may be a dose.
+            numbers = self.table[name].replace("", "nan").astype(float)
             high = numbers > numbers.groupby(self._places()).transform("median")
-            if self.profiles.effect(high, self._places(), self._units()) > STRONG:
-                self._ask(name, "are numbers", "--input")
-
-    def _ask(self, name: str, doubt: str, option: str) -> None:
-        if "arm" not in self.settled:
-            factors = self.roles.factors
+            if not are_numbered(self.table[name]) and self._resemble(high):
+                doubts[name] = f"go with expression, as doses do (--input '{name}')"
+        found = " ".join(
+            f"The labels of {name} ({examples(self.table[name].unique())}) {why}."
+            for name, why in doubts.items()
+        )
+        if found:
             raise InputError(
-                f"{self.label} has a column {name} that clearly changes expression, and its "
-                f"labels ({examples(self.table[name].unique())}) {doubt}. Use it with {option} "
-                f"'{name}' or --condition-column '{','.join([*factors, name])}', or leave it out "
-                f"with --condition-column '{','.join(factors) or 'none'}'."
+                f"{self.design.label} has a column whose role is unclear. {found} To take them as "
+                f"arms, give --condition-column '{','.join([*self.factors, *doubts])}'. To leave "
+                f"them out, give --condition-column '{','.join(self.factors) or 'none'}'."
             )
 
     def _add_replicate(self, name: str) -> None:
-        roles, labels, kind = self.roles, self.table[name], self.kinds[name]
-        donors = self.kinds.get(roles.trajectory or "") == "donor"
-        if roles.replicate or donors or not self._divides(name):
+        labels, kind = self.table[name], self.kinds[name]
+        donors = self.kinds.get(self.trajectory or "") == "donor"
+        if self.replicate or donors or not self._divides(name):
             return
-        if self.profiles.cells:
+        if self.design.cells:
             library = not self._spans_times(name) and 20 * labels.nunique() <= len(labels)
-            roles.replicate = name if kind or (library and _numbers(labels) is None) else None
-        elif roles.trajectory or kind == "donor":
-            roles.replicate = name if kind in ("donor", "replicate") else None
-        # Labels that only number each time's replicates must not affect the result.
-        elif 2 * labels.nunique() <= len(labels) and (effect := self._effect(name)):
-            roles.replicate = name
-            if effect > STRONG and "trajectory" not in self.settled and not self.end_points:
-                roles.trajectory = name
-                roles.notes.append(f"Samples with one {name} resemble each other over time")
+            self.replicate = name if kind or (library and numbers_in(labels) is None) else None
+        elif self.trajectory or kind == "donor":
+            self.replicate = name if kind in ("donor", "replicate") else None
+        elif repeat(labels) and self._resemble(labels):  # else they only number each time's samples
+            self.replicate = name
+            self.trajectory = None if self.options.trajectory_column or self.later.all() else name
 
+    def _shares_an_input(self, name: str) -> bool:
+        """Drugs with one column of doses stay apart, even where no two have the same dose."""
+        labels = self.table[name].mask(self.table[name] == "")
+        for _, doses in self.design.inputs.items():
+            counts = doses[self.later & (doses != 0)].groupby(labels).nunique()
+            if len(counts) > 1 and (headers.names_agents(name) or counts.max() > 1):
+                return True
+        return False
 
-def _has_a_control(labels: pd.Series) -> bool:
-    """`no`, `none` and `0` also answer questions that have nothing to do with the design."""
-    names = labels.unique()
-    named = any(control_rank(name) and not _NOTHING.fullmatch(name) for name in names)
-    return named and 2 * len(names) <= len(labels)
+    def _inputs_that_split(self) -> list[str]:
+        """Where one donor gets several doses at once, each dose needs a series of its own."""
+        rows, trajectory = self.design.rows, self.design.labels(self.trajectory)
+        places = places_of(rows[["time", "perturbation"]], trajectory, self.table[self.factors])
+        doses = self.design.inputs[(rows["time"] > rows["time"].min()) & (trajectory != "")]
+        names = [name for name in doses.columns if doses[name].groupby(places).nunique().max() > 1]
+        self.table[names] = self.design.inputs[names].map("{:g}".format)
+        return names
 
+    def _used(self) -> set[str | None]:
+        return {*self.factors, self.trajectory, self.replicate, *self.batches}
 
-def _numbers(labels: pd.Series) -> pd.Series | None:
-    try:
-        return labels.mask(labels == "", np.nan).astype(float)
-    except ValueError:
-        return None
+    def _left(self, *kinds: headers.Kind | None) -> list[str]:
+        """The columns of these kinds that have no part yet."""
+        free = [name for name in self.kinds if name not in self._used()]
+        return [name for kind in kinds for name in free if self.kinds[name] == kind]
+
+    def _places(self) -> pd.Series:
+        return places_of(self.times, self.given, self.table[self.factors])
+
+    def _divides(self, name: str, places: pd.Series | None = None) -> bool:
+        places = self._places() if places is None else places
+        return places_of(places, self.table[name]).nunique() > places.nunique()
+
+    def _splits_arms(self, name: str, *, among_all: bool = False) -> bool:
+        """Whether two labels run side by side. Labels that follow each other rename the times."""
+        others = self.table[[factor for factor in self.factors if factor != name]]
+        arms = places_of(self.given * (not among_all), others)
+        spans = self.times.groupby([arms, self.table[name]]).agg(["min", "max"]).sort_values("min")
+        if (spans["min"] <= spans["max"].groupby(level=0).shift()).any():
+            return True
+        lasting = (spans["min"] < spans["max"]).groupby(level=0).sum().max() > 1
+        series = places_of(self.design.labels(self.trajectory), others)
+        return bool(lasting and self.trajectory and not self._divides(name, series))
+
+    def _spans_times(self, name: str) -> bool:
+        """Whether a label lasts, or else the labels are end points after a common start."""
+        labels, times = self.table[name], self.times
+        one_start = times.nunique() < 3 and labels[times == times.min()].nunique() < 2
+        return times.nunique() == 1 or one_start or times.groupby(labels).nunique().max() > 1
+
+    def _measures(self, name: str) -> bool:
+        labels, of_cells = self.table[name], self.design.cells and not headers.kind_of(name)
+        most = MOST_CODES if of_cells else max(2, len(labels) / 2)
+        return labels.nunique() > most and numbers_in(labels) is not None
+
+    def _resemble(self, labels: pd.Series) -> bool:
+        places, samples = (
+            places_of(self._places(), self.table[self.batches]),
+            self.design.rows["sample"],
+        )
+        return resemble(self.glance, *(each.groupby(samples).first() for each in (labels, places)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.data.experiment.design import Design
 from phoenix_cli.data.experiment.labels import CONTROL
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.errors import InputError
@@ -52,17 +53,20 @@ def levels_of(rows: pd.DataFrame, columns: pd.DataFrame) -> dict[str, dict[str, 
     return {str(name): dict(zip(found.columns, row, strict=True)) for name, row in found.iterrows()}
 
 
-def assign_conditions(
-    label: str, names: np.ndarray, rows: pd.DataFrame, factors: pd.DataFrame, *, guess: bool
-) -> pd.DataFrame:
+def assign_conditions(design: Design, rows: pd.DataFrame, factors: pd.DataFrame) -> pd.DataFrame:
     """The rows with a `condition`, and a starting library once for each that it serves.
 
-    It serves those that match it, where a blank level matches any. With `guess`, so does a level
-    that occurs at no later time or is a control's, for conditions with no start of their own.
+    It serves those that match it, where a blank level matches any. Except in a design file, so does
+    a level that occurs at no later time or is a control's, for conditions without their own start.
     """
     if not factors.shape[1]:
         return rows.assign(condition="")
-    columns = list(factors.columns)
+    label, names, guess, columns = (
+        design.label,
+        design.names,
+        not design.exact,
+        list(factors.columns),
+    )
     early = _before_the_arms(rows["time"], factors)
     factors = factors.apply(
         lambda levels: _blank_as_none(levels, rows["time"], early) if guess else levels

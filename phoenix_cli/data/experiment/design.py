@@ -1,44 +1,58 @@
 """A design by its labels, and the file that says it with nothing left to guess."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.data.experiment.headers import choose_column
 from phoenix_cli.data.experiment.perturbations import Named
 from phoenix_cli.data.experiment.times import STEADY
 from phoenix_cli.data.experiment.timing import PSEUDOTIME
 from phoenix_cli.data.genes.names import column_key
+from phoenix_cli.data.wording import tally
 
 LABELS = ("trajectory", "replicate", "condition", "perturbation", "batch")
 FILE_COLUMNS = ("sample", "time", "time_unit", *LABELS)
 FACTOR, INPUTS, START = "factor:", "inputs", "start"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Design:
-    """`rows` has `sample` (a position in `names`), `time`, `lineage` and the `LABELS`.
+    """`rows` has `sample` (a position in `names`), `time`, `lineage` and, once read, the `LABELS`.
 
     A label is "" where absent. A sample that conditions or lineages share has a row in each.
     """
 
     label: str
-    names: np.ndarray  # of all the expression file's samples
+    names: np.ndarray  # of all the expression file's samples, made distinct
     rows: pd.DataFrame
-    inputs: pd.DataFrame  # by sample
-    factors: dict[str, dict[str, str]]  # condition -> column -> level
-    naming: list[str]  # the columns that make up the conditions' names
-    perturbations: dict[str, Named]  # by label
+    table: pd.DataFrame  # the sheet's other columns, while they are being read
     time_unit: str | None
     pseudotime: bool
-    cells: bool
+    exact: bool  # it is a design file, in which nothing is guessed
+    untimed_columns: list[str] | None  # those of a sheet that gives no times, so that all are inf
     notes: list[str]
+    inputs: pd.DataFrame = field(default_factory=pd.DataFrame)  # by sample, once read
+    input_units: dict[str, str] = field(default_factory=dict)  # of those that have one
+    factors: dict[str, dict[str, str]] = field(default_factory=dict)  # condition, column: level
+    naming: list[str] = field(default_factory=list)  # the columns that name the conditions
+    perturbations: dict[str, Named] = field(default_factory=dict)  # by label
+    vouched: bool = False  # the user stands by the perturbations' labels
+    cells: bool = False
     start: str | None = None  # the name of a control that was sampled only at the start
-    untimed_columns: list[str] | None = None  # those of a sheet that gives no times
 
-    def of_samples(self, samples: np.ndarray, notes: list[str]) -> "Design":
-        rows = self.rows[self.rows["sample"].isin(samples)]
-        return replace(self, rows=rows, notes=self.notes + notes)
+    def column(self, wanted: str | None, option: str, *usual: str) -> str | None:
+        return choose_column(self.label, list(self.table.columns), wanted, option, usual)
+
+    def labels(self, name: str | None) -> pd.Series:
+        return pd.Series("", self.table.index, object) if name is None else self.table[name]
+
+    def leave_out(self, why: str, marks: pd.Series) -> None:
+        lost = self.names[self.rows["sample"][marks].unique()]
+        self.notes += tally(f"{'Cells' if self.cells else 'Samples'} {why}, left out", lost)
+        self.rows, self.table = self.rows[~marks].copy(), self.table[~marks].copy()
+        self.inputs = self.inputs[~marks]
 
     def frame(self) -> pd.DataFrame:
         """What `fit --design` writes. A library that serves all conditions has a blank one."""
@@ -58,6 +72,8 @@ class Design:
                 table[f"{FACTOR}{name}"] = rows["condition"].map(levels[name]).fillna("")
         for name in self.inputs:
             table[name] = self.inputs[name][rows["sample"]].to_numpy()
+        for name, unit in self.input_units.items():
+            table[f"{name}_unit"] = unit
         if self.inputs.shape[1]:
             table[INPUTS] = ";".join(self.inputs.columns)
         if self.start:

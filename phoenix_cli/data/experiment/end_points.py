@@ -1,6 +1,5 @@
 """Experiments with one time or none, whose samples are taken as steady states."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.data.experiment import headers
-from phoenix_cli.data.experiment.labels import are_numbered, labels_of
+from phoenix_cli.data.experiment.labels import labels_of
 from phoenix_cli.data.experiment.sample_names import times_in
 from phoenix_cli.data.experiment.table import Experiment
 from phoenix_cli.data.experiment.times import parse_time
@@ -57,21 +56,6 @@ def check_no_hidden_times(label: str, table: pd.DataFrame, samples: np.ndarray) 
             )
         _check_names(label, labels, f"the labels of {name}")
     _check_names(label, list(samples), "the samples' names")
-
-
-def check_no_numbers(label: str, factors: pd.DataFrame) -> None:
-    """Numbers that divide the samples, under a name that says nothing, may be times or doses."""
-    for name, labels in factors.items():
-        levels = set(labels) - {""}
-        numbers = all(re.fullmatch(r"[-+.,\de]+", level) for level in levels)
-        codes = are_numbered(labels) or levels <= {"0", "1", "0.0", "1.0"}
-        if headers.kind_of(str(name)) is None and numbers and not codes:
-            raise InputError(
-                f"{label} has no column called time, and the numbers in {name} "
-                f"({examples(sorted(levels))}) clearly change expression. Use them as times with "
-                f"--time-column '{name}', as doses with --input '{name}', or as labels with "
-                f"--condition-column '{','.join(map(str, factors))}'."
-            )
 
 
 def _is_marked_time(label: str) -> bool:

@@ -22,11 +22,11 @@ _WORDS: dict[Kind, str] = {
     "lineage": "lineage branch",
     "trajectory": "trajectory series culture flask",
     "donor": "donor patient individual subject participant",
-    "replicate": "replicate rep repl biorep mouse animal",
-    "batch": "batch run lane plate flowcell chip slide operator technician date site centre center "
-    "kit platform instrument sequencer chemistry prep experiment pool",
-    "state": "type celltype subtype cluster leiden louvain res phase state fate annotation doublet",
-    "quality": "rin size depth read count total mapped percent pct mito factor yield quality gene",
+    "replicate": "replicate rep r repl biorep repeat mouse animal",
+    "batch": "batch run lane plate flowcell chip slide operator technician date centre center "
+    "kit platform instrument sequencer chemistry prep experiment",
+    "state": "celltype subtype cluster leiden louvain res phase fate annotation doublet",
+    "quality": "rin depth read mapped mito yield quality",
 }
 _KIND_OF = {word: kind for kind, words in _WORDS.items() for word in words.split()}
 _AGENTS = {"drug", "compound", "agent"}
@@ -49,9 +49,7 @@ def words(name: str) -> list[str]:
 
 def kind_of(name: str) -> Kind | None:
     """By the last word, as in `mouse strain`; or by the first, as in `dose (nM)`."""
-    found = words(name)
-    if len(found) > 1 and "cell" not in found:  # a `disease state` is no state of a cell
-        found = [word if word not in ("type", "state") else "" for word in found]
+    found = words(re.sub(r"(?i)cell[ _.]?(type|state)", "celltype", name))
     kinds = [_KIND_OF.get(word) for word in found] or [None]
     if re.match(r"(?i)factor ?value", name):  # the SDRF's own word for a column of the design
         return kinds[-1] if kinds[-1] in ("donor", "replicate", "batch") else "arm"
@@ -62,6 +60,17 @@ def kind_of(name: str) -> Kind | None:
 def names_agents(name: str) -> bool:
     """Whether the column's labels are different substances, and never names for doses of one."""
     return bool(_AGENTS.intersection(words(name)))
+
+
+def unit_columns(header: Sequence[str], name: str) -> list[str]:
+    """`dose_unit` for `dose` or `dose_value`; then, from the next on, units of no other column."""
+    stems = {each: re.sub(r"units?|val(ue)?$", "", column_key(bare(each))) for each in header}
+    found = [each for each in header if "unit" in words(each) or column_key(each) == "timeunit"]
+    others = {stems[each] for each in header if each != name and each not in found}
+    place = header.index(name)
+    free = [each for each in (*header[place + 1 :], *header[:place]) if each in found]
+    free = [each for each in free if stems[each] == stems[name] or stems[each] not in others]
+    return sorted(free, key=lambda each: stems[each] != stems[name])
 
 
 def by_rank(names: Sequence[str]) -> list[str]:

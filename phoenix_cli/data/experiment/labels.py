@@ -15,6 +15,7 @@ CONTROL = re.compile(
     r"(?i)control|ctrl|untreated|unstim(ulated)?|uninfected|mock|vehicle|dmso|none|baseline|-|"
     r"0(\.0*)? ?[a-zµμ/]*"
 )
+_NOTHING = re.compile(r"(?i)no|none|false|normal|-|0.*")
 # The words that mark a reference arm, the closest kind of control first: the same handling without
 # the agent, no treatment at all, and cells that were not altered.
 _CONTROL_WORDS = [
@@ -33,6 +34,25 @@ def control_rank(word: str) -> int:
     """Return 0 for a word that is no control's, and otherwise its kind, from 1."""
     kinds = (kind for kind, words in enumerate(_CONTROL_WORDS, 1) if words.fullmatch(word))
     return next(kinds, 2 if CONTROL.fullmatch(word) or word.lower() in ("no", "false") else 0)
+
+
+def has_a_control(labels: pd.Series) -> bool:
+    """`no`, `none` and `0` also answer questions that have nothing to do with the design."""
+    names = labels.unique()
+    return "" not in names and any(control_rank(n) and not _NOTHING.fullmatch(n) for n in names)
+
+
+def repeat(labels: pd.Series, places: pd.Series | None = None) -> bool:
+    """Whether half of the samples, those of the commonest label aside, have a like one."""
+    pairs = pd.DataFrame({"label": labels, "place": places})[labels != labels.mode().iloc[0]]
+    return pairs.empty or pairs.duplicated(keep=False).mean() >= 0.5
+
+
+def numbers_in(labels: pd.Series) -> pd.Series | None:
+    try:
+        return labels.mask(labels == "", "nan").astype(float)
+    except ValueError:
+        return None
 
 
 def text_of(cells: pd.Series) -> pd.Series:
@@ -59,9 +79,8 @@ def label_table(table: pd.DataFrame, *, as_typed: bool) -> tuple[pd.DataFrame, l
             cells, more = filled_down(cells, name)
             notes += more
         labels = labels_of(cells)
-        columns[name] = (
-            labels if as_typed or kind in ("trajectory", "quality") else one_spelling(labels)
-        )
+        exact = as_typed or kind in ("trajectory", "quality")
+        columns[name] = labels if exact else one_spelling(labels)
     return pd.DataFrame(columns, table.index), notes
 
 

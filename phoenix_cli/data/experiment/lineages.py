@@ -3,24 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.experiment.binning import MOST_BINS
+from phoenix_cli.data.binning import MOST_BINS
+from phoenix_cli.data.experiment.design import Design
 from phoenix_cli.data.experiment.labels import joined
 from phoenix_cli.data.wording import count, examples, tally
 
 
-def completed(
-    rows: pd.DataFrame, names: np.ndarray, pseudotime: bool
-) -> tuple[pd.DataFrame, list[str]]:
+def completed(design: Design, rows: pd.DataFrame) -> pd.DataFrame:
     """Each cell in each of its lineages. Trajectories that share cells are lineages too."""
     if (rows["lineage"] == "").all():
         if not (rows.groupby("sample")["trajectory"].nunique() > 1).any():
-            return rows, []
-        note = "The trajectories share cells, so they are lineages with a common trunk"
-        return rows.assign(lineage=rows["trajectory"], trajectory=""), [note]
-    rows, notes = _with_trunk(rows, pseudotime)
-    unlabelled = rows["lineage"] == ""
-    notes += tally("Cells without a lineage, left out", names[rows["sample"][unlabelled]])
-    return rows[~unlabelled], notes
+            return rows
+        design.notes += ["The trajectories share cells, so they are lineages with a common trunk"]
+        return rows.assign(lineage=rows["trajectory"], trajectory="")
+    rows, notes = _with_trunk(rows, design.pseudotime)
+    lost = design.names[rows["sample"][rows["lineage"] == ""]]
+    design.notes += notes + tally("Cells without a lineage, left out", lost)
+    return rows[rows["lineage"] != ""]
 
 
 def fork(rows: pd.DataFrame, labels: pd.Series, pseudotime: bool) -> bool:
@@ -58,6 +57,5 @@ def _with_trunk(rows: pd.DataFrame, pseudotime: bool) -> tuple[pd.DataFrame, lis
     shared = trunk if only_trunk else trunk[trunk["time"] < by_label.min()[late].min()]
     own = rows.drop(trunk.index) if only_trunk else rows
     note = f"{count(len(shared), 'cell')} of the trunk ({root or 'blank'}) start {examples(late)}"
-    return pd.concat([own, *(shared.assign(lineage=name) for name in late)], ignore_index=True), [
-        note
-    ]
+    branches = [shared.assign(lineage=name) for name in late]
+    return pd.concat([own, *branches], ignore_index=True), [note]

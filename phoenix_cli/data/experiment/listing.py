@@ -1,12 +1,12 @@
 """The samples and their times, from a sheet, a file's own annotations or the samples' names."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from phoenix_cli.data.experiment import headers
-from phoenix_cli.data.experiment.design import is_design_file
+from phoenix_cli.data.experiment.design import Design, is_design_file
 from phoenix_cli.data.experiment.end_points import check_no_hidden_times
 from phoenix_cli.data.experiment.labels import labels_of
 from phoenix_cli.data.experiment.sample_names import name_holds_time, sheet_from_names
@@ -19,20 +19,7 @@ from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 
 
-@dataclass(frozen=True)
-class Listing:
-    label: str
-    names: np.ndarray  # of all the expression file's samples, made distinct
-    rows: pd.DataFrame  # `sample` (a position), `time`, and the `lineage` whose time it is
-    table: pd.DataFrame  # the other columns, for the same rows
-    time_unit: str | None
-    pseudotime: bool
-    exact: bool  # it is a design file, in which nothing is guessed
-    untimed: bool  # it gives no times, so that all are inf
-    notes: list[str]
-
-
-def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOptions) -> Listing:
+def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOptions) -> Design:
     names = distinct_names(expression.samples)
     if sheet is None:
         label, samples = expression.label, np.arange(len(names))
@@ -76,9 +63,8 @@ def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOpti
     notes += timing.notes + tally("Samples without a finite time, left out", names[untimed])
     others = table.drop(columns=timing.columns).iloc[row[timed]].reset_index(drop=True)
     rows = rows[timed].reset_index(drop=True)
-    return Listing(
-        label, names, rows, others, timing.unit, timing.pseudotime, exact, no_times, notes
-    )
+    header = list(others.columns) if no_times else None
+    return Design(label, names, rows, others, timing.unit, timing.pseudotime, exact, header, notes)
 
 
 def _check_blanks(label: str, table: pd.DataFrame, timing: Timing, untimed: np.ndarray) -> None:

@@ -1,12 +1,13 @@
-"""Perturbations as people write them: Batf, Satb1:kd, MYC:oe, Rora+Rorc, siMYC, MYC_KO."""
+"""Perturbations as people write them: Satb1:kd, Rora+Rorc, siMYC, Stat3-/-, STAT1g2, ctrl+MYC."""
 
 import re
 from collections.abc import Iterable
 from typing import cast
+from unicodedata import normalize
 
 from phoenix_cli.data.experiment.labels import CONTROL
-from phoenix_cli.data.experiment.table import Mode
 from phoenix_cli.data.genes.names import MISSING, NameIndex
+from phoenix_cli.data.options import Mode
 from phoenix_cli.errors import InputError
 
 Named = tuple[tuple[str, Mode], ...]
@@ -14,18 +15,41 @@ Named = tuple[tuple[str, Mode], ...]
 
 NOT_PERTURBED = re.compile(
     r"(?i)(s[gih][ _-]?)?(wt|wild[ _-]?type|ntc?|non[ _-]?target(ing)?|scr(ambled?)?|neg(ative)?|"
-    r"unperturbed|empty([ _-]?vector)?|ev|safe[ _-]?harbou?r|e?gfp|lacz|luc|control|ctrl)"
-    r"([ _-]?(control|ctrl))?([ _-]?(?<!wt)\d+)?"
+    r"unperturbed|empty([ _-]?vector)?|ev|safe[ _-]?(harbou?r|targeting)|e?gfp|lacz|luc|control|"
+    r"ctrl)([ _-]?(control|ctrl))?([ _-]?(s?g|guide)?(?<!wt)\d+)?"
 )
 _MODES = {
-    "ko": "ko|knock-?out|null|-/-",
-    "kd": "kd|knock-?down|rnai|sirna|shrna",
-    "oe": "oe|over-?expression",
+    "ko": "ko|knock[ -]?out|null|crispr[ _-]?(?:ko|n|cas9)?",
+    "kd": "kd|knock[ -]?down|rnai|sirna|shrna|crispr[ _-]?i(?:nterference)?",
+    "oe": "oe|over[ -]?express(?:ion|ed)|orf|crispr[ _-]?a(?:ctivation)?",
 }
-_SUFFIX = re.compile(
-    "(?i)(.+?)[ _:-]*?(?:" + "|".join(f"(?P<{m}>{w})" for m, w in _MODES.items()) + ")"
+_MODE = "|".join(f"(?P<{mode}>{words})" for mode, words in reversed(_MODES.items()))
+_SUFFIX = re.compile(rf"(?i)(.+?)[ _:-]*?(?:{_MODE})")
+_GUIDE = re.compile(
+    r"(?:(sg|si|sh|(?i:δ|delta))[ _-]?)?(.+?)(?:(?:[ _#.-]?s?g|[ _#.-](?:guide)?)\d+|Δ)?"
 )
-_GUIDE = re.compile(r"(?:(sg|si|sh)[ _-]?)?(.+?)(?:[ _#.-](?:s?g|guide)?\d+)?")
+_ALLELE = r"(\+|-|Δ|wt|ko|fl(?:ox)?|f)"
+_ALLELES = re.compile(
+    rf"(?i)[ _^<(]*{_ALLELE}/{_ALLELE}(?![a-z])[>)]?([ ;:,_+]+[\w-]*cre\w*[+-]?)?"
+)
+_SIGNS = str.maketrans("\u2212\u2013\u2206", "--Δ")
+
+
+def mode_in(text: str) -> Mode | None:
+    """The mode that a column's name or a cell such as `CRISPRa` states."""
+    match = re.search(rf"(?i)(?<![a-z])(?:{_MODE})s?(?![a-z])", text)
+    return cast(Mode, match.lastgroup) if match else None
+
+
+def alleles_in_words(text: str) -> str:
+    """`Stat3 wt;` for `Stat3+/+`, and likewise `kd` for one lost allele and `ko` for both."""
+
+    def word(match: re.Match[str]) -> str:
+        cut = match[3] and not match[3].endswith("-")  # Cre removes a floxed allele
+        working = ("+", "wt") if cut else ("+", "wt", "f", "fl", "flox")
+        return (" ko;", " kd;", " wt;")[sum(each.lower() in working for each in match.group(1, 2))]
+
+    return _ALLELES.sub(word, normalize("NFKC", text).translate(_SIGNS))
 
 
 def parse_perturbation(text: str, known: NameIndex, mode: Mode = "ko") -> Named:
@@ -33,8 +57,9 @@ def parse_perturbation(text: str, known: NameIndex, mode: Mode = "ko") -> Named:
     text = text.strip()
     if text.lower() in MISSING:
         return ()
+    parts = [text] if _genes(text, known) else re.split(r"[+|;,]", alleles_in_words(text))
     found: dict[str, Mode] = {}
-    for part in [text] if _genes(text, known) else filter(None, map(str.strip, text.split("+"))):
+    for part in filter(None, map(str.strip, parts)):
         for name, how in _one(part, known, mode):
             if found.setdefault(name, how) != how:
                 raise InputError(f"The perturbation {text} gives {name} two modes. Keep one.")
@@ -51,11 +76,14 @@ def _one(text: str, known: NameIndex, mode: Mode) -> list[tuple[str, Mode]]:
     suffix = _SUFFIX.fullmatch(text)
     if suffix and (not text[suffix.end(1)].isalpha() or _genes(suffix[1], known)):
         return _one(suffix[1].strip(), known, cast(Mode, suffix.lastgroup))
-    if CONTROL.fullmatch(text) or NOT_PERTURBED.fullmatch(text):
+    wild = text.endswith(" wt") or (mode != "oe" and re.search(r"(?i)[ _-]wt$", text))
+    if wild or CONTROL.fullmatch(text) or NOT_PERTURBED.fullmatch(text):
         return []
     guide = _GUIDE.fullmatch(text)
     if guide and (genes := _genes(guide[2], known)):
         return [(gene, "kd" if guide[1] in ("si", "sh") else mode) for gene in genes]
+    if all(pair := [_genes(part, known) for part in text.split("_")]):  # as scPerturb writes it
+        return [(gene, mode) for genes in pair for gene in genes]
     if ":" in text and _genes(text.rpartition(":")[0], known):
         raise InputError(f"The perturbation {text} has an unknown mode. Write ko, kd or oe.")
     return [(text, mode)]

@@ -17,7 +17,6 @@ def why_cells(
     rows: pd.DataFrame,
     series: pd.Series,
     zeros: float,
-    *,
     pseudotime: bool,
     ordered: bool,
 ) -> str | None:

@@ -184,10 +184,8 @@ def _renamed_repeats(times: list[str]) -> bool:
 
 
 def _draft(samples: Sequence[str]) -> str:
-    rows = ["sample,time,trajectory,condition"]
-    for name in samples[:DRAFT_ROWS]:
-        quoted = '"' + name.replace('"', '""') + '"' if re.search('[,"]', name) else name
-        rows.append(f"{quoted},,,")
-    if len(samples) > DRAFT_ROWS:
-        rows.append(f"(and {len(samples) - DRAFT_ROWS:,} more)")
-    return "\n".join(rows)
+    draft = pd.DataFrame(
+        {"sample": samples[:DRAFT_ROWS], "time": "", "trajectory": "", "condition": ""}
+    )
+    more = len(samples) - DRAFT_ROWS
+    return (draft.to_csv(index=False) + f"(and {more:,} more)" * (more > 0)).strip()

@@ -39,9 +39,7 @@ def check_two_times(label: str, experiment: Experiment, name: str | None, why: s
 
 def has_part(experiment: Experiment, name: str | None) -> bool:
     """Whether `select` would find this condition, level or lineage."""
-    levels = (
-        level for each in experiment.conditions for level in (each.name, *each.factors.values())
-    )
+    levels = (n for each in experiment.conditions for n in (each.name, *each.factors.values()))
     return bool(name) and name in (*levels, *experiment.lineage_names, *experiment.trajectory_names)
 
 
@@ -50,9 +48,7 @@ def _named(label: str, experiment: Experiment, wanted: str) -> tuple[str, np.nda
     serves, conditions = experiment.serves, experiment.conditions
 
     def spelt(names: Any) -> str | None:
-        return next(
-            (name for name in names if name and name.casefold() == wanted.strip().casefold()), None
-        )
+        return next((n for n in names if n and n.casefold() == wanted.strip().casefold()), None)
 
     for names_of in (lambda each: [each.name], lambda each: each.factors.values()):
         found = [spelt(names_of(condition)) for condition in conditions]

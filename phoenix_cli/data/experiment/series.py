@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.experiment.design import places_of
+from phoenix_cli.data.experiment.design import Design, places_of
 from phoenix_cli.data.experiment.end_points import has_one_time
 from phoenix_cli.data.experiment.labels import one_spelling
 from phoenix_cli.data.wording import examples
@@ -19,29 +19,29 @@ def one_spelling_unless_two(trajectories: pd.Series, places: pd.Series) -> pd.Se
     return merged if same else trajectories
 
 
-def completed(rows: pd.DataFrame, *, cells: bool, pseudotime: bool) -> pd.DataFrame:
+def completed(design: Design, rows: pd.DataFrame) -> pd.DataFrame:
     """Settle what a sheet leaves unsaid about its trajectories and replicates."""
     followed = rows[rows["trajectory"] != ""]
     if followed.empty:
         # Arms with one sample at each time are one series each.
         replicated = rows.duplicated([*ARM, "time"]).any() or rows["sample"].duplicated().any()
         numbers = "series " + (places_of(rows[ARM]) + 1).astype(str)
-        loose = replicated or cells or pseudotime or has_one_time(rows["time"])
+        loose = replicated or design.cells or design.pseudotime or has_one_time(rows["time"])
         return rows if loose else rows.assign(trajectory=numbers)
     own = followed[~followed["sample"].duplicated(keep=False)]
     arms = places_of(own[ARM])
     # One label on all of an arm's replicates names the arm, and no culture.
     one_each = own["trajectory"].groupby(arms).nunique().max() == 1
-    if not cells and one_each and own.duplicated([*ARM, "time"], keep=False).mean() > 0.5:
+    if not design.cells and one_each and own.duplicated([*ARM, "time"], keep=False).mean() > 0.5:
         return rows.assign(trajectory="")
     if (rows["replicate"] == "").all() and arms.groupby(own["trajectory"]).nunique().max() > 1:
         return rows.assign(replicate=rows["trajectory"])
     return rows
 
 
-def one_place_each(label: str, names: np.ndarray, rows: pd.DataFrame) -> pd.DataFrame:
+def one_place_each(design: Design, rows: pd.DataFrame) -> pd.DataFrame:
     """Make a sample that is listed several times one sample, or refuse it."""
-    rows = rows.drop_duplicates()
+    label, names, rows = design.label, design.names, rows.drop_duplicates()
     repeated = rows["sample"].duplicated(keep=False)
 
     def several(column: str, *within: str) -> pd.Series:

@@ -36,12 +36,8 @@ def match_rows(
     sheet: Sheet, expression: Expression, options: SheetOptions
 ) -> tuple[pd.DataFrame, np.ndarray, list[str]]:
     """The sheet's rows for measured samples without their names, each row's sample, and notes."""
-    table, samples, header = (
-        sheet.table,
-        distinct_names(expression.samples),
-        list(sheet.table.columns),
-    )
-    wanted = options.sample_column
+    table, wanted = sheet.table, options.sample_column
+    samples, header = distinct_names(expression.samples), list(table.columns)
     column = headers.choose_column(sheet.label, header, wanted, "--sample-column", headers.SAMPLE)
     column = column or header[0]
     positions = match_samples(table[column].to_numpy(), samples)
@@ -72,12 +68,8 @@ def match_rows(
     found_rows = positions >= 0
     respelled = names[found_rows][names[found_rows] != samples[positions[found_rows]]]
     notes += tally("Samples matched under another spelling", set(respelled))
-    others = table[found_rows].reset_index(drop=True)
-    return (
-        others.drop(columns=[] if column in time_columns(header) else column),
-        positions[found_rows],
-        notes,
-    )
+    others = table[found_rows].drop(columns=[] if column in time_columns(header) else column)
+    return others.reset_index(drop=True), positions[found_rows], notes
 
 
 def match_samples(
@@ -91,9 +83,7 @@ def match_samples(
         wanted, open_samples = np.flatnonzero(positions < 0), np.flatnonzero(free)
         if not wanted.size or not open_samples.size:
             break
-        ours = pd.Series(
-            open_samples, index=[key(samples[place]) for place in open_samples.tolist()]
-        )
+        ours = pd.Series(open_samples, [key(samples[place]) for place in open_samples.tolist()])
         theirs = pd.Index([key(name) for name in distinct[wanted]])
         found = ours[~ours.index.duplicated(keep=False)].reindex(theirs, fill_value=-1).to_numpy()
         positions[wanted] = np.where(theirs.duplicated(keep=False), -1, found)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.experiment.binning import MOST_BINS
+from phoenix_cli.data.binning import MOST_BINS
 from phoenix_cli.data.experiment.table import Experiment
 
 

@@ -1,11 +1,10 @@
 """The experiment as it was run: all that later code knows about the design."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-Mode = Literal["ko", "kd", "oe"]
+from phoenix_cli.data.options import Mode
 
 
 @dataclass(frozen=True)
@@ -75,15 +74,7 @@ class Experiment:
 
     def take(self, rows: np.ndarray) -> "Experiment":
         """These samples, with every numbering as it was."""
-        return replace(
-            self,
-            samples=tuple(np.array(self.samples, dtype=object)[rows]),
-            times=self.times[rows],
-            serves=self.serves[rows],
-            perturbation=self.perturbation[rows],
-            inputs=self.inputs[rows],
-            trajectory=self.trajectory[rows],
-            replicate=self.replicate[rows],
-            batch=self.batch[rows],
-            lineages=self.lineages[rows],
-        )
+        taken = {
+            key: each[rows] for key, each in vars(self).items() if isinstance(each, np.ndarray)
+        }
+        return replace(self, samples=tuple(np.array(self.samples, dtype=object)[rows]), **taken)

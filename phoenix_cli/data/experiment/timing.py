@@ -49,7 +49,7 @@ def read_timing(label: str, table: pd.DataFrame, options: SheetOptions) -> Timin
     if options.time_column is not None:
         names = headers.named_columns(label, header, options.time_column, "--time-column")
         return _read(label, table, names, unit) if names else None
-    names = time_columns(header) or [name for name in header if _mentions_time(name)]
+    names = time_columns(header) or [name for name in header if mentions_time(name)]
     if not names:
         return None
     if all(map(_OF_LINEAGE.fullmatch, names)):
@@ -75,7 +75,7 @@ def _is_usual(key: str) -> bool:
     )
 
 
-def _mentions_time(name: str) -> bool:
+def mentions_time(name: str) -> bool:
     found = words_of(headers.bare(name))
     timed = any(word in ("time", "timepoint") or _WHOLE_UNIT.fullmatch(word) for word in found)
     return timed and not {"unit", "units"} & set(found)
@@ -84,22 +84,15 @@ def _mentions_time(name: str) -> bool:
 def _unit_in_name(name: str) -> str | None:
     """The unit of a column called `time (min)`, `timeh` or `hours after infection`."""
     joined = _WITH_UNIT.fullmatch(key := column_key(headers.bare(name)))
-    found = [
-        *words_of(headers.bare(name)),
-        joined[1] if joined and not _USUAL.fullmatch(key) else "",
-    ]
+    last = joined[1] if joined and not _USUAL.fullmatch(key) else ""
+    found = [*words_of(headers.bare(name)), last]
     return None if is_pseudotime(name) else next(filter(None, map(UNIT_OF.get, found)), None)
 
 
 def _unit_column(table: pd.DataFrame, name: str) -> str | None:
-    """A column of time units: the next one to the right of the times, as in an SDRF."""
-    header = list(table.columns)
-    place = header.index(name)
-    for other in header[place + 1 :] + header[:place]:
-        if {"unit", "units"} & set(words_of(other)) or column_key(other) == "timeunit":
-            units = set(text_of(table[other]).str.lower()) - {""}
-            if units and units <= {*UNIT_OF, PSEUDOTIME}:
-                return other
+    for other in headers.unit_columns(list(table.columns), name):
+        if set() < set(text_of(table[other]).str.lower()) - {""} <= {*UNIT_OF, PSEUDOTIME}:
+            return other
     return None
 
 
@@ -119,11 +112,7 @@ def _read(label: str, table: pd.DataFrame, names: list[str], unit: str | None) -
             cells = text_of(cells) + words.where(bare, "")
         times[name], found = read_times(cells, label, _unit_in_name(name) or unit)
     if [name.lower() for name in names] != ["time"]:
-        others = [
-            name
-            for name in table.columns
-            if name not in used and (is_pseudotime(name) or _mentions_time(name))
-        ]
+        others = [n for n in table.columns.drop(used) if is_pseudotime(n) or mentions_time(n)]
         hint = f"; --time-column picks another ({examples(others)})" * bool(others)
         notes.append(f"Times were read from {examples(names, 12)}{hint}")
     return Timing(pd.DataFrame(times), found, pseudotime, used, notes)
@@ -147,7 +136,7 @@ def _rivals(label: str, table: pd.DataFrame, timing: Timing) -> list[Timing]:
             except InputError:
                 continue
             unknown = headers.kind_of(name) is None
-            plausible = _mentions_time(name) or (unknown and (rival.unit or counting))
+            plausible = mentions_time(name) or (unknown and (rival.unit or counting))
             if plausible and _same_order(timing, rival):
                 rivals.append(rival)
     return rivals

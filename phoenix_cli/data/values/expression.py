@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,7 @@ class Expression:
     from_anndata: bool = False
     obsm: Callable[[], dict[str, Any]] = dict  # reads AnnData's embeddings
     velocities: "Expression | None" = None
+    columns: np.ndarray | None = None  # those of `matrix` that hold the `genes`, unless all do
 
     def __post_init__(self) -> None:
         if not len(self.genes):
@@ -63,17 +64,25 @@ class Expression:
     def gene_of_column(self) -> np.ndarray:
         return pd.Index(self.distinct_genes).get_indexer(pd.Index(self.genes))
 
+    def in_matrix(self, columns: np.ndarray) -> np.ndarray:
+        return columns if self.columns is None else self.columns[columns]
+
+    def of_genes(self, marks: np.ndarray) -> "Expression":
+        """Without the other genes, which stay in the matrix but are never read out."""
+        columns = self.columns if marks.all() else self.in_matrix(np.flatnonzero(marks))
+        return replace(self, genes=self.genes[marks], columns=columns)
+
     def blocks(self) -> Iterator[tuple[slice, slice, Any]]:
         """Parts of the matrix that are cheap to read, each with its samples and its columns."""
-        samples, genes = self.matrix.shape
+        samples, genes = len(self.samples), len(self.genes)
         layout = getattr(self.matrix, "format", None)
         size = BLOCK_VALUES * (2 if layout else 1)
-        length, other = (genes, samples) if layout == "csc" else (samples, genes)
-        step = max(1, size // other)
+        length = genes if layout == "csc" else samples
+        step = max(1, size // (samples if layout == "csc" else self.matrix.shape[1]))
         for start in range(0, length, step):
             part = slice(start, min(start + step, length))
             where = (slice(None), part) if layout == "csc" else (part, slice(None))
-            block = self.matrix[where].astype(np.float32, copy=False)
+            block = self._read(*where).astype(np.float32, copy=False)
             self._check_finite(block, *where)
             yield *where, block
 
@@ -124,6 +133,15 @@ class Expression:
             matrix = sparse.vstack([sparse.csr_matrix(part) for part in merged])
         matrix.sort_indices()
         return matrix
+
+    def _read(self, rows: slice, genes: slice) -> Any:
+        if self.columns is None:
+            return self.matrix[rows, genes]
+        wanted = self.columns[genes]
+        first = 0 if genes.start is None else wanted[0]  # on disk, only a run is quick to read
+        return self.matrix[
+            rows, slice(None) if genes.start is None else slice(first, wanted[-1] + 1)
+        ][:, wanted - first]
 
     def _check_finite(self, block: Any, rows: slice, genes: slice) -> None:
         if np.isinf(block if isinstance(block, np.ndarray) else block.data).any():
