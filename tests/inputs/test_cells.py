@@ -239,7 +239,7 @@ def test_libraries_named_after_their_arm_and_day_give_the_conditions():
 
 def test_a_label_of_cells_that_comes_with_time_is_a_question():
     data = cells(RESPONSE, day=DAYS, mark=np.where(DAYS > 1, ARM, "mock"))
-    with pytest.raises(InputError, match=r"labels of mark .* may be states or lineages"):
+    with pytest.raises(InputError, match=r"labels of mark .* may be states, batches"):
         load(data)
     assert len(load(data, condition_column="none").experiment.conditions) == 1
     assert len(load(data, condition_column="mark").experiment.conditions) == 2

@@ -137,7 +137,8 @@ class Columns:
         if self.design.cells:
             presence = times[later].groupby(labels).nunique().min() / times[later].nunique()
             vague = presence < 0.8 or are_numbered(labels)
-            return f"may be states or lineages (--lineage-column '{name}')" if vague else None
+            others = f"batches (--batch-column '{name}') or lineages (--lineage-column '{name}')"
+            return f"may be states, {others}" if vague else None
         series = places_of(self.table[[self.trajectory or name, *self.factors]])
         alone = self.trajectory and not places_of(series, self._places()).duplicated().any()
         switches = alone and labels[later].groupby(series).nunique().max() > 1

@@ -10,7 +10,7 @@ from phoenix_cli.data.experiment.labels import labels_of, one_spelling
 from phoenix_cli.data.experiment.perturbations import mode_in, parse_perturbation, perturbation_text
 from phoenix_cli.data.genes.names import MISSING, NameIndex, column_key
 from phoenix_cli.data.options import SheetOptions
-from phoenix_cli.data.wording import examples
+from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
 
 _UNASSIGNED = r"(?i)(un|not[ _-]?)assigned|unknown|ambiguous|(multi|dou)[pb]let|no[ _-]?guide|\*"
@@ -41,13 +41,13 @@ def read_perturbations(design: Design, known: NameIndex, options: SheetOptions) 
     texts = {pair: perturbation_text(each) for pair, each in sets.items()}
     design.perturbations = {texts[pair]: sets[pair] for pair in sets}
     design.rows["perturbation"] = [texts[pair] for pair in pairs]
-    for other in table.columns.difference(options.columns()) if not design.exact else ():
-        if _tells_guides_apart(table[other], typed, design.rows["perturbation"]):
-            del table[other]
-    if not _is(_USUAL, name):
-        design.notes += [
-            f"Perturbations were read from {name}; --perturbation-column overrides this"
-        ]
+    others = table.columns.difference(options.columns()) if not design.exact else []
+    guides = [
+        n for n in others if _tells_guides_apart(table[n], typed, design.rows["perturbation"])
+    ]
+    design.table = table.drop(columns=guides)
+    note = f"Perturbations were read from {name}; --perturbation-column overrides this"
+    design.notes += [note] * (not _is(_USUAL, name)) + tally("Columns of guides, not used", guides)
     return typed
 
 
