@@ -41,7 +41,7 @@ def read_perturbations(design: Design, known: NameIndex, options: SheetOptions) 
     texts = {pair: perturbation_text(each) for pair, each in sets.items()}
     design.perturbations = {texts[pair]: sets[pair] for pair in sets}
     design.rows["perturbation"] = [texts[pair] for pair in pairs]
-    others = table.columns.difference(options.columns()) if not design.exact else []
+    others = list(table.columns.difference(options.columns())) * (not design.exact)
     guides = [
         n for n in others if _tells_guides_apart(table[n], typed, design.rows["perturbation"])
     ]
