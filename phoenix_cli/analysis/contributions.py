@@ -38,7 +38,7 @@ class Contributions:
         course = self.profiles.groups_of(arm)
         times, zeros = self.profiles.times[course], np.zeros(len(course), int)
         previous = np.where(np.isinf(times), -1, np.arange(len(times)) - 1)
-        series = Grouping((Arm(0),), zeros, zeros > 0, times, zeros, previous)
+        series = Grouping((Arm(0),), zeros, zeros > 0, times, zeros, previous, zeros)
         filters = memory(series, self._rates)[0][:, times.searchsorted(self.profiles.times[groups])]
         delayed = self.profiles.activities[:, course] @ filters.transpose(0, 2, 1)
         return delayed[self._kinds, self.sources]

@@ -31,6 +31,9 @@ class Mechanism:
     def __init__(self, model: Model) -> None:
         self._model, self._regulators = model, set(model.regulators.tolist())
         fields = [model.dynamics.field, *(member.dynamics.field for member in model.members)]
+        self._measured = {
+            each for shift in model.dynamics.shifts for each in shift.arm.perturbations
+        }
         self.has_activities = model.dynamics.field.activity is not None
         # Hidden units read a gene's mRNA, so clamping its activity would not reach them.
         self.through_mrna = any(each.hidden is not None or each.activity is None for each in fields)
@@ -58,9 +61,10 @@ class Mechanism:
         return position in self._regulators or self._model.dynamics.field.hidden is not None
 
     def _sets_mrna(self, perturbation: Perturbation) -> bool:
-        """A knock-down of an activity is partial, and leaves the mRNA to the forecast."""
-        partial = perturbation.mode == "kd" and self.has_activities
-        return perturbation.regulator < len(self._model.genes) and not partial
+        """A knock-down is partial, and a measured knock-out often leaves mRNA. Both are forecast."""
+        partial = perturbation.mode == "kd" or perturbation in self._measured
+        forecast = partial and self.has_activities
+        return perturbation.regulator < len(self._model.genes) and not forecast
 
     def _level(self, gene: int, mode: Mode) -> float:
         scaling, zero = self._model.scaling, self._model.preparation.transform.zero

@@ -10,8 +10,10 @@ import numpy as np
 from phoenix_cli.api.inputs import clues_from, index_of, read_sheet, tell
 from phoenix_cli.data import aligning
 from phoenix_cli.data.aligning import AnnotatedCells, Course, Fitted, States
+from phoenix_cli.data.covariates import regressed_out
 from phoenix_cli.data.experiment import Condition, Experiment, Mode, Perturbation
 from phoenix_cli.data.experiment.end_points import as_end_points, no_times
+from phoenix_cli.data.experiment.headers import named_columns
 from phoenix_cli.data.experiment.perturbations import parse_perturbation
 from phoenix_cli.data.experiment.selecting import check_two_times, has_part, select
 from phoenix_cli.data.experiment.sheet import Sheet
@@ -119,7 +121,14 @@ def load_course(
     transform, known = preparation.transform, _regulators(model, unmeasured)
     with opened_for(expression, sheet, model, options) as file:
         read, reading = file.expression, _as_in_the_fit(options, model, sheet, file.expression)
-        measured = measure(read, sheet, reading, known, input_units=preparation.input_units)
+        measured = measure(
+            read,
+            sheet,
+            reading,
+            known,
+            pool_any_cells=preparation.pooled,
+            input_units=preparation.input_units,
+        )
         aligning.check_scale(read, measured.glance, file.genes, model, options.scale)
         tell(measured.design.notes)
         whole, wanted = measured.experiment, options.condition
@@ -248,9 +257,29 @@ def opened_for(
     )
     with open_expression(source, options, clues, options.velocity_layer) as read:
         index, genes, notes = aligning.model_genes(read.label, index_of(read, pairs), model)
+        if scores := _regressed_columns(model, sheet, read):
+            scale = model.preparation.transform.scale
+            read = regressed_out(read, sheet, replace(options, regress_out=scores, scale=scale))[0]
+        elif model.preparation.regressed_out:
+            logger.warning(
+                "The fit regressed out %s. That is not among these cells' columns, so it stays in.",
+                model.preparation.regressed_out,
+            )
         reference, more = aligning.usable_reference(index, model)
         tell(notes + more)
         yield Opened(read, index, genes, reference)
+
+
+def _regressed_columns(model: Fitted, sheet: Sheet | None, read: Expression) -> str | None:
+    """What the fit regressed out, if these samples have those columns too."""
+    header, wanted = (
+        read.annotations if sheet is None else sheet.table,
+        model.preparation.regressed_out,
+    )
+    try:
+        return wanted if named_columns("", list(header.columns), wanted or "none", "") else None
+    except InputError:
+        return None
 
 
 def _as_in_the_fit(
@@ -266,6 +295,7 @@ def _as_in_the_fit(
         inputs=options.inputs or preparation.inputs,
         perturbation_mode=options.perturbation_mode or preparation.perturbation_mode,
         condition_column=options.condition_column or ",".join(factors) or None,
+        regress_out=_regressed_columns(model, sheet, read),
     )
 
 

@@ -137,6 +137,7 @@ def fit(
     velocity_layer: input_options.VelocityLayer = None,
     order_from: input_options.OrderFrom = None,
     bins: input_options.Bins = None,
+    regress_out: input_options.RegressOut = None,
     checkpoint: Annotated[
         Path | None,
         Option(
@@ -185,6 +186,7 @@ def fit(
             batch_column=batch_column,
             order_from=order_from,
             bins=bins,
+            regress_out=regress_out,
             scale=scale,
             gene_map=gene_map,
             genes_in=genes_in,

@@ -232,8 +232,18 @@ Bins = Annotated[
     _option(
         CELLS,
         "N",
-        "Average the samples as cells, in N bins along time; 0 takes them as bulk samples. "
-        "Default: cells are recognised, and not binned.",
+        "Average the samples as cells, in N bins along time; 1 sums each library, and 0 takes "
+        "them as bulk samples. Default: cells are recognised, and summed only at one time or in "
+        "a screen.",
         "--bins",
+    ),
+]
+RegressOut = Annotated[
+    str | None,
+    _option(
+        CELLS,
+        "A,B",
+        "Columns whose effect is taken out of every gene, such as cell cycle or stress scores.",
+        "--regress-out",
     ),
 ]

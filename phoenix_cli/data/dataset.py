@@ -53,6 +53,9 @@ class Preparation:
     prior_inferred: bool = False  # by its columns, from expression data
     input_units: dict[str, str] = field(default_factory=dict)  # of the inputs that have one
     perturbation_mode: Mode | None = None  # as --perturbation-mode named it
+    pooled: bool = False  # the samples are cells that were summed by library
+    pseudotime: bool = False
+    regressed_out: str | None = None  # as --regress-out named the columns
 
     @cached_property
     def readable_names(self) -> dict[str, str]:
@@ -87,3 +90,4 @@ class Dataset:
     regulators: np.ndarray  # int64 positions, ascending
     preparation: Preparation
     design: "Design"  # the whole sheet as it was read, for `fit --design`
+    sampling: np.ndarray | None = None  # the variance of `values` that are means of cells

@@ -44,6 +44,7 @@ def describe_dataset(dataset: Dataset) -> list[str]:
     """The design as read, the scale, the prior's overlap, and all that was dropped or merged."""
     experiment, preparation, prior = dataset.experiment, dataset.preparation, dataset.prior
     noun = "cell" if dataset.cells else "bin share" if experiment.shares else "sample"
+    noun = "pool" if preparation.pooled else noun
     sizes = f"{count(len(dataset.genes), 'gene')}; {count(len(experiment.samples), noun)}"
     lines = [f"Design: {sizes}{_series(dataset)}"]
     lines += [_arm_line(series, experiment, noun) for series in preparation.design[:ARMS_SHOWN]]
@@ -127,7 +128,7 @@ def _arm_line(series: Series, experiment: Experiment, noun: str) -> str:
     if np.isinf(experiment.times).all():
         untreated = "no input" if experiment.input_names else "unperturbed"
         return f"  {name or untreated}: {count(series.counts[0], noun)}"
-    digits = 3 if noun != "sample" and series.times[-1] < 1000 else 6
+    digits = 3 if noun in ("cell", "bin share") and series.times[-1] < 1000 else 6
     times = [STEADY if np.isinf(time) else f"{time:.{digits}g}" for time in series.times]
     shown = ", ".join(times if len(times) <= 12 else [*times[:4], "...", times[-1]])
     unit = f" {experiment.time_unit}" * bool(experiment.time_unit and np.isfinite(series.times[-1]))

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.binning import bin_cells
+from phoenix_cli.data.binning import MOST_BINS, bin_cells
 from phoenix_cli.data.experiment import Experiment
 from phoenix_cli.data.experiment.arranging import arrange
 from phoenix_cli.data.experiment.design import Design
+from phoenix_cli.data.experiment.end_points import has_one_time
 from phoenix_cli.data.experiment.listing import list_samples
 from phoenix_cli.data.experiment.reading import read_design
 from phoenix_cli.data.experiment.sheet import Sheet
 from phoenix_cli.data.genes.names import NameIndex, date_like
 from phoenix_cli.data.options import Scale, SheetOptions
+from phoenix_cli.data.pseudobulk import is_screen, pool_cells
 from phoenix_cli.data.values import survey
 from phoenix_cli.data.values.depth import FEWEST_GENES
 from phoenix_cli.data.values.expression import Expression, Glance
@@ -36,13 +38,19 @@ class Measurements:
     samples: np.ndarray  # the positions in the file of the experiment's samples, or of the cells
     values: np.ndarray | None  # genes x samples or bins; None for cells
     of_cells: survey.Survey | None = None
-    members: Any = None  # sparse, bins x `samples`
+    members: Any = None  # sparse, bins or pools x `samples`
+    pooled: bool = False
 
-    def per_sample(self, per_cell: np.ndarray) -> np.ndarray:
-        """Each bin's mean of a number that `samples` have; without bins, those numbers."""
+    @property
+    def summed(self) -> bool:
+        """A pool of counts keeps its total, which says how precise it is. Others are means."""
+        return self.pooled and self.glance.scale == "counts"
+
+    def per_sample(self, factors: np.ndarray) -> np.ndarray:
+        """The size factors of the `values`, from those of the `samples`."""
         if self.members is None:
-            return per_cell
-        return self.members @ per_cell / self.members.getnnz(axis=1)
+            return factors
+        return self.members @ factors / (1 if self.summed else self.members.getnnz(axis=1))
 
 
 def measure(
@@ -52,6 +60,7 @@ def measure(
     known: NameIndex,
     *,
     bin_any_cells: bool = False,
+    pool_any_cells: bool = False,
     input_units: Mapping[str, str] | None = None,
 ) -> Measurements:
     """`known` holds the regulators that may be perturbed. Doses are put in any `input_units`."""
@@ -86,6 +95,8 @@ def measure(
     if values is not None:
         values = values[:, np.searchsorted(used, samples)]
     measured = Measurements(design, experiment, regulators, glance, samples, values, found)
+    if _needs_pooling(measured, options) or (pool_any_cells and design.cells):
+        return _pooled(measured, expression)
     binned = options.bins or (bin_any_cells and design.cells)
     return _binned(measured, expression, options.bins) if binned else measured
 
@@ -103,18 +114,48 @@ def _shallow(totals: np.ndarray, expression: Expression, scale: Scale) -> np.nda
     return (totals < FAILED_DEPTH * np.median(totals)) & judged
 
 
+def _needs_pooling(cells: Measurements, options: SheetOptions) -> bool:
+    """Cells of one time are end points, and a screen's arms have too few cells to be followed."""
+    experiment = cells.experiment
+    if not cells.design.cells or options.velocity_layer:
+        return False
+    if options.bins == 1 or has_one_time(experiment.times):
+        return True
+    asked = options.order_from or options.time_column
+    return is_screen(experiment) and not options.bins and not (asked and _is_ordered(experiment))
+
+
+def _is_ordered(cells: Experiment) -> bool:
+    return cells.pseudotime or len(np.unique(cells.times)) > MOST_BINS
+
+
+def _pooled(cells: Measurements, expression: Expression) -> Measurements:
+    experiment, how = cells.experiment, "pooled by arm, time and library"
+    if _is_ordered(experiment):
+        untimed = np.full(len(experiment.times), np.inf)
+        experiment = replace(experiment, times=untimed, pseudotime=False, time_unit=None)
+        how = "pooled by arm and library, whatever their order (--time-column follows it),"
+    return _grouped(replace(cells, pooled=True), expression, *pool_cells(experiment), how)
+
+
 def _binned(cells: Measurements, expression: Expression, wanted: int | None) -> Measurements:
+    return _grouped(cells, expression, *bin_cells(cells.experiment, wanted), "averaged")
+
+
+def _grouped(
+    cells: Measurements, expression: Expression, experiment: Experiment, members: Any, how: str
+) -> Measurements:
     from scipy import sparse
 
-    experiment, members = bin_cells(cells.experiment, wanted)
     shape = (members.shape[0], len(expression.samples))
     in_file = sparse.csr_matrix(
         (members.data, cells.samples[members.indices], members.indptr), shape
     )
-    means = survey.group_means(expression, in_file)
-    sizes = members.getnnz(axis=1)
+    means, sizes = survey.group_means(expression, in_file), members.getnnz(axis=1)
+    if cells.summed:
+        means *= sizes
     note = (
-        f"{count(len(cells.samples), 'cell')} were averaged in {count(len(sizes), 'group')} of "
+        f"{count(len(cells.samples), 'cell')} were {how} in {count(len(sizes), 'group')} of "
         f"{sizes.min():,} to {sizes.max():,}"
         + ": shares of each bin, which are no biological replicates"
         * experiment.shares

@@ -53,15 +53,18 @@ class SheetOptions(MatrixOptions):
     batch_column: str | None = None
     order_from: str | None = None
     velocity_layer: str | None = None
-    bins: int | None = None  # 0: the samples are not single cells
+    bins: int | None = None  # 0: the samples are not single cells; 1: they are pooled by library
+    regress_out: str | None = None  # columns, with commas
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_choice("--perturbation-mode", self.perturbation_mode, Mode)
         if isinstance(self.inputs, str):
             object.__setattr__(self, "inputs", [self.inputs])
-        if self.bins is not None and (self.bins < 0 or self.bins == 1):
-            raise InputError(f"--bins is {self.bins}. Give 2 or more, or 0 for no binning.")
+        if isinstance(self.regress_out, list | tuple):
+            object.__setattr__(self, "regress_out", ",".join(self.regress_out))
+        if self.bins is not None and self.bins < 0:
+            raise InputError(f"--bins is {self.bins}. Give 1 or more, or 0 for no binning.")
         if self.bins is not None and self.velocity_layer:
             raise InputError("Velocities belong to single cells: leave out --bins.")
         if self.order_from is not None and "=" not in self.order_from:
@@ -80,7 +83,7 @@ class SheetOptions(MatrixOptions):
         named = (
             *self.inputs, self.sample_column, self.time_column, self.trajectory_column,
             self.condition_column, self.lineage_column, self.perturbation_column,
-            self.batch_column, (self.order_from or "").partition("=")[0],
+            self.batch_column, self.regress_out, (self.order_from or "").partition("=")[0],
         )  # fmt: skip
         return [part for name in named if name for part in (name, *name.split(","))]
 

@@ -7,6 +7,7 @@ import numpy as np
 from phoenix_cli.data.aligning import read_cells, size_factors
 from phoenix_cli.data.binning import MOST_BINS
 from phoenix_cli.data.choosing import Wishes, choose
+from phoenix_cli.data.covariates import regressed_out
 from phoenix_cli.data.dataset import Dataset, Preparation, Replication
 from phoenix_cli.data.describing import summarise
 from phoenix_cli.data.experiment import Experiment
@@ -20,11 +21,13 @@ from phoenix_cli.data.genes.names import NameIndex
 from phoenix_cli.data.measurements import Measurements, measure
 from phoenix_cli.data.options import InputOptions
 from phoenix_cli.data.perturbation_checks import check_names
+from phoenix_cli.data.pseudobulk import MOST_VALUES
 from phoenix_cli.data.values import depth
 from phoenix_cli.data.values.expression import Expression
-from phoenix_cli.data.values.filtering import Variation
+from phoenix_cli.data.values.filtering import GENES_OF_CELLS, Variation
 from phoenix_cli.data.values.scales import remarks_on_scale
 from phoenix_cli.data.values.scaling import scaling_of
+from phoenix_cli.data.values.survey import cell_moments
 from phoenix_cli.data.values.transform import LOGGED, Transform, choose_transform
 from phoenix_cli.errors import InputError
 
@@ -43,7 +46,9 @@ class Inputs:
 
 
 def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
-    expression, index, edges = inputs.expression, inputs.index, inputs.edges
+    index, edges, stated = inputs.index, inputs.edges, options.scale
+    expression, scale = regressed_out(inputs.expression, inputs.sheet, options)
+    options = replace(options, scale=scale)
     sources = unmeasured_sources(edges, index) if edges else []
     outside = [] if inputs.wishes.measured_only else sources
     prior, prior_notes = match_edges(edges, index, "Prior", outside) if edges else (None, [])
@@ -52,7 +57,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     if not measured.design.vouched:
         check_names(measured.design, {*index.genes, *sources})
     transform, factors, notes = _transform(measured, expression, index, options.size_factors)
-    notes += remarks_on_scale(measured.glance.values, transform.scale) * (options.scale is None)
+    notes += remarks_on_scale(measured.glance.values, transform.scale) * (stated is None)
 
     values = None if measured.values is None else transform.apply(measured.values, factors)
     detected = None if measured.of_cells is None else measured.of_cells.detected
@@ -65,9 +70,10 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     perturbed[[each.regulator for some in measured.experiment.perturbations for each in some]] = (
         True
     )
-    choice = choose(
-        expression.label, known, variation, prior, perturbed, inputs.wishes, options.top_genes
-    )
+    top = options.top_genes
+    if measured.pooled:
+        top = top or max(GENES_OF_CELLS, MOST_VALUES // len(factors))
+    choice = choose(expression.label, known, variation, prior, perturbed, inputs.wishes, top)
     genes = tuple(index.genes[gene] for gene in choice.genes)
 
     whole = measured.experiment.with_regulators(choice.positions)
@@ -106,7 +112,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         prior_inferred=edges is not None and edges.inferred,
         layer=options.layer,
         bins=0
-        if measured.members is None
+        if measured.members is None or measured.pooled
         else min(options.bins or MOST_BINS, max(len(series.times) for series in design)),
         inputs=list(whole.input_names),
         factors=measured.design.naming,
@@ -114,6 +120,9 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         start=measured.design.start,
         input_units=measured.design.input_units,
         perturbation_mode=options.perturbation_mode,
+        pooled=measured.pooled,
+        pseudotime=experiment.pseudotime,
+        regressed_out=options.regress_out,
     )
     return Dataset(
         genes=genes,
@@ -127,7 +136,21 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         regulators=choice.regulators,
         preparation=preparation,
         design=measured.design,
+        sampling=_sampling(measured, expression, transform, choice.genes, rows),
     )
+
+
+def _sampling(
+    measured: Measurements,
+    expression: Expression,
+    transform: Transform,
+    genes: np.ndarray,
+    rows: np.ndarray,
+) -> np.ndarray | None:
+    if not measured.pooled or measured.summed:
+        return None
+    variances = cell_moments(expression, measured.samples, np.ones(1), transform)[1]
+    return np.outer(variances[genes], 1 / measured.members.getnnz(axis=1)[rows]).astype(np.float32)
 
 
 def _check_not_start(design: Design, condition: str | None) -> None:
@@ -142,7 +165,7 @@ def _check_end_points(
     measured: Measurements, experiment: Experiment, condition: str | None, *, selected: bool
 ) -> None:
     label, one_arm = measured.design.label, not experiment.arm.any()
-    if measured.design.cells:
+    if measured.design.cells and not measured.pooled:
         check_two_times(label, experiment, condition, "Single cells need two or more.")
     if one_arm and selected:
         raise InputError(

@@ -35,6 +35,7 @@ class Grouping:
     times: np.ndarray  # since the experiment began, in model time; inf for a steady state
     series: np.ndarray  # a sample that is not followed through time is a series of its own
     previous: np.ndarray  # the sample before it in its series, or -1
+    sources: np.ndarray  # samples with one number share their batch and their donor
     conditions: tuple[Condition, ...] = ()  # that the arms' numbers stand for
 
     @property
@@ -49,8 +50,8 @@ class Grouping:
         while (gone := (previous >= 0) & (place[previous] < 0)).any():
             previous = np.where(gone, self.previous[previous], previous)
         arm, shared, times = self.arm[rows], self.shared[rows], self.times[rows]
-        series = self.series[rows]
-        return Grouping(self.arms, arm, shared, times, series, place[previous], self.conditions)
+        links = self.series[rows], place[previous], self.sources[rows]
+        return Grouping(self.arms, arm, shared, times, *links, self.conditions)
 
     @property
     def roots(self) -> np.ndarray:
@@ -156,7 +157,8 @@ def group_samples(experiment: Experiment, time_unit: float) -> Grouping:
     numbers = {arm: number for number, arm in enumerate(dict.fromkeys(wanted))}
     arm = np.array([numbers[each] for each in wanted])
     previous = _previous(experiment, times, series, culture)
-    return Grouping(tuple(numbers), arm, shared, times, series, previous, experiment.conditions)
+    links = series, previous, number_rows(experiment.batch, experiment.replicate)
+    return Grouping(tuple(numbers), arm, shared, times, *links, experiment.conditions)
 
 
 def _previous(

@@ -22,6 +22,20 @@ def group_means(values: Tensor, groups: np.ndarray) -> tuple[Tensor, Tensor]:
     ), sizes
 
 
+def source_offsets(values: Tensor, grouping: Grouping) -> Tensor:
+    """Return rows x sources: what each batch and donor adds, as replicates of one group show it."""
+    sources, groups = grouping.sources, grouping.groups
+    design = values.new_tensor(np.arange(sources.max() + 1)[:, None] == sources)
+    design -= group_means(design, groups)[0][:, groups]
+    gram = design @ design.T
+    gram.diagonal().add_(1)
+    return torch.linalg.solve(gram, design @ values.T).T
+
+
+def without_sources(values: Tensor, grouping: Grouping) -> Tensor:
+    return values - source_offsets(values, grouping)[:, grouping.sources]
+
+
 def changes(values: Tensor, grouping: Grouping) -> tuple[Tensor, np.ndarray]:
     """Return each sample minus its reference, and whether it has one.
 

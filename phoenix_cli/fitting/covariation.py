@@ -13,7 +13,7 @@ from phoenix_cli.core.components import principal_components
 from phoenix_cli.design.arms import Grouping, number_rows, rows_by
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.spread import MODES, Spread
-from phoenix_cli.fitting.contrasts import changes, group_means
+from phoenix_cli.fitting.contrasts import changes, group_means, without_sources
 from phoenix_cli.verdict import FEWEST_PERTURBATIONS
 
 
@@ -24,6 +24,7 @@ def with_spread(
     made = {arm.perturbations for arm in grouping.arms} - {()}
     if activity is None or len(made) < FEWEST_PERTURBATIONS:
         return dynamics
+    states, activities = (without_sources(each, grouping) for each in (states, activities))
     centred = states - states.mean(1, keepdim=True)
     programmes, deviations = principal_components(centred, COMPONENTS)
     scores = programmes.T @ centred

@@ -59,9 +59,7 @@ def score_fold(
         error=float(ours.square().sum()),
         gains=tuple(gain(ours, errors(each)[:, judged]) for each in baselines.forecasts(samples)),
         wiring=_wiring(forecaster, states, grouping, ~held_out, samples, steps, errors(steps)),
-        perturbations=score_unseen(
-            forecaster, prior, baselines, np.flatnonzero(held_out & unseen & (times > 0))
-        ),
+        perturbations=score_unseen(forecaster, prior, states, grouping, held_out, unseen),
         gene_errors=whole.square().sum(1).cpu().numpy(),
         gene_counts=observed[:, samples].sum(1).float().cpu().numpy(),
     )

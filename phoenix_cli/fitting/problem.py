@@ -92,13 +92,16 @@ def pose(
 
 
 def _counting_noise(dataset: Dataset, rows: np.ndarray) -> np.ndarray | float:
-    """Return how much more a log count varies by sampling than the gene's median one does."""
+    """Return how much more a value varies by sampling than the gene's median one does."""
     transform = dataset.preparation.transform
-    if transform.scale != "counts" or dataset.values is None:
+    if dataset.sampling is not None:
+        variances = dataset.sampling[:, rows]
+    elif transform.scale == "counts" and dataset.values is not None:
+        factors = dataset.size_factors[rows].astype(np.float32)
+        counts = transform.invert(np.nan_to_num(dataset.values[:, rows]), factors) + np.float32(0.5)
+        variances = counts / np.square((counts + factors) * np.float32(np.log(2)))
+    else:
         return 0.0
-    factors = dataset.size_factors[rows].astype(np.float32)
-    counts = transform.invert(np.nan_to_num(dataset.values[:, rows]), factors) + np.float32(0.5)
-    variances = counts / np.square((counts + factors) * np.float32(np.log(2)))
     return np.maximum(variances - np.median(variances, axis=1, keepdims=True), 0)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.data.genes.prior import Prior
-from phoenix_cli.design.arms import Arm, rows_by
+from phoenix_cli.design.arms import Arm, Grouping, rows_by
 from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.dynamics.series import forecast_samples
 from phoenix_cli.dynamics.spread import FIRST_WEIGHTS, MODES
@@ -17,11 +17,20 @@ from phoenix_cli.stacking import Unseen
 
 
 def score_unseen(
-    forecaster: Forecaster, prior: Prior | None, baselines: Baselines, samples: np.ndarray
+    forecaster: Forecaster,
+    prior: Prior | None,
+    states: Tensor,
+    grouping: Grouping,
+    held_out: np.ndarray,
+    unseen: np.ndarray,
 ) -> tuple[Unseen, ...]:
-    grouping, states = baselines.grouping, baselines.states
+    """`states` are all samples' x. The masks mark the fold, and perturbations held out whole."""
+    samples = np.flatnonzero(held_out & unseen & (grouping.times > 0))
     if not len(samples):
         return ()
+    # The fold's controls may come from one batch, and its perturbations from all.
+    states = contrasts.without_sources(states, grouping)
+    baselines = Baselines(states, grouping, ~held_out)
     arms, times = [grouping.arms[arm] for arm in grouping.arm[samples]], grouping.times[samples]
     both = arms + [replace(arm, perturbations=()) for arm in arms]
     perturbed, plain = forecast_samples(

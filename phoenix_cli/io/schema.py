@@ -99,6 +99,9 @@ RECORDS: dict[type, dict[str, Any]] = {
         "prior_inferred": bool,
         "input_units": dict[str, str],
         "perturbation_mode": str | None,
+        "pooled": bool,
+        "pseudotime": bool,
+        "regressed_out": str | None,
     },
     Series: {"condition": str, "label": str, "times": list[float], "counts": list[int]},
     Transform: {

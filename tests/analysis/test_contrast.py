@@ -27,6 +27,7 @@ class Design:
             self.time.astype(float),
             self.culture if followed else places,
             np.where(followed & (self.time > 0), places - 1, -1),
+            self.replicate,
         )
         self.generator = np.random.default_rng(0)
 

@@ -10,7 +10,9 @@ def cultures(count, times):
     size = count * len(times)
     previous = np.where(np.arange(size) % len(times), np.arange(size) - 1, -1)
     series = np.arange(size) // len(times)
-    return Grouping((Arm(0),), 0 * series, series < 0, np.tile(times, count), series, previous)
+    return Grouping(
+        (Arm(0),), 0 * series, series < 0, np.tile(times, count), series, previous, 0 * series
+    )
 
 
 def test_memory_solves_the_decay_of_a_gene_whose_production_settles():

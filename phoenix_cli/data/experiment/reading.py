@@ -8,12 +8,13 @@ from phoenix_cli.data.experiment import conditions, headers, lineages, series, t
 from phoenix_cli.data.experiment.columns import Columns
 from phoenix_cli.data.experiment.design import FACTOR, START, Design, places_of
 from phoenix_cli.data.experiment.doses import read_inputs
-from phoenix_cli.data.experiment.end_points import no_times
+from phoenix_cli.data.experiment.end_points import has_one_time
 from phoenix_cli.data.experiment.labels import joined, label_table
-from phoenix_cli.data.experiment.recognising import why_cells
+from phoenix_cli.data.experiment.recognising import MOSTLY_ZEROS, why_cells
 from phoenix_cli.data.genes.names import NameIndex
 from phoenix_cli.data.options import SheetOptions
 from phoenix_cli.data.values.expression import Expression, Glance
+from phoenix_cli.errors import InputError
 
 
 def read_design(
@@ -26,6 +27,10 @@ def read_design(
 ) -> None:
     """Complete a design that has its times. `known` holds the genes, and a prior's sources."""
     read_inputs(design, options, input_units)
+    scores = headers.named_columns(
+        design.label, list(design.table), options.regress_out or "none", "--regress-out"
+    )
+    design.table = design.table.drop(columns=scores)
     typed = treatments.read_perturbations(design, known, options)
     header, exact = list(design.table.columns), design.exact
     design.table, notes = label_table(design.table, as_typed=exact)
@@ -35,9 +40,6 @@ def read_design(
         design.table = conditions.with_indicators_joined(design.table, options.columns())
     columns = Columns(design, options, glance)
     design.cells = _are_cells(columns, expression)
-    if design.cells and design.untimed_columns is not None:
-        why = "These seem to be cells; --bins 0 takes them as bulk end points."
-        raise no_times(design.label, design.untimed_columns, why)
     design.leave_out("with no assigned perturbation", treatments.unassigned(design, typed))
     if design.cells:
         _take_lineages(columns)
@@ -63,6 +65,11 @@ def _are_cells(columns: Columns, expression: Expression) -> bool:
     found = places_of(rows[["trajectory", "perturbation", "lineage"]], design.inputs, table[arms])
     zeros, ordered = float((columns.glance.values == 0).mean()), bool(options.order_from)
     if why := why_cells(expression, rows, found, zeros, design.pseudotime, ordered):
+        if has_one_time(rows["time"]) and zeros <= MOSTLY_ZEROS and not design.perturbations:
+            raise InputError(
+                f"{design.label} may hold cells or a cohort of bulk samples, since {why}. Give "
+                "--bins 1 to sum cells by library, or --bins 0 to keep each sample."
+            )
         design.notes += [
             f"The samples are taken as single cells, because {why}; --bins 0 overrides this"
         ]

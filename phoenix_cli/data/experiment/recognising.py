@@ -9,6 +9,7 @@ from phoenix_cli.data.values.expression import Expression
 from phoenix_cli.data.wording import count
 
 LONG_SERIES = 50
+MOSTLY_ZEROS = 0.7
 TOO_MANY_TO_BE_BULK = 5000
 
 
@@ -31,7 +32,9 @@ def why_cells(
         return "they are ordered by pseudotime"
     # A cohort has dozens of end points in an arm, and bulk tables of all genes are half zeros.
     likely = (
-        zeros > 0.7 if has_one_time(rows["time"]) else sparse or rows["trajectory"].nunique() > 1
+        zeros > MOSTLY_ZEROS
+        if has_one_time(rows["time"])
+        else sparse or rows["trajectory"].nunique() > 1
     )
     if tied >= (20 if likely or expression.from_anndata else 200):
         return f"about {tied:.0f} share each time"

@@ -50,6 +50,7 @@ class Expression:
     obsm: Callable[[], dict[str, Any]] = dict  # reads AnnData's embeddings
     velocities: "Expression | None" = None
     columns: np.ndarray | None = None  # those of `matrix` that hold the `genes`, unless all do
+    correction: Callable[[Any, slice, slice], Any] | None = None  # of a block, where it lies
 
     def __post_init__(self) -> None:
         if not len(self.genes):
@@ -84,7 +85,7 @@ class Expression:
             where = (slice(None), part) if layout == "csc" else (part, slice(None))
             block = self._read(*where).astype(np.float32, copy=False)
             self._check_finite(block, *where)
-            yield *where, block
+            yield *where, block if self.correction is None else self.correction(block, *where)
 
     def values(self, samples: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         """These distinct samples, as the file's genes (or those `columns`) x samples in float32."""

@@ -45,7 +45,7 @@ def signatures(block: Any, weights: np.ndarray) -> np.ndarray:
 
     The first ignores which gene has which value, and the second tells its ties apart.
     """
-    return _mapped(block, lambda values: (values + 0).view(np.int32).astype(np.int64)) @ weights
+    return mapped(block, lambda values: (values + 0).view(np.int32).astype(np.int64)) @ weights
 
 
 def content_ranks(sums: np.ndarray) -> np.ndarray:
@@ -69,8 +69,8 @@ def cell_moments(
     for rows, columns, block in expression.blocks():
         known, scale = split_missing(block)[0], (1 / factors[rows, None]).astype(np.float32)
         scaled = known * scale if isinstance(known, np.ndarray) else known.multiply(scale)
-        above = _mapped(scaled, lambda values: transform.apply(values) - zero)
-        sums[:, columns] += [used[rows] @ above, used[rows] @ _mapped(above, np.square)]
+        above = mapped(scaled, lambda values: transform.apply(values) - zero)
+        sums[:, columns] += [used[rows] @ above, used[rows] @ mapped(above, np.square)]
     means, variances = (
         np.bincount(expression.gene_of_column, each) for each in (sums[0], sums[1] - sums[0] ** 2)
     )
@@ -113,10 +113,10 @@ def split_missing(block: Any) -> tuple[Any, np.ndarray | None]:
     return np.nan_to_num(dense(block)), np.isnan(dense(block))
 
 
-def _mapped(block: Any, function: Any) -> Any:
+def mapped(block: Any, function: Any) -> Any:
     """Apply a function that keeps 0 at 0."""
     if isinstance(block, np.ndarray):
         return function(block)
-    mapped = type(block)(block)
-    mapped.data = function(block.data)
-    return mapped
+    copy = type(block)(block)
+    copy.data = function(block.data)
+    return copy

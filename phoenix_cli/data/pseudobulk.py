@@ -1,0 +1,58 @@
+"""Cells that are summed by arm, time and library, and then serve as bulk samples."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.data.experiment.design import places_of
+from phoenix_cli.data.experiment.table import Experiment
+
+MOST_ARMS_FOLLOWED = 12  # perturbations whose cells a landscape can be trained on
+MOST_POOLS = 1500  # the sampler's time grows with the cube of the samples
+FEWEST_CELLS = 20  # in the typical pool
+MOST_VALUES = 3_000_000  # genes x pools
+
+
+def is_screen(cells: Experiment) -> bool:
+    return len(cells.perturbations) - 1 > MOST_ARMS_FOLLOWED
+
+
+def pool_cells(cells: Experiment) -> tuple[Experiment, Any]:
+    """The pools, and a sparse matrix of pools x cells with a 1 for each member.
+
+    A library is never split, so replicates stay replicates. Where there would be too many pools or
+    too small ones, whole libraries are joined, in the same way for all arms that share them.
+    """
+    from scipy import sparse
+
+    groups = places_of(pd.Series(cells.arm), pd.Series(cells.times))
+    library = pd.DataFrame(np.c_[cells.batch, cells.replicate, cells.trajectory])
+    library = library.groupby([0, 1, 2]).ngroup()
+    pools = places_of(groups, library)
+    sizes = pools.value_counts()
+    if len(sizes) > MOST_POOLS or sizes.median() < FEWEST_CELLS:
+        most = min(MOST_POOLS // groups.nunique(), groups.value_counts().median() // FEWEST_CELLS)
+        treatments = places_of(pd.DataFrame(np.c_[cells.condition, cells.inputs, cells.times]))
+        turns = (library.groupby(treatments).rank("dense").astype(int) - 1) % max(int(most), 1)
+        pools, unknown = places_of(groups, turns), np.full(len(turns), -1)
+        cells = replace(
+            cells,
+            replicate=turns.to_numpy(),
+            replicate_names=tuple(f"libraries {n + 1}" for n in range(turns.max() + 1)),
+            batch=unknown,
+            batch_names=(),
+            trajectory=unknown,
+            trajectory_names=(),
+        )
+    first = np.unique(pools, return_index=True)[1]
+    pooled = replace(
+        cells.take(first),
+        samples=tuple(f"pool {number + 1}" for number in range(len(first))),
+        lineages=np.zeros((len(first), 0), bool),
+        lineage_names=(),
+    )
+    members = sparse.csr_matrix((np.ones(len(pools)), (pools, np.arange(len(pools)))))
+    order = pooled.order()
+    return pooled.take(order), members[order]
