@@ -1,10 +1,11 @@
 """Weigh the parts of a predicted perturbation by the held-out ones: Bayesian stacking.
 
-    measured = sum over parts k of (beta_k + delta_k,mode + delta_k,mode,treatment) * part_k + error
+    measured = sum over parts k of (beta_k + deltas_k) * part_k + error
 
-beta is normal around FIRST_WEIGHTS, each delta around 0, and no weight is negative. So knock-downs
-teach about knock-outs and over-expression, and one treatment about another, without having to be
-alike. Genes move together, so a perturbation counts as few observations.
+There is a delta for the mode, for the mode in the treatment, and for the perturbation itself. beta
+is normal around FIRST_WEIGHTS, each delta around 0, and no weight is negative. So knock-downs teach
+about knock-outs and over-expression, and one treatment about another, without having to be alike.
+Genes move together, so a perturbation counts as few observations.
 """
 
 from collections.abc import Sequence
@@ -58,7 +59,9 @@ class Unseen:
 
 def stacked_weights(unseen: Sequence[Unseen], wanted: Sequence[Kind]) -> np.ndarray:
     """Return the wanted kinds x PARTS. Weights must predict what they were not fitted to."""
-    return _posterior_mode(unseen if _left_out(unseen)[1].sum() > 0 else [], wanted)
+    if _left_out(unseen)[1].sum() <= 0:
+        return np.tile(FIRST_WEIGHTS, (len(wanted), 1))
+    return _Posterior(unseen).mode(wanted)
 
 
 def left_out_weights(unseen: Sequence[Unseen]) -> list[np.ndarray]:
@@ -70,10 +73,10 @@ def left_out_weights(unseen: Sequence[Unseen]) -> list[np.ndarray]:
 
 def _left_out(unseen: Sequence[Unseen]) -> tuple[list[np.ndarray], np.ndarray]:
     """Return each one's weights from the others, and how much better they do than FIRST_WEIGHTS."""
-    weights = [
-        _posterior_mode([*unseen[:n], *unseen[n + 1 :]], each.kinds)
-        for n, each in enumerate(unseen)
-    ]
+    if not unseen:
+        return [], np.zeros(0)
+    posterior = _Posterior(unseen)
+    weights = [posterior.mode(each.kinds, without=each) for each in unseen]
     gains = [
         each.correlation(own) - each.correlation(np.array(FIRST_WEIGHTS))
         for each, own in zip(unseen, weights, strict=True)
@@ -81,29 +84,41 @@ def _left_out(unseen: Sequence[Unseen]) -> tuple[list[np.ndarray], np.ndarray]:
     return weights, np.array(gains)
 
 
-def _posterior_mode(unseen: Sequence[Unseen], wanted: Sequence[Kind]) -> np.ndarray:
-    from scipy.optimize import nnls
+class _Posterior:
+    """Its terms are the precision, with the precision times the mean as a last column."""
 
-    if not unseen:
-        return np.tile(FIRST_WEIGHTS, (len(wanted), 1))
-    # The last few stand for each mode in any treatment that nothing was held out in.
-    others = [(-1, mode) for mode in range(len(MODES))]
-    kinds = sorted({kind for each in unseen for kind in each.kinds} - set(others)) + others
-    same = np.array(kinds)[:, None] == np.array(kinds)
-    between = STACKING_DEVIATION**2 * (1.0 + same[..., 1] + same.all(2))
-    count, places = len(PARTS), {kind: place for place, kind in enumerate(kinds)}
-    precision = np.kron(np.linalg.inv(between), np.eye(count))
-    pulls = precision @ np.tile(FIRST_WEIGHTS, len(kinds))
-    typical = np.median([each.covariances[:, MEASURED, MEASURED].mean() for each in unseen])
-    for each in unseen:
-        for kind, products in zip(each.kinds, each.covariances, strict=True):
-            # An error's variance is taken halfway between its change's own and the typical one's.
-            variance = (products[MEASURED, MEASURED] + typical + 1e-12) / 2
-            scaled = products * PERTURBATION_OBSERVATIONS / variance
-            own = slice(places[kind] * count, (places[kind] + 1) * count)
-            precision[own, own] += scaled[:count, :count]
-            pulls[own] += scaled[:count, MEASURED]
-    root = np.linalg.cholesky(precision)
-    weights = nnls(root.T, np.linalg.solve(root, pulls))[0].reshape(len(kinds), count)
-    weights /= weights[:, :1].clip(min=1)  # no activity falls further than to its floor
-    return weights[[places.get(kind, places[-1, kind[1]]) for kind in wanted]]
+    def __init__(self, unseen: Sequence[Unseen]) -> None:
+        # The last few stand for each mode in any treatment that nothing was held out in.
+        others = [(-1, mode) for mode in range(len(MODES))]
+        kinds = sorted({kind for each in unseen for kind in each.kinds} - set(others)) + others
+        self.places = {kind: place for place, kind in enumerate(kinds)}
+        # One for all errors: if large changes counted less, every weight would be too small.
+        sizes = [each.covariances[:, MEASURED, MEASURED].mean() for each in unseen]
+        self.variance = np.mean(sizes) + 1e-12
+        same = np.array(kinds)[:, None] == np.array(kinds)
+        between = STACKING_DEVIATION**2 * (1.0 + same[..., 1] + same.all(2))
+        precision = np.kron(np.linalg.inv(between), np.eye(len(PARTS)))
+        self.terms = np.c_[precision, precision @ np.tile(FIRST_WEIGHTS, len(kinds))]
+        for each in unseen:
+            self._add(self.terms, each, 1)
+
+    def mode(self, wanted: Sequence[Kind], without: Unseen | None = None) -> np.ndarray:
+        from scipy.optimize import nnls
+
+        terms, places = self.terms.copy(), self.places
+        if without is not None:
+            self._add(terms, without, -1)
+        root = np.linalg.cholesky(terms[:, :-1])
+        weights = nnls(root.T, np.linalg.solve(root, terms[:, -1]))[0].reshape(len(places), -1)
+        weights /= weights[:, :1].clip(min=1)  # no activity falls further than to its floor
+        return weights[[places.get(kind, places[-1, kind[1]]) for kind in wanted]]
+
+    def _add(self, terms: np.ndarray, unseen: Unseen, sign: int) -> None:
+        count = len(PARTS)
+        for kind, products in zip(unseen.kinds, unseen.covariances, strict=True):
+            seen = products[:count, : MEASURED + 1] * PERTURBATION_OBSERVATIONS / self.variance
+            # Its own delta is integrated out, so however large it is, it gives one slope.
+            seen = np.linalg.solve(np.eye(count) + STACKING_DEVIATION**2 * seen[:, :count], seen)
+            own = slice(self.places[kind] * count, (self.places[kind] + 1) * count)
+            terms[own, own] += sign * seen[:, :count]
+            terms[own, -1] += sign * seen[:, MEASURED]

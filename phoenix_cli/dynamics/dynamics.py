@@ -89,6 +89,10 @@ class Dynamics:
             elif self.spread is not None:
                 weights = self.spread.weights[self.spread_row(arm), MODES.index(part[0].mode), 1:]
                 loadings = weights @ self.spread_parts(arm, part, places, times)
+                if self.spread.carried is not None:
+                    depth = self.reach(arm, part[0]) * (-1 if part[0].mode == "oe" else 1)
+                    carried = self.spread.carried[places[part[0].regulator]]
+                    loadings = loadings + np.outer(times > 0, depth * carried)
                 features[:, width - loadings.shape[1] :] += loadings
         return features
 

@@ -1,10 +1,12 @@
 """How a perturbation that was not measured spreads beyond its edges.
 
-    change = weight_0 * along the edges + programmes @ (weights @ parts) * onset(t)
+    change = weight_0 * (along the edges + carried) + programmes @ (weights @ parts) * onset(t)
 
-The programmes are the data's principal components. Two parts belong to the regulator: its direct
-effects passed through the genes' covariance, and what varies with its activity among like samples.
-Two belong to the treatment: what its other perturbations do, and the loss of what sets it apart.
+The programmes are the data's principal components. Among end points, `carried` is the rest of each
+response whose explained part looks like this regulator's. Two parts belong to the regulator: its
+direct effects passed through the genes' covariance, and what varies with its activity among like
+samples. Two belong to the treatment: what its other perturbations do, and the loss of what sets it
+apart.
 """
 
 from dataclasses import dataclass, replace
@@ -29,6 +31,7 @@ class Spread:
     of_regulators: np.ndarray  # regulators x 2 parts x programmes, for a fall in activity
     of_treatments: np.ndarray  # treatments x modes x 2 parts x programmes
     weights: np.ndarray  # treatments x modes x PARTS
+    carried: np.ndarray | None = None  # regulators x programmes, for a fall in activity
 
     @classmethod
     def unweighted(

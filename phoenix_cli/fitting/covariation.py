@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from phoenix_cli.constants import COMPONENTS
 from phoenix_cli.core.arrays import on_device
 from phoenix_cli.core.components import principal_components
+from phoenix_cli.core.sparse import Sparse
 from phoenix_cli.design.arms import Grouping, number_rows, rows_by
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.spread import MODES, Spread
@@ -32,9 +33,8 @@ def with_spread(
     # A programme that varies more than the average direction carries a change on in full.
     passed = deviations**2 / (deviations**2 + centred.square().sum() / centred.shape[1] ** 2)
     falls = states.new_tensor(activity.floor) - activities.mean(1)
-    direct = falls[:, None] * (
-        on_device(field.edge_slopes, states.device) @ programmes.contiguous()
-    )
+    slopes = on_device(field.edge_slopes, states.device)
+    direct = falls[:, None] * (slopes @ programmes.contiguous())
     peers = number_rows(grouping.treatments, grouping.times)
     within, own = (x - group_means(x, peers)[0][:, peers] for x in (scores, activities))
     varying = -normalize(own, dim=1, eps=1e-6) @ within.T / len(peers) ** 0.5
@@ -50,7 +50,22 @@ def with_spread(
     )
     treatments = tuple(grouping.arms[arm] for arm in grouping.treatment_arms)
     spread = Spread.unweighted(treatments, onsets, of_regulators, of_treatments)
+    if grouping.end_points:  # at other times, what edges leave is mostly their delay
+        carried = falls[:, None] * _carried(slopes, own, within, programmes)
+        spread = replace(spread, carried=carried.cpu().numpy())
     return replace(dynamics, field=field, spread=spread)
+
+
+def _carried(slopes: Sparse, activities: Tensor, scores: Tensor, programmes: Tensor) -> Tensor:
+    """Regress what the edges leave of the programmes' `scores` on what they explain.
+
+    Both are deviations from like samples. Return its forecast for a unit of each activity.
+    """
+    along = slopes.transposed @ activities.contiguous()
+    along = pad(along, (0, 0, 0, len(programmes) - len(along)))
+    gram = along.T @ along
+    gram.diagonal().add_(gram.trace() / len(gram) + 1e-12)
+    return (slopes @ along) @ torch.linalg.solve(gram, scores.T - along.T @ programmes)
 
 
 def _of_treatments(scores: Tensor, grouping: Grouping) -> tuple[np.ndarray, np.ndarray]:

@@ -155,6 +155,7 @@ RECORDS: dict[type, dict[str, Any]] = {
         "onsets": ndarray,
         "of_regulators": ndarray,
         "of_treatments": ndarray,
+        "carried": ndarray | None,
         "weights": ndarray,
     },
     StartReading: {"lasting": ndarray, "fading": ndarray, "usual": ndarray, "drift": float},

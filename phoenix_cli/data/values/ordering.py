@@ -19,7 +19,7 @@ NEIGHBOURS = 30
 def pseudotimes(
     expression: Expression, samples: np.ndarray, roots: np.ndarray, scale: Scale
 ) -> np.ndarray:
-    """From 0 to 1 for these distinct samples, starting among the `roots`; NaN if unconnected."""
+    """From 0 to 1 for these distinct samples, from the middle of the `roots`; NaN if unconnected."""
     if len(samples) < FEWEST_SAMPLES:
         raise InputError(
             f"{expression.label} has {len(samples)} samples, and --order-from needs "
@@ -56,15 +56,10 @@ def _diffusion_pseudotime(matrix: object, roots: np.ndarray) -> np.ndarray:
             data, n_neighbors=min(NEIGHBOURS, max(5, data.n_obs // 8)), use_rep="X_pca"
         )
         scanpy.tl.diffmap(data)
-
-        def distances(start: int) -> np.ndarray:
-            data.uns["iroot"] = int(start)
-            scanpy.tl.dpt(data)
-            found = data.obs["dpt_pseudotime"].to_numpy(np.float64)
-            return np.where(np.isfinite(found), found, np.nan)
-
-        # The path starts at the root that lies farthest from its other end.
-        points = data.obsm["X_pca"][roots]
-        typical = roots[np.argmin(np.linalg.norm(points - np.median(points, axis=0), axis=1))]
-        from_end = distances(int(np.nanargmax(distances(typical))))
-        return distances(roots[np.nanargmax(from_end[roots])])
+        # A root at the group's edge would already be on its way along one branch.
+        points = data.obsm["X_diffmap"][roots]
+        middle = np.argmin(np.linalg.norm(points - np.median(points, axis=0), axis=1))
+        data.uns["iroot"] = int(roots[middle])
+        scanpy.tl.dpt(data)
+    found = data.obs["dpt_pseudotime"].to_numpy(np.float64)
+    return np.where(np.isfinite(found), found, np.nan)
