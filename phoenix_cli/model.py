@@ -16,7 +16,7 @@ from phoenix_cli.scoring.evidence import Evidence, Scorer
 from phoenix_cli.verdict import FoldScores, Validation
 
 ModelKind = Literal["full", "paper"]
-LeftOut = Literal["replicates", "cells", "times", "perturbations"]
+LeftOut = Literal["replicates", "cells", "times", "perturbations"]  # "cells": in format 2
 
 
 @dataclass(frozen=True)

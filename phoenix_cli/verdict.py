@@ -57,6 +57,18 @@ class Validation:
     others_mean_r: float | None = None
     prior_r: float | None = None
 
+    def without_forecasts(self) -> "Validation":
+        return replace(
+            self,
+            mse=None,
+            no_change_mse=None,
+            gene_mean_mse=None,
+            decay_mse=None,
+            time_mean_mse=None,
+            beats_baselines=False,
+            beats_simple_baselines=None,
+        )
+
     @staticmethod
     def passes(p_value: float | None) -> bool:
         return p_value is not None and p_value < LEVEL / 2  # the wiring has two ways to show
@@ -72,8 +84,7 @@ def judge(
         return None
     gains = [_total([each.gains[number] for each in scores]) for number in range(len(BASELINES))]
     beats = [_p_value(gain, freedom) < LEVEL / 2 for gain in gains]
-    wirings = [each.wiring for each in scores if each.wiring is not None]
-    wiring_p_value = _p_value(_total(wirings), freedom) if wirings else None
+    wiring_p_value = _of_wiring([each.wiring for each in scores if each.wiring], freedom)
     errors = sum(each.error for each in scores), *(gain.of for gain in gains)
     mse, no_change, gene_mean, decay, _, time_mean = (
         each * spread**2 / values if values else None for each in errors
@@ -93,6 +104,18 @@ def judge(
         wiring_p_value=wiring_p_value,
     )
     return _with_perturbations(validation, unseen) if tested else validation
+
+
+def _of_wiring(gains: Sequence[Gain], freedom: int) -> float | None:
+    """Gains that bring no variance have it from their scatter, and count once for each fold."""
+    if not gains:
+        return None
+    if (total := _total(gains)).variance:
+        return _p_value(total, freedom)
+    if len(gains) < 2:
+        return 1.0
+    scatter = len(gains) * float(np.var([gain.size for gain in gains], ddof=1))
+    return _p_value(replace(total, variance=scatter), len(gains) - 1)
 
 
 def _with_perturbations(validation: Validation, unseen: Sequence[Unseen]) -> Validation:

@@ -1,6 +1,7 @@
 """Each cell's velocity and regulator activities, and what scVelo and CellRank need beside them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import pandas as pd
 import torch
 
 from phoenix_cli.analysis.activities import SampleReader
-from phoenix_cli.analysis.fates import states_on
+from phoenix_cli.analysis.fates import Fates
 from phoenix_cli.analysis.fits import batch_width, forecasters
 from phoenix_cli.analysis.flow import PCA, Chart, embeddings, motion
+from phoenix_cli.analysis.given_cells import states_on
 from phoenix_cli.data.aligning import AnnotatedCells
 from phoenix_cli.data.values.cells import count_slopes
 from phoenix_cli.design.arms import Arm
@@ -18,12 +20,13 @@ from phoenix_cli.model import Model
 from phoenix_cli.progress import Progress
 
 VELOCITY, ACTIVITY = "phoenix_velocity", "phoenix_activity"
+PSEUDOTIME, FATES = "phoenix_pseudotime", "phoenix_fates"
 NEIGHBOURS, NEIGHBOUR_AXES = 30, 10
 NEIGHBOUR_SLACK = 2.0  # a neighbour may be this much farther, which keeps the search near linear
 
 
 class Annotation:
-    """Read `velocities` to its end before `obsm` and `neighbours`."""
+    """Read `velocities` to its end before anything else."""
 
     def __init__(
         self, model: Model, cells: AnnotatedCells, arms: Sequence[Arm], device: torch.device
@@ -33,6 +36,7 @@ class Annotation:
         self.activities = np.empty((count, len(model.regulators)), np.float32)
         self.components = torch.empty(count, self.chart.axes.shape[1], device=device)
         self.moves = torch.empty_like(self.components)
+        self.pseudotimes = None if model.dynamics.field.landscape is None else np.empty(count)
 
     def velocities(self, progress: Progress) -> Iterator[np.ndarray]:
         """Yield cells x the model's genes, in normalised counts per unit of the user's time."""
@@ -41,22 +45,29 @@ class Annotation:
             forecasters(model, self.device, members=False)[0],
             SampleReader(model, self.device),
         )
+        start = min((each.times[0] for each in model.preparation.design if each.times), default=0)
         for first in range(0, count, length := batch_width(fit)):
             rows = slice(first, min(first + length, count))
             values = states_on(model, self.cells, rows, self.device)
             states, speeds = motion(fit, values, self.arms[rows])
             self.activities[rows] = read(scaling.from_state(values.cpu().numpy())).T
+            if self.pseudotimes is not None and fit.field.landscape is not None:
+                ages = fit.field.landscape.read(values)[2].cpu().numpy()
+                self.pseudotimes[rows] = start + ages * scaling.time_unit
             self.components[rows] = self.chart.components(values)
             self.moves[rows] = self.chart.moves(speeds) / scaling.time_unit
             slopes = count_slopes(states.cpu().numpy(), scaling, model.preparation.transform)
             yield np.ascontiguousarray((speeds.cpu().numpy() * slopes).T, np.float32)
             progress("Annotating", rows.stop, count)
 
-    def obsm(self, names: pd.Index) -> dict[str, Any]:
-        """The activities, arrows on each embedding, and principal components if there are none."""
-        # In HDF5 a slash would begin a group, which anndata refuses.
-        columns = [name.replace("/", "|") for name in self.model.regulator_names]
-        found: dict[str, Any] = {ACTIVITY: pd.DataFrame(self.activities, names, columns)}
+    def obsm(self, names: pd.Index, fates: Fates | None) -> dict[str, Any]:
+        """Activities, fates, arrows on each embedding, and components if there are none."""
+        found: dict[str, Any] = {
+            ACTIVITY: _frame(self.activities, names, self.model.regulator_names)
+        }
+        if fates is not None:
+            chances = fates.probabilities(self.components.cpu().numpy())
+            found[FATES] = _frame(chances, names, list(compress(fates.groups, fates.may_end)))
         for name, points in embeddings(self.cells).items():
             found[f"{VELOCITY}_{name.removeprefix('X_')}"] = self.chart.arrows(
                 self.components, self.moves, points
@@ -92,3 +103,8 @@ class Annotation:
             "obsp/connectivities": weights.maximum(weights.T),
             "uns/neighbors": keys | {"params": settings},
         }
+
+
+def _frame(values: np.ndarray, cells: pd.Index, columns: Sequence[str]) -> pd.DataFrame:
+    """In HDF5 a slash would begin a group, which anndata refuses."""
+    return pd.DataFrame(values, cells, [name.replace("/", "|") for name in columns])

@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from phoenix_cli.analysis.fates import CPU, group_codes, sampling_times, some_cells, states_on
 from phoenix_cli.analysis.fits import batch_width, forecasters
+from phoenix_cli.analysis.given_cells import CPU, group_codes, sampling_times, some_cells, states_on
 from phoenix_cli.core.components import principal_components
 from phoenix_cli.data.aligning import AnnotatedCells
 from phoenix_cli.data.wording import examples

@@ -61,7 +61,7 @@ class Mechanism:
         return position in self._regulators or self._model.dynamics.field.hidden is not None
 
     def _sets_mrna(self, perturbation: Perturbation) -> bool:
-        """A knock-down is partial, and a measured knock-out often leaves mRNA. Both are forecast."""
+        """A knock-down is partial, and a measured knock-out may leave mRNA: both are forecast."""
         partial = perturbation.mode == "kd" or perturbation in self._measured
         forecast = partial and self.has_activities
         return perturbation.regulator < len(self._model.genes) and not forecast

@@ -19,6 +19,7 @@ NUMBERS = (
     "upper",
     "strength",
     "share",
+    "mrna_specificity",
 )
 RANKED_BY = {"influence": ["gene"], "progress": ["regulator", "mode"]}
 DIGEST_LENGTH = 16

@@ -1,6 +1,7 @@
 """`annotate`: give cells back with their velocities and their regulators' activities."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.analysis.annotation import ACTIVITY, VELOCITY, Annotation
-from phoenix_cli.analysis.fates import likely_groups
+from phoenix_cli.analysis.annotation import ACTIVITY, PSEUDOTIME, VELOCITY, Annotation
+from phoenix_cli.analysis.fates import Fates, has_direction
 from phoenix_cli.analysis.flow import choose_embedding, flow_table
+from phoenix_cli.analysis.given_cells import likely_groups
 from phoenix_cli.api.arms import Inputs
 from phoenix_cli.api.cell_arms import arms_of_cells
+from phoenix_cli.api.fates import Groups, map_fates
 from phoenix_cli.api.metrics import outdated, warn_if_unsupported
 from phoenix_cli.api.model_inputs import cells_of, opened_for
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.options import MatrixOptions, SheetOptions, Source
+from phoenix_cli.errors import InputError
 from phoenix_cli.io import anndata_writer
 from phoenix_cli.io.anndata_reader import open_anndata
 from phoenix_cli.io.delivered_cells import as_anndata
@@ -43,11 +47,13 @@ def annotate(
     *,
     condition: str | None = None,
     inputs: Inputs | None = None,
+    groups: str | None = None,
+    terminal: Groups | None = None,
     device: str = "auto",
     progress: Progress = no_progress,
     **options: Any,
 ) -> "AnnData | None":
-    """Add `layers["phoenix_velocity"]` and `obsm["phoenix_activity"]` to a copy of the cells.
+    """Add velocities, activities, a pseudotime and fates among `groups` to a copy of the cells.
 
     The copy is returned or, with `output`, written in bounded memory. Each cell's arm is read from
     `obs`, unless `condition` or `inputs` give one. `options` are fields of `MatrixOptions`.
@@ -58,7 +64,15 @@ def annotate(
             [Path(output)], [each for each in (model, cells) if isinstance(each, str | Path)]
         )
     plan = plan_annotation(
-        load_model(model), cells, condition, inputs, MatrixOptions(**options), device
+        load_model(model),
+        cells,
+        condition,
+        inputs,
+        MatrixOptions(**options),
+        device,
+        None,
+        groups,
+        terminal,
     )
     if output is None:
         return plan.in_memory(progress)
@@ -69,6 +83,7 @@ def annotate(
 @dataclass(frozen=True)
 class AnnotationPlan:
     annotation: Annotation
+    fates: Fates | None
     contents: Any  # an h5ad file's path, or an AnnData object that must not be changed
     columns: np.ndarray  # of the model's genes in it, or -1
     width: int
@@ -128,11 +143,12 @@ class AnnotationPlan:
             yield block.toarray() if dense else block
 
     def _elements(self, obs: pd.DataFrame, var: pd.DataFrame, has_graph: bool) -> dict[str, Any]:
-        obsm = self.annotation.obsm(obs.index)
+        obsm = self.annotation.obsm(obs.index, self.fates)
         bases = [name.removeprefix(f"{VELOCITY}_") for name in obsm if name.startswith(VELOCITY)]
-        modelled = np.isin(np.arange(self.width), self.columns)
+        modelled, ages = np.isin(np.arange(self.width), self.columns), self.annotation.pseudotimes
         return (
             {f"obsm/{name}": element for name, element in obsm.items()}
+            | ({} if ages is None else {f"obs/{PSEUDOTIME}": ages})
             | {"var": var.assign(**{f"{VELOCITY}_genes": modelled})}
             | {f"uns/{VELOCITY}_params": {"embeddings": np.array(bases, object)}}
             | {
@@ -152,6 +168,8 @@ def plan_annotation(
     options: MatrixOptions,
     device: str,
     embedding: str | None = None,
+    groups: str | None = None,
+    terminal: Groups | None = None,
 ) -> AnnotationPlan:
     """Check and read everything, and leave the solving to the result."""
     from anndata import AnnData
@@ -178,9 +196,23 @@ def plan_annotation(
             f"{len(columns):,}",
             f"{width:,}",
         )
+    annotation = Annotation(model, cells, arms, choose_device(device))
     return AnnotationPlan(
-        Annotation(model, cells, arms, choose_device(device)), contents, columns, width
+        annotation, _fates(annotation, groups, terminal), contents, columns, width
     )
+
+
+def _fates(annotation: Annotation, groups: str | None, terminal: Groups | None) -> Fates | None:
+    """Of the commonest arm, an unperturbed one if possible. Unasked, only where they exist."""
+    model, cells = annotation.model, annotation.cells
+    column = groups or likely_groups(cells.obs)
+    if terminal is not None and column is None:
+        raise InputError("--terminal names groups of cells. Give their column with --groups.")
+    if column is None or not (groups or terminal or has_direction(model, cells)):
+        return None
+    sizes = Counter(annotation.arms)
+    arm = max(sizes, key=lambda each: (not each.perturbations, sizes[each]))
+    return map_fates(model, cells, column, arm, terminal, None, annotation.device)
 
 
 def _among_own_genes(source: Source, wanted: pd.Index) -> tuple[np.ndarray, int]:

@@ -15,6 +15,10 @@ About = Literal["forecasts", "network", "perturbations"]
 Reply = Literal["yes", "no", "untested"]
 
 SCHEMA_VERSION = 1
+OTHER_FACTORS = (
+    "To screen factors that the prior lacks, name them in `perturb --groups COLUMN --genes FILE`. "
+    "To give them edges too, fit with --regulators FILE."
+)
 MATCHING = 1.1  # an error up to this many times the replicates' mean's matches it
 
 _QUESTIONS: dict[About, str] = {
@@ -166,6 +170,12 @@ def _forecasts(model: Model) -> Answer:
     scores, reference = model.validation, reference_of(model)
     if model.preparation.end_points and model.complete:
         return _end_points(model)
+    if model.preparation.pseudotime and model.complete:
+        words = (
+            "The order was made from this expression, so it cannot test itself or its own "
+            "direction: reversed, it would fit as well. The direction rests on the root."
+        )
+        return _answer("forecasts", "untested", words, "samples from known times")
     if scores is None or scores.mse is None:
         return _not_held_out(model, "forecasts")
     simple = min(x or 0.0 for x in (scores.no_change_mse, scores.gene_mean_mse, scores.decay_mse))

@@ -21,14 +21,13 @@ from phoenix_cli.analysis.toward import progress_towards
 from phoenix_cli.api import fates, scenario
 from phoenix_cli.api.arms import Inputs, arm_label, choose_arm
 from phoenix_cli.api.goals import is_group, read_goal
-from phoenix_cli.api.metrics import caveat, warn_if_unsupported
-from phoenix_cli.api.model_inputs import load_states
+from phoenix_cli.api.metrics import OTHER_FACTORS, caveat, warn_if_unsupported
+from phoenix_cli.api.model_inputs import load_starts, load_states
 from phoenix_cli.core.device import choose_device
 from phoenix_cli.data.experiment import Mode, Perturbation
 from phoenix_cli.data.options import GeneList, MatrixOptions, Source
 from phoenix_cli.data.wording import count, examples
 from phoenix_cli.design.arms import Arm
-from phoenix_cli.dynamics.forecaster import Intervention
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.gene_reader import names_a_file
 from phoenix_cli.io.model_file import fingerprint, load_model
@@ -57,6 +56,7 @@ class Request:
     all_genes: bool = False
     toward: Source | None = None
     groups: str | None = None
+    terminal: fates.Groups | None = None
     shard: tuple[int, int] | None = None
     options: MatrixOptions = field(default_factory=MatrixOptions)
 
@@ -92,6 +92,7 @@ def perturb(
     all: bool = False,
     toward: Source | None = None,
     groups: str | None = None,
+    terminal: fates.Groups | None = None,
     shard: tuple[int, int] | None = None,
     device: str = "auto",
     progress: Progress = no_progress,
@@ -100,8 +101,8 @@ def perturb(
     """Predict the changes, on the fitted scale, from perturbing each of `genes` (`A`, or `A+B`).
 
     By default every regulator is knocked out, and the genes that clearly move are listed; `all`
-    lists every gene. `toward` ranks the perturbations instead, and `groups` gives cells' fates.
-    `options` are fields of `MatrixOptions`.
+    lists every gene. `toward` ranks the perturbations instead, and `groups` gives cells' fates,
+    which end in the `terminal` groups if those are named. `options` are fields of `MatrixOptions`.
     """
     request = Request(
         genes=genes,
@@ -113,6 +114,7 @@ def perturb(
         all_genes=all,
         toward=toward,
         groups=groups,
+        terminal=terminal,
         shard=shard,
         options=MatrixOptions(**options),
     )
@@ -124,19 +126,27 @@ def plan_screen(
     model: Model, request: Request, device: str, progress: Progress = no_progress
 ) -> Screen:
     arm = choose_arm(model, request.condition, request.inputs)
+    of_fates = request.groups is not None or (
+        request.initial is not None and is_group(model, request.toward)
+    )
+    if request.terminal is not None and not of_fates:
+        raise InputError("--terminal names groups of cells. Give their column with --groups.")
     times, every = scenario.read_times(model, request.times), _manipulations(model, request)
+    if request.genes is not None and not of_fates:  # any gene may mark a fate
+        scenario.check_regulators(model, every)
     if len(times) > 1 and (request.toward is not None or request.groups is not None):
         raise InputError("--toward and --groups judge one time. Give --times a single one.")
     mine = [every[number] for number in shard_of(len(every), request.shard)]
     job = _Job(model, request, arm, mine, times, choose_device(device), progress)
     warn_if_unsupported(model, "perturbations")
     scenario.note_manipulations(model, mine)
-    of_cells = request.initial is not None and is_group(model, request.toward)
-    result = _fates(job) if of_cells or request.groups is not None else _expression(job)
+    result = _fates(job) if of_fates else _expression(job)
     if request.shard is None:
         return result
     asked = repr(arm), _names(model, every).to_csv(), times, request.all_genes, request.groups
-    run = fingerprint([model, *asked, _digest(request.initial), _digest(request.toward)])
+    run = fingerprint(
+        [model, *asked, request.terminal, _digest(request.initial), _digest(request.toward)]
+    )
     whole = pa.concat_tables(result.tables).to_pandas()
     return replace(result, tables=[_arrow(label_shard(whole, *request.shard, run))])
 
@@ -150,10 +160,6 @@ class _Job:
     times: np.ndarray
     device: torch.device
     progress: Progress
-
-    def interventions(self) -> list[Intervention]:
-        mechanism = Mechanism(self.model)
-        return [mechanism.intervention(each, self.arm) for each in self.manipulations]
 
     def result(self, kind: Kind, tables: Iterable[pa.Table], goal: str | None = None) -> Screen:
         about = arm_label(self.model, self.arm) if len(self.model.arms) > 1 else ""
@@ -178,23 +184,30 @@ def _expression(job: _Job) -> Screen:
     result = job.result("changes", _change_tables(model, changes, names, times, request.all_genes))
     if model.dynamics.field.landscape is None or request.initial is None or len(names) > 1:
         return result
-    one = job.arm, job.interventions()[0], request.initial, request.options, job.device
+    intervention = Mechanism(model).intervention(job.manipulations[0], job.arm)
+    one = job.arm, intervention, request.initial, request.options, job.device
     about = f"{result.about} {names['regulator'][0]}:{names['mode'][0]}".strip()
     return replace(result, about=about, shifts=partial(fates.shift_table, model, *one))
 
 
 def _fates(job: _Job) -> Screen:
     """By default the cells are followed to the end of the fitted course, whenever they start."""
-    request, names = job.request, _names(job.model, job.manipulations)
-    numbers = [str(number) for number in names.index]
-    what = job.model, job.arm, job.interventions(), numbers, request.initial
-    how = None if request.times is None else job.times, request.options, job.device, job.progress
+    model, request, names = job.model, job.request, _names(job.model, job.manipulations)
+    column, _, goal = (part.strip() for part in str(request.toward).partition("="))
+    duration = None if request.times is None else float(job.times[-1])
+    cells = load_starts(request.initial, model, request.options)
+    found = fates.map_fates(
+        model, cells, request.groups or column, job.arm, request.terminal, duration, job.device
+    )
+    if request.genes is None and model.prior is not None:
+        logger.info("%s", OTHER_FACTORS)
     if request.groups is None:
-        scores = fates.group_progress(*what, str(request.toward), *how).drop(columns="regulator")
+        scores = fates.group_progress(found, goal, job.manipulations, job.progress)
         return job.result("toward", [_ranked(names, scores)], request.toward)
-    shares = fates.group_shares(*what, request.groups, *how)
-    named = names.iloc[shares["regulator"].astype(int)].set_axis(shares.index)
-    return job.result("groups", [_arrow(shares.assign(**named))])
+    shares = fates.group_shares(found, job.manipulations, job.progress)
+    named = names.iloc[shares["regulator"]].set_axis(shares.index)
+    added = {name: shares.pop(name) for name in ("mrna_specificity", "measured")}
+    return job.result("groups", [_arrow(shares.assign(**named, **added))])
 
 
 def _ranked(names: pd.DataFrame, scores: pd.DataFrame) -> pa.Table:
@@ -225,10 +238,7 @@ def _manipulations(model: Model, request: Request) -> list[Manipulation]:
             found += [(Perturbation(position, mode),) for position in model.regulators.tolist()]
         else:
             found += scenario.read_perturbations(model, request.genes, mode)
-    manipulations = [Manipulation(each) for each in dict.fromkeys(found)]
-    if request.genes is not None:
-        scenario.check_regulators(model, manipulations)
-    return manipulations
+    return [Manipulation(each) for each in dict.fromkeys(found)]
 
 
 def _names(model: Model, manipulations: list[Manipulation]) -> pd.DataFrame:

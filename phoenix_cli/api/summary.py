@@ -5,7 +5,7 @@ import logging
 from phoenix_cli.analysis.activity_changes import describe_drivers
 from phoenix_cli.analysis.network import has_probabilities, probable_pairs
 from phoenix_cli.api.extract_grn import describe_network
-from phoenix_cli.api.metrics import held_out_errors, scores_cells, verdict_answers
+from phoenix_cli.api.metrics import OTHER_FACTORS, held_out_errors, scores_cells, verdict_answers
 from phoenix_cli.model import Model
 
 logger = logging.getLogger(__name__)
@@ -21,6 +21,8 @@ def log_summary(model: Model) -> None:
         _log_posterior(model)
     for sentence in describe_drivers(model) if model.complete else ():
         logger.info("%s", sentence)
+    if model.complete and scores_cells(model) and model.prior is not None:
+        logger.info("%s", OTHER_FACTORS)
 
 
 def _log_posterior(model: Model) -> None:

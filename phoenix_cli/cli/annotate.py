@@ -33,6 +33,15 @@ def annotate(
     ],
     condition: arm_options.Condition = None,
     inputs: arm_options.Inputs = None,
+    groups: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="The groups that fate probabilities are for. Default: a column of cell types.",
+            rich_help_panel="Result",
+        ),
+    ] = None,
+    terminal: arm_options.Terminal = None,
     scale: input_options.StatedScale = None,
     gene_map: input_options.GeneMap = None,
     genes_in: input_options.GenesIn = None,
@@ -51,9 +60,9 @@ def annotate(
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Copy single cells, and add each one's velocity and regulator activities.
+    """Copy single cells, and add each one's velocity, activities, pseudotime and fates.
 
-    They go in layers/phoenix_velocity and obsm/phoenix_activity, ready for scVelo and CellRank.
+    Their names begin with phoenix_. They are ready for scVelo and CellRank.
 
     Example: phoenix annotate model.safetensors cells.h5ad -o annotated.h5ad --plot flow.png
     """
@@ -67,7 +76,9 @@ def annotate(
         check_plot(plot)
         fitted = load_model(model)
         options = MatrixOptions(scale=scale, gene_map=gene_map, genes_in=genes_in, layer=layer)
-        plan = plan_annotation(fitted, cells, condition, inputs, options, device, embedding)
+        plan = plan_annotation(
+            fitted, cells, condition, inputs, options, device, embedding, groups, terminal
+        )
         plan.write(output, progress)
         if plot is not None:
             write_plot("flow", plan.flow(embedding), plot, labels_of(fitted, "forecasts"))

@@ -10,6 +10,14 @@ Condition = Annotated[
     str | None,
     Option("--condition", metavar="NAME", help="A fitted condition.", rich_help_panel=PANEL),
 ]
+Terminal = Annotated[
+    str | None,
+    Option(
+        metavar="A,B",
+        help="The only groups in which cells may end. Default: any.",
+        rich_help_panel="Result",
+    ),
+]
 Inputs = Annotated[
     list[str] | None,
     Option(

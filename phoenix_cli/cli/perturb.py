@@ -86,6 +86,7 @@ def perturb(
             rich_help_panel=RESULT,
         ),
     ] = None,
+    terminal: arm_options.Terminal = None,
     scale: input_options.StatedScale = None,
     gene_map: input_options.GeneMap = None,
     genes_in: input_options.GenesIn = None,
@@ -120,6 +121,7 @@ def perturb(
             all_genes=all_genes,
             toward=toward,
             groups=groups,
+            terminal=terminal,
             shard=None if shard is None else parse_part("--shard", shard),
             options=MatrixOptions(scale=scale, gene_map=gene_map, genes_in=genes_in, layer=layer),
         )

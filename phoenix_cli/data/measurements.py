@@ -40,6 +40,7 @@ class Measurements:
     of_cells: survey.Survey | None = None
     members: Any = None  # sparse, bins or pools x `samples`
     pooled: bool = False
+    ordered: bool = False  # the times are a pseudotime, by their name or as each cell has its own
 
     @property
     def summed(self) -> bool:
@@ -94,7 +95,10 @@ def measure(
     experiment, samples = arrange(design, ranks, positions)
     if values is not None:
         values = values[:, np.searchsorted(used, samples)]
-    measured = Measurements(design, experiment, regulators, glance, samples, values, found)
+    ordered = design.pseudotime or (design.cells and len(np.unique(experiment.times)) > MOST_BINS)
+    measured = Measurements(
+        design, experiment, regulators, glance, samples, values, found, ordered=ordered
+    )
     if _needs_pooling(measured, options) or (pool_any_cells and design.cells):
         return _pooled(measured, expression)
     binned = options.bins or (bin_any_cells and design.cells)
@@ -122,20 +126,18 @@ def _needs_pooling(cells: Measurements, options: SheetOptions) -> bool:
     if options.bins == 1 or has_one_time(experiment.times):
         return True
     asked = options.order_from or options.time_column
-    return is_screen(experiment) and not options.bins and not (asked and _is_ordered(experiment))
-
-
-def _is_ordered(cells: Experiment) -> bool:
-    return cells.pseudotime or len(np.unique(cells.times)) > MOST_BINS
+    return is_screen(experiment) and not options.bins and not (asked and cells.ordered)
 
 
 def _pooled(cells: Measurements, expression: Expression) -> Measurements:
     experiment, how = cells.experiment, "pooled by arm, time and library"
-    if _is_ordered(experiment):
+    if cells.ordered:
         untimed = np.full(len(experiment.times), np.inf)
         experiment = replace(experiment, times=untimed, pseudotime=False, time_unit=None)
         how = "pooled by arm and library, whatever their order (--time-column follows it),"
-    return _grouped(replace(cells, pooled=True), expression, *pool_cells(experiment), how)
+    return _grouped(
+        replace(cells, pooled=True, ordered=False), expression, *pool_cells(experiment), how
+    )
 
 
 def _binned(cells: Measurements, expression: Expression, wanted: int | None) -> Measurements:

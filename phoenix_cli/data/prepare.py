@@ -121,7 +121,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
         input_units=measured.design.input_units,
         perturbation_mode=options.perturbation_mode,
         pooled=measured.pooled,
-        pseudotime=experiment.pseudotime,
+        pseudotime=measured.ordered,
         regressed_out=options.regress_out,
     )
     return Dataset(

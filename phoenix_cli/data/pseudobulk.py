@@ -28,8 +28,8 @@ def pool_cells(cells: Experiment) -> tuple[Experiment, Any]:
     from scipy import sparse
 
     groups = places_of(pd.Series(cells.arm), pd.Series(cells.times))
-    library = pd.DataFrame(np.c_[cells.batch, cells.replicate, cells.trajectory])
-    library = library.groupby([0, 1, 2]).ngroup()
+    labels = pd.DataFrame(np.c_[cells.batch, cells.replicate, cells.trajectory])
+    library = labels.groupby([0, 1, 2]).ngroup()
     pools = places_of(groups, library)
     sizes = pools.value_counts()
     if len(sizes) > MOST_POOLS or sizes.median() < FEWEST_CELLS:
@@ -40,7 +40,7 @@ def pool_cells(cells: Experiment) -> tuple[Experiment, Any]:
         cells = replace(
             cells,
             replicate=turns.to_numpy(),
-            replicate_names=tuple(f"libraries {n + 1}" for n in range(turns.max() + 1)),
+            replicate_names=tuple(f"libraries {n + 1}" for n in range(turns.nunique())),
             batch=unknown,
             batch_names=(),
             trajectory=unknown,

@@ -48,6 +48,9 @@ def with_spread(
         responses=np.hstack([field.responses, added]),
         activity=replace(activity, responses=unmoved),
     )
+    if (landscape := field.landscape) is not None:
+        unpushed = np.pad(landscape.responses, ((0, 0), (0, added.shape[1])))
+        field = replace(field, landscape=replace(landscape, responses=unpushed))
     treatments = tuple(grouping.arms[arm] for arm in grouping.treatment_arms)
     spread = Spread.unweighted(treatments, onsets, of_regulators, of_treatments)
     if grouping.end_points:  # at other times, what edges leave is mostly their delay

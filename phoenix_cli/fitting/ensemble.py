@@ -33,6 +33,8 @@ def with_verdict(model: Model) -> Model:
     validation = judge(scores, model.prior_p_value, model.scaling.spread, held_out)
     if validation and course.end_points and not doses:  # an arm's own replicates are no forecast
         validation = replace(validation, beats_baselines=False, beats_simple_baselines=None)
+    if validation and model.preparation.pseudotime:  # nor is an order made from the same values
+        validation = validation.without_forecasts()
     errors, counts = (
         np.sum([getattr(each, name) for each in scores], axis=0)
         for name in ("gene_errors", "gene_counts")

@@ -40,9 +40,9 @@ def deal(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
     ):
         turns[grouping.arm == arm] = turn
     available = len(set(turns[turns != NEVER]))
-    leave_out: LeftOut = "cells" if experiment.shares else "replicates"
+    leave_out: LeftOut = "replicates"
     scarce = 2 * np.sum(turns[~unseen] != NEVER) < np.sum(~unseen) or available < 2
-    if scarce and not grouping.end_points:
+    if (scarce or experiment.shares) and not grouping.end_points:
         turns, leave_out = _time_turns(grouping, asked or FOLDS), "times"
         available = len(set(turns[turns != NEVER]))
     available = max(available, len(set(kinds[unseen])))

@@ -67,7 +67,7 @@ def open_h5ad(path: Path, contents: Any) -> Iterator[Any]:
 
 
 def put(file: Any, key: str, element: Any) -> None:
-    """Write or replace one element, such as obsm/X_pca."""
+    """Write or replace one element, such as obsm/X_pca or a column of obs."""
     import anndata
 
     parent, _, name = key.rpartition("/")
@@ -75,6 +75,8 @@ def put(file: Any, key: str, element: Any) -> None:
         anndata.io.write_elem(file, parent, {})
     with anndata.settings.override(allow_write_nullable_strings=True):
         anndata.io.write_elem(file[parent or "/"], name, element)
+    if parent == "obs" and name not in (columns := list(file[parent].attrs["column-order"])):
+        file[parent].attrs["column-order"] = [*columns, name]
 
 
 def create_dense(file: Any, key: str, shape: tuple[int, int]) -> None:

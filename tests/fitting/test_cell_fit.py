@@ -16,9 +16,10 @@ from phoenix_cli.api.cell_arms import arms_of_cells
 from phoenix_cli.fitting.cells import fitter
 from phoenix_cli.fitting.cells.distances import energy_distances
 from phoenix_cli.fitting.cells.libraries import spread_sample
+from phoenix_cli.fitting.cells.paths import Paths
 from phoenix_cli.fitting.cells.precedence import _odds_of_pairs
 from phoenix_cli.fitting.cells.reading import read_between
-from phoenix_cli.fitting.cells.transport import _Paths, _unbalanced_plan
+from phoenix_cli.fitting.cells.transport import _unbalanced_plan
 from phoenix_cli.inference.selection import Beliefs
 from phoenix_cli.simulation.cells import sample_cells
 from phoenix_cli.simulation.switches import random_lineage
@@ -63,7 +64,7 @@ def test_cells_travel_round_a_corner_at_their_speed():
     places = np.array([[0.0, 0], [1, 0], [2, 0], [2, 1], [2, 2]])
     moved = np.zeros((5, 5))
     moved[0, 4] = 1
-    velocities = (places.T @ _Paths(places).generator(moved, 2 * moved)).T
+    velocities = (places.T @ Paths(places).generator(moved, 2 * moved)).T
     np.testing.assert_allclose(velocities, [[2, 0], [2, 0], [1, 1], [0, 2], [0, 2]], atol=0.1)
 
 

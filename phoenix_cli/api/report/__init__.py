@@ -57,11 +57,7 @@ def build_report(
     flow: pd.DataFrame | None = None
     fates: pd.DataFrame | None = None
     if course is not None and course.cells is not None and scores_cells(model):
-        strongest = [row["regulator"] for row in knockouts.rows] if knockouts else []
-        hubs = list(dict.fromkeys(strongest + hubs))
-        flow, fates = cells.flow_and_fates(
-            model, course, expression, reading, arm, hubs, fits[0].device
-        )
+        flow, fates = cells.flow_and_fates(model, course, expression, reading, arm, fits[0].device)
     findings = Findings(
         answers=answers,
         caveats={each.about: caveat(model, each.about) for each in answers},

@@ -3,15 +3,15 @@
 import pandas as pd
 import torch
 
-from phoenix_cli.analysis.fates import fate_shares, likely_groups
+from phoenix_cli.analysis.fate_screen import FateScreen
+from phoenix_cli.analysis.fates import FateQuestion, Fates
 from phoenix_cli.analysis.flow import embeddings, flow_table
+from phoenix_cli.analysis.given_cells import likely_groups
 from phoenix_cli.api.report.samples import arms_of
 from phoenix_cli.data.aligning import AnnotatedCells, Course
-from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.data.options import SheetOptions, Source
 from phoenix_cli.data.values.expression import distinct_names
 from phoenix_cli.design.arms import Arm
-from phoenix_cli.dynamics.forecaster import Intervention
 from phoenix_cli.io.anndata_reader import is_anndata
 from phoenix_cli.io.expression_reader import ROLE, open_expression
 from phoenix_cli.io.orientation import Clues
@@ -27,19 +27,21 @@ def flow_and_fates(
     source: Source | None,
     options: SheetOptions,
     arm: Arm,
-    hubs: list[int],
     device: torch.device,
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """Fates need a column of groups. They are of the first `hubs`, named by their positions."""
+    """Fates need a column of groups. They are of measured regulators, named by their positions."""
     room = min(max(FOLLOWED_VALUES // len(model.genes), FEWEST_KNOCKOUTS), MOST_KNOCKOUTS)
-    cells = _annotated(course, source, options)
-    groups, hubs = likely_groups(cells.obs), hubs[:room]
-    flow = flow_table(model, cells, arms_of(model, course.experiment, arm), device, groups)
-    if groups is None or not hubs:
+    cells, arms = _annotated(course, source, options), arms_of(model, course.experiment, arm)
+    groups = likely_groups(cells.obs)
+    flow = flow_table(model, cells, arms, device, groups)
+    if groups is None:
         return flow, None
-    knockouts = [Intervention((Perturbation(regulator, "ko"),)) for regulator in hubs]
-    fates = fate_shares(model, cells, groups, arm, knockouts, list(map(str, hubs)), device=device)
-    return flow, fates.astype({"regulator": int})
+    screen = FateScreen(Fates(model, cells, FateQuestion(groups, arm, arms=arms), device))
+    if not (knockouts := screen.likeliest(room)):
+        return flow, None
+    fates = screen.table(knockouts)
+    positions = [knockouts[number].perturbations[0].regulator for number in fates["regulator"]]
+    return flow, fates.assign(regulator=positions)
 
 
 def _annotated(course: Course, source: Source | None, options: SheetOptions) -> AnnotatedCells:

@@ -28,7 +28,7 @@ def read_design(
     """Complete a design that has its times. `known` holds the genes, and a prior's sources."""
     read_inputs(design, options, input_units)
     scores = headers.named_columns(
-        design.label, list(design.table), options.regress_out or "none", "--regress-out"
+        design.label, list(design.table.columns), options.regress_out or "none", "--regress-out"
     )
     design.table = design.table.drop(columns=scores)
     typed = treatments.read_perturbations(design, known, options)

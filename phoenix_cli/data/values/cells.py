@@ -29,6 +29,22 @@ class Cells:
         for rows in slices(*self.matrix.shape):
             yield rows, self.values(rows)
 
+    def pooled(self, groups: np.ndarray) -> np.ndarray:
+        """Genes x numbered groups of cells. Counts are summed before their log is taken."""
+        from scipy import sparse
+
+        members = sparse.csc_matrix(
+            (np.ones(len(groups), np.float32), (groups, range(len(groups))))
+        )
+        if self.transform.scale == "counts" and not np.isnan(self.matrix.data).any():
+            sums = (members @ self.matrix).toarray().T
+            return self.transform.apply(sums, members @ self.size_factors)
+        sums, sizes = np.zeros((2, members.shape[0], self.matrix.shape[1]), np.float32)
+        for rows, values in self.blocks():
+            sums += members[:, rows] @ np.nan_to_num(values.T)
+            sizes += members[:, rows] @ ~np.isnan(values.T)
+        return (sums / np.where(sizes, sizes, np.nan)).T
+
     def take(self, rows: np.ndarray) -> "Cells":
         return replace(
             self,

@@ -19,7 +19,7 @@ NEIGHBOURS = 30
 def pseudotimes(
     expression: Expression, samples: np.ndarray, roots: np.ndarray, scale: Scale
 ) -> np.ndarray:
-    """From 0 to 1 for these distinct samples, from the middle of the `roots`; NaN if unconnected."""
+    """From 0, in the middle of the `roots`, to 1 for these distinct samples; NaN if unconnected."""
     if len(samples) < FEWEST_SAMPLES:
         raise InputError(
             f"{expression.label} has {len(samples)} samples, and --order-from needs "

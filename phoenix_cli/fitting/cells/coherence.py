@@ -53,6 +53,5 @@ def wiring_gain(
     # Taking the programmes out makes even independent genes covary, by this much.
     by_chance = lengths @ axes.square().sum(1) - (loadings.T @ axes).square().sum()
     agreements -= by_chance * squares.sum(0) / (len(axes) - axes.shape[1])
-    # Each cell's agreement is one draw, however many genes it sums over.
-    draws = len(agreements) + (LEFT_OVER * len(agreements)) ** 2
-    return Gain(float(agreements.sum()), float(agreements.var()) * draws, 0.0)
+    # Cells are no replicates, so the verdict takes the variance from how the folds differ.
+    return Gain(float(agreements.mean() / agreements.std()) - LEFT_OVER, 0.0, 0.0)

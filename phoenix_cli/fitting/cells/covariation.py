@@ -20,8 +20,6 @@ class Covariation:
     correlations: Tensor  # genes x core
     cells: int
     deviations: Tensor  # per gene, of its residuals
-    library_means: Tensor  # genes x libraries, of x
-    library_states: Tensor  # the same without counting's bias
 
 
 def counting_variances(expected: Tensor, depths: Tensor | float) -> Tensor:
@@ -55,14 +53,9 @@ def measure_covariation(sample: Sample, atlas: Atlas, core: Tensor) -> Covariati
             left.square().sum(1),
             left @ known.T,
             known @ known.T,
-            values @ library.T,
         ]
         totals = [a.add_(b) for a, b in zip(totals, sums, strict=True)] if totals else sums
-    products, squares, matches, gram, sums_by_library = totals
-    by_library = gram[len(metacells.ages) : -1]
-    sizes = by_library[:, len(metacells.ages) : -1].diagonal().clamp(min=1)
-    mixtures = by_library[:, : len(metacells.ages)].T / sizes
-    means = sums_by_library / sizes
+    products, squares, matches, gram = totals
     gram = gram.double() + 0.1 * torch.eye(len(gram), device=gram.device)
     fits = torch.linalg.solve(gram, matches.double().T).float()
     products -= matches @ fits[:, core]
@@ -70,11 +63,4 @@ def measure_covariation(sample: Sample, atlas: Atlas, core: Tensor) -> Covariati
     correlations = products.div_(squares.sqrt()[:, None]).div_(squares.sqrt()[core])
     correlations[core, torch.arange(len(core))] = 1
     cells = len(sample.all_rows)
-    return Covariation(
-        core,
-        correlations,
-        cells,
-        (squares / cells).sqrt(),
-        means,
-        means + (metacells.states - metacells.means) @ mixtures,
-    )
+    return Covariation(core, correlations, cells, (squares / cells).sqrt())

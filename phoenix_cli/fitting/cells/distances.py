@@ -1,7 +1,13 @@
 """The energy distance between sets of cells."""
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
+
+DIRECTIONS, CUTS = 128, 32
 
 
 def distances(first: Tensor, second: Tensor) -> Tensor:
@@ -20,20 +26,25 @@ def energy_distances(forecast: Tensor, measured: Tensor, weights: Tensor) -> Ten
     return (weights * (2 * across - unbiased * within)).sum(1)
 
 
-def compare_sets(sets: Tensor, measured: Tensor) -> Tensor:
-    """Return each set's energy distance, its excess over the first's, and the excess's variance.
+class Slices:
+    """Turns a set of cells into a vector, so that squared errors are energy distances.
 
-    `sets` are sets x cells x axes. The variance is that of drawing the cells on both sides.
+    The vector holds the cells' distribution functions along random directions (Cramer's distance).
     """
-    sets, measured = sets - measured.mean(0), (measured - measured.mean(0))[None]
-    across, within = distances(sets, measured.expand(len(sets), -1, -1)), distances(sets, sets)
 
-    def between_distinct(table: Tensor) -> Tensor:
-        return table.sum((1, 2)) / max(table.shape[1] ** 2 - table.shape[1], 1)
+    size = DIRECTIONS * CUTS
 
-    own = between_distinct(within) + between_distinct(distances(measured, measured))
-    by_measured = 2 * across.mean(1) - own[:, None]
-    drawn = (2 * (across.mean(2) - within.mean(2))).var(1) / sets.shape[1]
-    excess = by_measured - by_measured[0]
-    variances = excess.var(1, correction=0) / measured.shape[1] + drawn + drawn[0]
-    return torch.stack([by_measured.mean(1).clamp(min=0), excess.mean(1), variances])
+    def __init__(self, places: Tensor, generator: np.random.Generator) -> None:
+        """`places` are axes x cells, and span the sets that will be compared."""
+        axes = len(places)
+        directions = places.new_tensor(generator.standard_normal((DIRECTIONS, axes)))
+        self.directions = normalize(directions, dim=1)
+        lowest, highest = (self.directions @ places).aminmax(dim=1, keepdim=True)
+        self.cuts = lowest.lerp(highest, (torch.arange(CUTS, device=places.device) + 0.5) / CUTS)
+        # A distance over the mean length of its shadow on a random direction.
+        stretch = math.pi**0.5 * math.exp(math.lgamma((axes + 1) / 2) - math.lgamma(axes / 2))
+        self.weights = (2 * stretch * (highest - lowest) / self.size).sqrt()
+
+    def __call__(self, places: Tensor) -> Tensor:
+        below = torch.searchsorted((self.directions @ places).sort(1).values, self.cuts)
+        return (self.weights * below / places.shape[1]).flatten()

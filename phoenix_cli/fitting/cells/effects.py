@@ -11,8 +11,6 @@ from phoenix_cli.design.arms import Arm
 from phoenix_cli.design.course import choose_course
 from phoenix_cli.dynamics.dynamics import Dynamics, Shift
 from phoenix_cli.dynamics.forecaster import Forecaster
-from phoenix_cli.dynamics.spread import MODES, Spread
-from phoenix_cli.fitting.cells.covariation import Covariation
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import earliest_cells
 
@@ -24,7 +22,7 @@ class Effects:
 
     def __init__(self, sample: Sample) -> None:
         self.sample, self.grouping = sample, sample.libraries.grouping
-        self.seen = np.unique(sample.library)
+        self.seen = sample.seen
         onset = float(np.append(self.grouping.times[self.grouping.times > 0], np.inf).min())
         onset = onset if np.isfinite(onset) else 1.0
         self.course = replace(choose_course(self.grouping), knots=(0.0, onset), own_start=())
@@ -32,30 +30,12 @@ class Effects:
         arms = [self.grouping.arms[arm] for arm in np.unique(sample.arm)]
         keyed = {(arm.treatment(own), arm.perturbations): arm for arm in arms if arm.perturbations}
         self.shifts = tuple(Shift(arm, (onset,)) for arm in keyed.values())
-        kinds = [(key[0], key[1][0].mode) for key in keyed]
         self.controlled = any(not arm.perturbations for arm in arms)
-        distinct = list(dict.fromkeys(kinds))
-        examples = tuple(self.grouping.arms[arm] for arm in self.grouping.treatment_arms)
-        treatments = [arm.treatment(own) for arm in examples]
-        of_treatments = np.zeros((len(treatments) + 1, len(MODES), 2, len(distinct)), np.float32)
-        for column, (treatment, mode) in enumerate(distinct):
-            of_treatments[treatments.index(treatment), MODES.index(mode), 0, column] = 1
-        self.spread = Spread.unweighted(
-            examples,
-            np.full(len(MODES), onset),
-            np.zeros((len(sample.dataset.regulators), 2, len(distinct)), np.float32),
-            of_treatments,
-        )
-        # An unmeasured perturbation does what the measured ones of its kind have in common.
-        alike = np.array([[kind == each for each in distinct] for kind in kinds], np.float32)
-        alike = alike.reshape(len(kinds), len(distinct))
-        self.common = sample.tensor(alike / (alike.sum(0) + self.controlled))
-        self.count = self.course.size + len(self.shifts) + len(distinct)
+        self.count = self.course.size + len(self.shifts)
         self.places = {position: n for n, position in enumerate(sample.dataset.regulators.tolist())}
 
     def dynamics(self, field: Field) -> Dynamics:
-        perturbed = any(arm.perturbations for arm in self.grouping.arms)
-        return Dynamics(field, self.course, self.shifts, self.spread if perturbed else None)
+        return Dynamics(field, self.course, self.shifts)
 
     def features(self, dynamics: Dynamics, number: int, times: np.ndarray) -> np.ndarray:
         arm = self.grouping.arms[number]
@@ -64,14 +44,7 @@ class Effects:
         features[:, 0] = 0
         return features
 
-    def completed(self, responses: Tensor) -> Tensor:
-        """Fill in the responses to unmeasured perturbations."""
-        measured = responses[:, : self.course.size + len(self.shifts)]
-        return torch.cat([measured, measured[:, self.course.size :] @ self.common], 1)
-
-    def gene_responses(
-        self, forecaster: Forecaster, covariation: Covariation, generator: np.random.Generator
-    ) -> Tensor:
+    def gene_responses(self, forecaster: Forecaster, generator: np.random.Generator) -> Tensor:
         """Regress what the forecasts miss of each library's mean on its features."""
         sample, grouping, seen = self.sample, self.grouping, self.seen
         arms, columns = np.unique(grouping.arm[seen], return_inverse=True)
@@ -89,7 +62,7 @@ class Effects:
                 forecaster.read(sample.values[:, cells], own), times - times[0]
             )
             forecasts.append(path.expression.mean(2))
-        missed = covariation.library_states[:, seen].T - torch.stack(forecasts)[columns, steps]
+        missed = sample.library_states.T - torch.stack(forecasts)[columns, steps]
         sizes = sample.tensor(sample.libraries.sizes[seen] * (steps > 0))[:, None]
         # What all arms share at a time is no arm's doing, unless none of them is a control.
         at_time = sample.tensor(steps[:, None] == steps) * sizes.T * self.controlled

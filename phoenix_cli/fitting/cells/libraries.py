@@ -6,6 +6,7 @@ import numpy as np
 
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.experiment import Experiment
+from phoenix_cli.data.values.scaling import CENTRE
 from phoenix_cli.design.arms import Grouping, group_samples, number_rows
 from phoenix_cli.errors import InputError
 
@@ -20,15 +21,11 @@ class Libraries:
     grouping: Grouping  # the same
     labels: np.ndarray  # libraries x (batch, donor), -1 where unknown
     timed: bool  # False where velocities alone order the cells, and every time is 0
+    states: np.ndarray  # genes x libraries: the x of their pooled cells
 
     @property
     def sizes(self) -> np.ndarray:
         return np.bincount(self.library, minlength=len(self.labels))
-
-    @property
-    def sources(self) -> np.ndarray:
-        """Libraries with one number share their batch and donor."""
-        return number_rows(self.labels)
 
     def cells_of(self, libraries: np.ndarray) -> np.ndarray:
         """`libraries` is a mask."""
@@ -61,7 +58,9 @@ def sort_into_libraries(dataset: Dataset) -> Libraries:
         replicate=donor[first],
     )
     labels = np.column_stack([experiment.batch, donor])[first]
-    return Libraries(library, one_each, group_samples(one_each, unit), labels, timed)
+    states = dataset.scaling.to_state(dataset.cells.pooled(library))
+    grouping = group_samples(one_each, unit)
+    return Libraries(library, one_each, grouping, labels, timed, np.nan_to_num(states, nan=CENTRE))
 
 
 def binned(times: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ from phoenix_cli.core.training import train
 from phoenix_cli.fitting.cells.distances import energy_distances
 from phoenix_cli.fitting.cells.reduced import Reduced
 from phoenix_cli.fitting.cells.sample import Sample
-from phoenix_cli.fitting.cells.transport import earliest_cells
 
 CELLS_PER_STEP, ARMS_PER_STEP = 192, 4
 FRESH_SHARE = 0.2  # of the forecast cells, that measured ones replace at each time
@@ -35,11 +34,12 @@ class Matching:
         self,
         field: Field,
         sample: Sample,
+        populations: Callable[[int], list[np.ndarray]],
         features: Features,
         clamps: Clamps,
         generator: np.random.Generator,
     ) -> None:
-        """`clamps` have a column for each arm."""
+        """`populations` gives an arm's cells at each time. `clamps` have a column for each arm."""
         assert field.landscape is not None
         self.field, self.landscape, self.generator = field, field.landscape, generator
         self.reduced, self.clamps = Reduced(field, clamps), clamps
@@ -53,14 +53,7 @@ class Matching:
         self.arms, sizes = np.unique(sample.arm[sample.times > self.times[0]], return_counts=True)
         self.odds = sizes / sizes.sum()
         self.features = {arm: sample.tensor(features(arm, self.times)) for arm in self.arms}
-        self.cells = {
-            arm: [earliest_cells(sample, arm)]
-            + [
-                np.flatnonzero((sample.arm == arm) & (sample.times == time))
-                for time in self.times[1:]
-            ]
-            for arm in self.arms
-        }
+        self.cells = {arm: populations(arm) for arm in self.arms}
 
     def trained(self, steps: int, on_round: Callable[[], None]) -> Field:
         landscape, done = self.landscape, iter(range(1, steps + 1))

@@ -9,15 +9,18 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.core.arrays import on_host
+from phoenix_cli.core.terms.activity import saturated
 from phoenix_cli.dynamics.dynamics import Dynamics
 from phoenix_cli.dynamics.forecaster import Forecaster, Intervention
 from phoenix_cli.fitting.cells.assembly import assemble
 from phoenix_cli.fitting.cells.atlas import Atlas, draw_atlas
 from phoenix_cli.fitting.cells.effects import Effects
 from phoenix_cli.fitting.cells.matching import STEPS_PER_ROUND, Matching
+from phoenix_cli.fitting.cells.populations import populations_of
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import Flow, earliest_cells, estimate_flow
 from phoenix_cli.fitting.cells.wiring import Wiring, infer_wiring
+from phoenix_cli.fitting.covariation import with_spread
 from phoenix_cli.fitting.once import Effort
 
 EARLIEST_SHARE = 0.1  # of cells without times, that a fitted start is the mean of
@@ -61,18 +64,22 @@ def fit_cells_once(
     if sample.libraries.timed:
         first = forecaster()
         features = partial(effects.features, first.dynamics)
+        populations = partial(populations_of, sample, atlas, flow, generator)
         clamps, _ = first.clamps(arms, [Intervention()] * len(arms))
-        field = Matching(field, sample, features, clamps, generator).trained(effort.steps, on_round)
-        responses = effects.gene_responses(forecaster(), wiring.covariation, generator)
-        assert field.landscape is not None
-        landscape = replace(field.landscape, responses=effects.completed(field.landscape.responses))
-        field = replace(field, responses=effects.completed(responses), landscape=landscape)
+        field = Matching(field, sample, populations, features, clamps, generator).trained(
+            effort.steps, on_round
+        )
+        field = replace(field, responses=effects.gene_responses(forecaster(), generator))
     starts, start_of_arm = _starts(sample, atlas, flow).unique(dim=1, return_inverse=True)
     dynamics = replace(
         effects.dynamics(on_host(field)),
         starts=starts.cpu().numpy(),
         start_of_arm=tuple(start_of_arm.tolist()),
     )
+    assert field.activity is not None
+    states = sample.library_states
+    activities = field.activity.mrna[:, None] * saturated(states[field.activity.genes])
+    dynamics = with_spread(dynamics, states, activities, sample.grouping)
     return CellOutcome(dynamics, sample, atlas, flow, wiring)
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.values.cells import slices
 from phoenix_cli.data.values.scaling import CENTRE
 from phoenix_cli.fitting.cells.libraries import Libraries, spread_sample
-from phoenix_cli.fitting.contrasts import group_means
+from phoenix_cli.fitting.contrasts import source_offsets
 
 MOST_CELLS, MOST_VALUES = 8000, 2**25
 
@@ -39,11 +40,17 @@ class Sample:
         self.arm, self.times = (
             each[self.library] for each in (libraries.grouping.arm, libraries.grouping.times)
         )
+        self.seen = np.unique(libraries.library[rows])
+        self.grouping = libraries.grouping.take(self.seen)
         self._offsets: Tensor | None = None if training is None else training._offsets
         self.values = self.read(self.rows)
-        if training is None and len(set(libraries.sources[self.library])) > 1:
-            self._offsets = self._source_offsets()
+        if training is None and len(set(self.grouping.sources)) > 1:
+            self._offsets = source_offsets(self.values, libraries.grouping.take(self.library))
+            self._offsets = pad(self._offsets, (0, libraries.grouping.sources.max()))
             self.values -= self.offsets_of(self.library)
+        self.library_states = self.tensor(libraries.states[:, self.seen]) - self.offsets_of(
+            self.seen
+        )
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.device)
@@ -54,7 +61,11 @@ class Sample:
         return values.sub_(self.offsets_of(self.libraries.library[rows]))
 
     def offsets_of(self, libraries: np.ndarray) -> Tensor | float:
-        return 0.0 if self._offsets is None else self._offsets[:, self.libraries.sources[libraries]]
+        return (
+            0.0
+            if self._offsets is None
+            else self._offsets[:, self.libraries.grouping.sources[libraries]]
+        )
 
     def blocks(self) -> Iterator[tuple[np.ndarray, Tensor]]:
         if len(self.rows) == len(self.all_rows):
@@ -74,13 +85,3 @@ class Sample:
     def from_counts(self, counts: Tensor) -> Tensor:
         logs = (counts.clamp(min=0) + self.cells.transform.pseudocount).log2_()
         return logs.sub_(self.means).div_(self.dataset.scaling.spread).add_(CENTRE)
-
-    def _source_offsets(self) -> Tensor:
-        """Only libraries of one arm and time can show how their batches and donors differ."""
-        grouping, sources = self.libraries.grouping, self.libraries.sources
-        groups = grouping.groups[self.library]
-        design = self.tensor(np.arange(sources.max() + 1)[:, None] == sources[self.library])
-        design -= group_means(design, groups)[0][:, groups]
-        gram = design @ design.T
-        gram.diagonal().add_(1)
-        return torch.linalg.solve(gram, design @ self.values.T).T

@@ -38,12 +38,8 @@ def summarise_cells(outcome: CellOutcome) -> tuple[Profiles, Readout]:
         and len(sizes) == grouping.groups.max() + 1 < len(grouping.groups)
     ):
         # Each library is one replicate, however many cells it has.
-        pooled, scaling, labels = (
-            outcome.wiring.covariation.library_means,
-            sample.dataset.scaling,
-            sample.libraries.labels,
-        )
-        pooled = pooled + sample.offsets_of(np.arange(len(labels)))
+        scaling, labels = sample.dataset.scaling, sample.libraries.labels
+        pooled = sample.tensor(sample.libraries.states)
         genes = summarise_replicates(
             sample.tensor(scaling.from_state(pooled.cpu().numpy())), grouping, labels
         )

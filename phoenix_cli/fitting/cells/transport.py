@@ -1,7 +1,8 @@
 """A first estimate of each metacell's velocity, from the times or from measured velocities.
 
 Consecutive times are coupled by unbalanced optimal transport, since groups of cells grow at
-different rates. Cells travel from metacell to metacell, so they pass through the states between.
+different rates. A pseudotime is not, or cells at the end of a short branch would be sent on to a
+long one. Cells travel from metacell to metacell, so they pass through the states between.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from phoenix_cli.data.values.cells import count_slopes
 from phoenix_cli.fitting.cells.atlas import Atlas
+from phoenix_cli.fitting.cells.paths import Paths
 from phoenix_cli.fitting.cells.sample import Sample
 
 # Both relative to the mean squared length of the paths between two times' cells.
@@ -30,6 +32,7 @@ class Flow:
     velocities: Tensor  # genes x metacells, in x per unit of model time
     ages: Tensor  # per metacell
     span: float
+    paths: Paths
 
     @property
     def rate(self) -> float:
@@ -38,17 +41,21 @@ class Flow:
 
 
 def estimate_flow(sample: Sample, atlas: Atlas) -> Flow:
-    paths, measured = _Paths(atlas.places.T.cpu().numpy()), _measured(sample, atlas)
+    paths, measured = Paths(atlas.places.T.cpu().numpy()), _measured(sample, atlas)
     if not sample.libraries.timed:
         assert measured is not None
         velocities = measured.nan_to_num()
         ages = paths.ages(
             (atlas.projection @ velocities).T.cpu().numpy(), atlas.sizes.cpu().numpy()
         )
-        return Flow(velocities, sample.tensor(ages), float(ages.max()))
-    velocities = atlas.metacells.states @ sample.tensor(
-        paths.generator(*_couple(sample, atlas, paths))
-    )
+        return Flow(velocities, sample.tensor(ages), float(ages.max()), paths)
+    # A metacell's mean time lies nearer the middle than its cells' own, which this undoes.
+    ages = atlas.metacells.ages
+    slope, level = np.polyfit(sample.times, (ages @ atlas.shares).cpu().numpy(), 1).tolist()
+    ages = (ages - level) / max(slope, LEAST_SLOPE)
+    ordered = sample.dataset.preparation.pseudotime
+    moves = _from_root(sample, atlas, ages) if ordered else _couple(sample, atlas, paths)
+    velocities = atlas.metacells.states @ sample.tensor(paths.generator(*moves))
     if measured is not None:
         # Measured velocities have no unit of time of their own, so the times give them one.
         known = ~measured.isnan() * atlas.sizes
@@ -56,10 +63,7 @@ def estimate_flow(sample: Sample, atlas: Atlas) -> Flow:
         if (measured * velocities * known).sum() > 0:
             scale = (velocities.square() * known).sum() / (measured.square() * known).sum()
             velocities = velocities.lerp(measured * scale.sqrt(), 0.8 * (known > 0))
-    # A metacell's mean time lies nearer the middle than its cells' own, which this undoes.
-    ages = atlas.metacells.ages
-    slope, level = np.polyfit(sample.times, (ages @ atlas.shares).cpu().numpy(), 1).tolist()
-    return Flow(velocities, (ages - level) / max(slope, LEAST_SLOPE), float(sample.times.max()))
+    return Flow(velocities, ages, float(sample.times.max()), paths)
 
 
 def earliest_cells(sample: Sample, arm: int) -> np.ndarray:
@@ -73,54 +77,15 @@ def earliest_cells(sample: Sample, arm: int) -> np.ndarray:
     return np.flatnonzero(next(first & each for each in choices if (first & each).any()))
 
 
-class _Paths:
-    """The shortest ways between metacells. Long hops cost more, so ways follow the cells."""
-
-    def __init__(self, places: np.ndarray) -> None:
-        self.places, count = places, len(places)
-        self.hops = np.linalg.norm(places[:, None] - places, axis=2).astype(np.float64)
-        costs, self.lengths = self.hops**2, self.hops
-        self.onward = np.tile(np.arange(count), (count, 1))
-        for via in range(count):
-            shorter = costs[:, via, None] + costs[via] < costs
-            costs = np.where(shorter, costs[:, via, None] + costs[via], costs)
-            self.lengths = np.where(
-                shorter, self.lengths[:, via, None] + self.lengths[via], self.lengths
-            )
-            self.onward = np.where(shorter, self.onward[:, via, None], self.onward)
-
-    def generator(self, moved: np.ndarray, waits: np.ndarray) -> np.ndarray:
-        """Return the matrix that turns metacells' states into their velocities.
-
-        `moved` is the mass that goes from each metacell to each, and `waits` that times its time.
-        """
-        count = len(moved)
-        here, goal = np.indices((count, count)).reshape(2, -1)
-        flux, stays = np.zeros((count, count)), waits.diagonal().copy()
-        mass, slowness = moved.ravel(), (waits / np.maximum(self.lengths, 1e-9)).ravel()
-        while (going := here != goal).any():
-            here, goal, mass, slowness = (each[going] for each in (here, goal, mass, slowness))
-            onward = self.onward[here, goal]
-            np.add.at(flux, (here, onward), mass)
-            for end in (here, onward):
-                stays += np.bincount(end, slowness * self.hops[here, onward] / 2, count)
-            here = onward
-        net = (flux - flux.T) / 2
-        return (net - np.diag(net.sum(1))).T / (stays + 0.02 * stays.mean())
-
-    def ages(self, velocities: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Return how long cells take to reach each metacell, by least squares over short hops."""
-        here, there = np.nonzero((self.onward == np.arange(len(sizes))) & (self.hops > 0))
-        between = (velocities[here] + velocities[there]) / 2
-        squares = np.square(between).sum(1)
-        usual = np.average(np.square(velocities).sum(1), weights=sizes) + 1e-12
-        steps = ((self.places[there] - self.places[here]) * between).sum(1) / (squares + usual / 4)
-        differences = np.eye(len(sizes))[there] - np.eye(len(sizes))[here]
-        ages = np.linalg.lstsq(differences, steps, rcond=None)[0]
-        return ages - ages.min()
+def _from_root(sample: Sample, atlas: Atlas, ages: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Every cell came from the earliest ones, and took its own pseudotime to get there."""
+    roots = atlas.shares[:, sample.times == sample.times.min()].mean(1)
+    waits = (ages - ages[:, None]).cpu().numpy().astype(np.float64)
+    moved = torch.outer(roots, atlas.shares.mean(1)).cpu().numpy() * (waits > 0)
+    return moved, moved * waits
 
 
-def _couple(sample: Sample, atlas: Atlas, paths: _Paths) -> tuple[np.ndarray, np.ndarray]:
+def _couple(sample: Sample, atlas: Atlas, paths: Paths) -> tuple[np.ndarray, np.ndarray]:
     shares = atlas.shares.cpu().numpy()
     moved, waits = np.zeros((2, len(shares), len(shares)))
     conditions = np.array([arm.condition for arm in sample.libraries.grouping.arms])[sample.arm]

@@ -14,6 +14,7 @@ from phoenix_cli.fitting.cells.courses import Courses, measure_courses
 from phoenix_cli.fitting.cells.covariation import Covariation, measure_covariation
 from phoenix_cli.fitting.cells.sample import Sample
 from phoenix_cli.fitting.cells.transport import Flow
+from phoenix_cli.fitting.contrasts import edge_evidence
 from phoenix_cli.fitting.once import Effort
 from phoenix_cli.fitting.problem import informative_genes
 from phoenix_cli.inference.odds import Listing
@@ -86,7 +87,7 @@ def infer_wiring(
     # A regulator that regulates no other cannot steer the cell.
     leading *= 1 - (1 - inclusion[own[own >= 0]]).prod(0)
     evidence, features = _weigh(
-        sample, covariation, _effects(chosen, totals, power), confidences.nnz > 0, generator
+        sample, covariation, _effects(sample, chosen, totals, power), confidences.nnz > 0, generator
     )
     return Wiring(
         evidence,
@@ -110,15 +111,14 @@ def _likely_regulators(sample: Sample, degrees: np.ndarray, variances: np.ndarra
     return np.sort(order[-MOST_REGULATORS:])
 
 
-def _effects(chosen: np.ndarray, totals: Tensor, power: float) -> Effects:
+def _effects(sample: Sample, chosen: np.ndarray, totals: Tensor, power: float) -> Effects:
     """`totals` is chains x the three moments x genes x chosen regulators."""
     genes, moments = totals.shape[2], totals.mT.flatten(2).cpu().numpy()
     pairs, tried = (chosen[:, None] * genes + np.arange(genes)).ravel(), moments[:, 0].any(0)
     weights, squares = moments[:, 1:, tried].sum(0) / moments[:, 0, tried].sum(0)
-    unperturbed = np.empty(0, np.int64), np.empty((0, genes))
-    return Effects(
-        pairs[tried], moments[:, 0, tried], weights, squares - weights**2, power, *unperturbed
-    )
+    perturbed, moved = edge_evidence(sample.library_states, sample.grouping)
+    shown = np.searchsorted(sample.dataset.regulators, perturbed), moved.cpu().numpy()
+    return Effects(pairs[tried], moments[:, 0, tried], weights, squares - weights**2, power, *shown)
 
 
 def _weigh(

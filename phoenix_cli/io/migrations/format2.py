@@ -12,6 +12,7 @@ MODES = ("ko", "kd", "oe")
 def upgraded(old: Record) -> Record:
     new = {name: value for name, value in old.items() if name != "margins"}
     return new | {
+        "preparation": _preparation(old["preparation"]),
         "dynamics": _dynamics(old["dynamics"]),
         "members": [
             member
@@ -23,6 +24,12 @@ def upgraded(old: Record) -> Record:
         ],
         "intervals": old["margins"] and _intervals(old["margins"]),
     }
+
+
+def _preparation(old: Record) -> Record:
+    """Cells at more than 16 times were binned, as a pseudotime."""
+    times = {time for series in old["design"] for time in series["times"]}
+    return old | {"pseudotime": old["replication"] == "cells" and len(times) > 16}
 
 
 def _dynamics(old: Record) -> Record:

@@ -81,7 +81,9 @@ def _column_name(column: object, labels: Labels) -> str:
 
 def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     """Draw how each perturbation changes the share of cells that end in each group."""
-    named = table.assign(regulator=readable(table, "regulator"))
+    unmeasured = ~table.get("measured", pd.Series(True, table.index)).astype(bool)
+    marks = np.where(unmeasured, "* ", "")  # in front, where a long name is not cut
+    named = table.assign(regulator=marks + readable(table, "regulator"))
     changes, before = strongest_changes(named, ROWS)
     top = 100 * changes
     figure, axes = ranking(top.index, NARROW if top.shape[1] < 7 else PAGE_WIDTH)
@@ -90,7 +92,8 @@ def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     _cells(axes, top.to_numpy(), scale)
     ticks = [f"{label(group, 18)} ({before[group]:.0%})" for group in top.columns]
     axes.set_xticks(range(len(ticks)), ticks, rotation=30, ha="right", rotation_mode="anchor")
-    axes.set_xlabel("Group (its share without a perturbation)")
+    key = "\n* Not measured: rests on its targets alone" * any(n[:2] == "* " for n in top.index)
+    axes.set_xlabel(f"Group (its share without a perturbation){key}")
     for (row, column), value in np.ndenumerate(top.to_numpy()):
         if abs(value) >= 0.5:
             colour = "white" if abs(value) > 0.6 * scale.get_clim()[1] else "black"

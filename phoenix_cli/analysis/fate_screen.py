@@ -1,0 +1,209 @@
+"""How perturbations change the shares of cells' fates.
+
+A group's identity is its linear discriminant among the regulators' genes. Its need for a regulator
+is the share of that identity which the perturbation takes away: through the regulator's own gene,
+and along its probable edges. A fate loses that share of its cells to the others. With sampling
+times the perturbed field is solved too, and counts as far as the prior's edges were found to act.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import expit
+
+from phoenix_cli.analysis.activities import SampleReader
+from phoenix_cli.analysis.fates import Fates
+from phoenix_cli.analysis.manipulations import Manipulation, Mechanism
+from phoenix_cli.constants import KNOCK_DOWN_REMAINS
+from phoenix_cli.data.experiment import Perturbation
+from phoenix_cli.dynamics.forecaster import Intervention
+from phoenix_cli.progress import Progress, no_progress
+from phoenix_cli.scoring.pairs import looked_up
+
+MOST_NEED = 0.99  # so that some fate is always left
+LEAST_VARIANCE = 1e-3  # of a gene's within groups, as a share of the mean gene's
+
+
+@dataclass(frozen=True)
+class FateChanges:
+    """Each is manipulations x groups."""
+
+    change: np.ndarray
+    deviation: np.ndarray  # NaN for a change that was counted, and not predicted
+
+
+class FateScreen:
+    def __init__(self, fates: Fates) -> None:
+        self.fates, self.model, self.genes = fates, fates.model, len(fates.model.genes)
+        values, members = fates.values.cpu().numpy(), fates.members.astype(np.float32)
+        sizes, total = members.sum(0), len(members)
+        self.means, squares = (each @ members / sizes for each in (values, np.square(values)))
+        others, other_squares = (
+            ((each @ sizes)[:, None] - each * sizes) / (total - sizes).clip(min=1)
+            for each in (self.means, squares)
+        )
+        within = (squares - self.means**2).clip(min=0)
+        errors = within / (sizes - 1).clip(min=1)
+        errors += (other_squares - others**2).clip(min=0) / (total - sizes - 1).clip(min=1)
+        differences = (self.means - others) * (sizes < total)
+        self.specificity = differences / np.sqrt(errors + 1e-12)  # Welch's t
+
+        pooled = within @ sizes / total
+        self.gradient = differences / (pooled + LEAST_VARIANCE * pooled.mean() + 1e-12)[:, None]
+        self.room = _room(self.means)
+        self.own = self.model.regulators[self.model.regulators < self.genes]
+        identity = -(self.gradient.clip(min=0) * self.room[0])[self.own].sum(0)
+        self.gradient /= np.where(identity > 0, identity, np.inf)
+        read = SampleReader(self.model, fates.device)
+        activities = read(self.model.scaling.from_state(values)) / self.model.scaling.spread
+        self.activity_room = _room(activities @ members / sizes)
+        self.slopes = self._probable_slopes()
+        self.places = {position: n for n, position in enumerate(self.model.regulators.tolist())}
+
+    def table(
+        self, manipulations: Sequence[Manipulation], progress: Progress = no_progress
+    ) -> pd.DataFrame:
+        """Return a row for each manipulation and group. `regulator` is the former's place."""
+        found, shares = self.changes(manipulations, progress), self.fates.shares
+        width = 2 * found.deviation
+        columns = {
+            "share": shares + found.change,
+            "change": found.change,
+            "lower": np.maximum(found.change - width, -shares),
+            "upper": np.minimum(found.change + width, 1 - shares),
+            "mrna_specificity": np.array(list(map(self._specificity, manipulations))),
+        }
+        measured = [self.is_measured(each) for each in manipulations]
+        numbers, groups = np.indices(found.change.shape).reshape(2, -1)
+        return pd.DataFrame(
+            {"regulator": numbers, "group": np.array(self.fates.groups, object)[groups]}
+            | {
+                name: values.ravel().astype(float).round(6) + 0.0
+                for name, values in columns.items()
+            }
+            | {"measured": np.array(measured)[numbers]}
+        )
+
+    def is_measured(self, manipulation: Manipulation) -> bool:
+        return all(each.regulator < self.genes for each in manipulation.perturbations)
+
+    def likeliest(self, count: int) -> list[Manipulation]:
+        """Return the knock-outs of measured regulators that the groups need most."""
+        knockouts = [Manipulation((Perturbation(gene, "ko"),)) for gene in self.own.tolist()]
+        sizes = np.abs(self._after(self._losses(knockouts)) - self.fates.shares).max(1, initial=0)
+        return [knockouts[n] for n in np.argsort(-sizes, kind="stable")[:count]]
+
+    def changes(
+        self, manipulations: Sequence[Manipulation], progress: Progress = no_progress
+    ) -> FateChanges:
+        fates, losses = self.fates, self._losses(manipulations)
+        change, variance = self._after(losses) - fates.shares, self._doubt(manipulations, losses)
+        if fates.following is None:
+            for number, each in enumerate(manipulations):
+                if (counted := fates.counted(each.perturbations)) is not None:
+                    change[number], variance[number] = counted - fates.shares, np.nan
+            return FateChanges(change, np.sqrt(variance))
+        mechanism, arm, dynamics = Mechanism(self.model), fates.question.arm, self.model.dynamics
+        interventions = [mechanism.intervention(each, arm) for each in manipulations]
+        tried = np.array(
+            [
+                bool(each.perturbations) and not dynamics.unmeasured(arm, each.perturbations)
+                for each in interventions
+            ]
+        )
+        trust = np.where(tried, 1, self.model.chosen.get("prior_weight", 0) ** 0.5)
+        if len(solved := np.flatnonzero(trust)):
+            wanted = [Intervention(), *(interventions[number] for number in solved)]
+            shares = fates.ending(fates.following.shares(wanted, progress))
+            found, weights = shares[:, 1:] - shares[:, :1], trust[solved, None]
+            gaps = found.mean(0) - change[solved]
+            between = found.var(0, ddof=1) if len(found) > 1 else variance[solved]
+            change[solved] += weights * gaps
+            variance[solved] += weights * (between - variance[solved] + (1 - weights) * gaps**2)
+        return FateChanges(change, np.sqrt(variance))
+
+    def _after(self, losses: np.ndarray) -> np.ndarray:
+        return self.fates.ending(self.fates.shares * (1 - losses))
+
+    def _losses(self, manipulations: Sequence[Manipulation]) -> np.ndarray:
+        """Return manipulations x groups: the share of its cells that each fate loses."""
+        done, losses = self.fates.question.arm.perturbations, []
+        for manipulation in manipulations:
+            each = (self._loss(one) for one in manipulation.perturbations if one not in done)
+            losses.append(sum(each, np.zeros(len(self.fates.groups))))
+        return np.reshape(losses, (-1, len(self.fates.groups))).clip(0, MOST_NEED)
+
+    def _loss(self, perturbation: Perturbation) -> np.ndarray:
+        """A passing factor, which no later group keeps, is also needed by those that follow."""
+        needs, gene = self._needs(perturbation).clip(min=0), perturbation.regulator
+        if gene >= self.genes or perturbation.mode == "oe":
+            return needs
+        shares, visits, levels = self.fates.shares, self.fates.visits, -self.room[0, gene]
+        kept = (levels[:, None] * (visits - np.eye(len(visits)))).max(0)
+        passing = (1 - kept / (levels + 1e-12)).clip(0, 1)
+        # A step that all cells take decides no fate.
+        decides = (visits - shares @ visits) / (1 - shares[:, None] + 1e-9)
+        return np.maximum(needs, (decides.clip(0, 1) * needs * passing).max(1))
+
+    def _needs(self, perturbation: Perturbation) -> np.ndarray:
+        """It moves a gene, and an activity, to the lowest or highest level of any group."""
+        gene, side = perturbation.regulator, int(perturbation.mode == "oe")
+        moved = np.zeros(len(self.fates.groups))
+        if gene < self.genes:
+            moved += self.room[side, gene] * self.gradient[gene]
+        if (place := self.places.get(gene)) is not None:
+            span = slice(*self.slopes.indptr[place : place + 2])
+            targets = self.slopes.indices[span]
+            steps = np.outer(self.slopes.data[span], self.activity_room[side, place])
+            moved += (steps.clip(*self.room[:, targets]) * self.gradient[targets]).sum(0)
+        return -moved * (1 - KNOCK_DOWN_REMAINS * (perturbation.mode == "kd"))
+
+    def _doubt(self, manipulations: Sequence[Manipulation], losses: np.ndarray) -> np.ndarray:
+        """Return each change's variance, if a fate is lost wholly or not at all.
+
+        A regulator that is present, or unmeasured, may be needed without marking any group. The
+        chance of that is the need of a typical factor that does mark one.
+        """
+        every = -(self.room[0] * self.gradient)[self.own].clip(max=0)
+        typical = np.square(every).sum() / (every.sum() + 1e-12)
+        presence = np.array([self._presence(each) for each in manipulations])
+        chances = (losses + (1 - losses) * typical * presence).clip(0, 1)
+        shares, variances = self.fates.shares, chances * (1 - chances)
+        gained = np.outer(shares / (1 - shares + 1e-9), shares)
+        np.fill_diagonal(gained, shares)
+        return variances @ gained**2
+
+    def _presence(self, manipulation: Manipulation) -> np.ndarray:
+        """Return its highest level on the way to each group, as a share of its highest anywhere."""
+        zero, scaling = self.model.preparation.transform.zero, self.model.scaling
+        if zero is None or "oe" in manipulation.mode or not self.is_measured(manipulation):
+            return np.ones(len(self.fates.groups))
+        genes = [each.regulator for each in manipulation.perturbations]
+        levels = scaling.from_state(self.means)[genes] - zero
+        relative = (levels / (levels.max(1, keepdims=True) + 1e-9)).max(0)
+        return (self.fates.visits * relative).max(1).clip(0, 1)
+
+    def _specificity(self, manipulation: Manipulation) -> np.ndarray:
+        if len(manipulation.perturbations) > 1 or not self.is_measured(manipulation):
+            return np.full(len(self.fates.groups), np.nan)
+        return self.specificity[manipulation.perturbations[0].regulator]
+
+    def _probable_slopes(self) -> sparse.csr_array:
+        """Return regulators x genes, on regulators' genes: each effect times its probability."""
+        field, evidence = self.model.dynamics.field, self.model.evidence
+        shape = len(self.model.regulators), self.genes
+        if field.direct is None or evidence is None:
+            return sparse.csr_array(shape)
+        edges = field.edge_slopes
+        pairs = edges.rows * self.genes + edges.columns
+        slopes = edges.values * looked_up(pairs, evidence.pairs, expit(evidence.log_odds))
+        kept = np.isin(edges.columns, self.own)
+        return sparse.csr_array((slopes[kept], (edges.rows[kept], edges.columns[kept])), shape)
+
+
+def _room(levels: np.ndarray) -> np.ndarray:
+    """Return the steps from each group's level to the lowest group's, and to the highest's."""
+    return np.stack([levels.min(1), levels.max(1)])[:, :, None] - levels
