@@ -19,6 +19,8 @@ OTHER_FACTORS = (
     "To screen factors that the prior lacks, name them in `perturb --groups COLUMN --genes FILE`. "
     "To give them edges too, fit with --regulators FILE."
 )
+BY_STARTS = "a held-out culture's start, passed along the edges, tells how it will differ"
+BY_CELLS = "in held-out libraries, cells of one state vary along the fitted edges"
 MATCHING = 1.1  # an error up to this many times the replicates' mean's matches it
 
 _QUESTIONS: dict[About, str] = {
@@ -236,7 +238,7 @@ def _network(model: Model) -> Answer:
         reasons = {
             "each gene, held out, is predicted from the rest of its regulons better than with "
             "shuffled ones": None if outdated(model) else model.prior_p_value,
-            "a held-out culture's start, passed along the edges, tells how it will differ": (
+            BY_CELLS if scores_cells(model) else BY_STARTS: (
                 None if scores is None else scores.wiring_p_value
             ),
         }

@@ -17,6 +17,7 @@ from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.expression_reader import Clues, open_expression
 from phoenix_cli.io.tables import read_frame
+from phoenix_cli.simulation import screens
 from phoenix_cli.simulation.arms import draw_mutants
 from phoenix_cli.simulation.cells import CELLS, DAYS, Cells, sample_cells
 from phoenix_cli.simulation.cultures import REPLICATES, TIMES, Cultures
@@ -30,14 +31,15 @@ from phoenix_cli.simulation.wiring import PriorQuality
 
 logger = logging.getLogger(__name__)
 
-RANDOM_STARTS, TWO_ARMS, LABORATORY, BRANCHING, DRIVERS = DESIGNS = (
+RANDOM_STARTS, TWO_ARMS, LABORATORY, BRANCHING, SCREEN, DRIVERS = DESIGNS = (
     "random-starts",
     "two-arms",
     "laboratory",
     "branching",
+    "screen",
     "drivers",
 )
-DEFAULT_GENES = {RANDOM_STARTS: 100, TWO_ARMS: 800, LABORATORY: 800, BRANCHING: 400}
+DEFAULT_GENES = {RANDOM_STARTS: 100, TWO_ARMS: 800, LABORATORY: 800, BRANCHING: 400, SCREEN: 400}
 DEFAULT_TIMES = {
     RANDOM_STARTS: (0, 2, 3, 7, 9),
     TWO_ARMS: TIMES,
@@ -73,33 +75,44 @@ def simulate(
     prior_coverage: float | None = None,
     signed_prior: bool = False,
     seed: int = 0,
-) -> Experiment | Cultures | Cells | Treatment:
+) -> Experiment | Cultures | Cells | screens.Screen | Treatment:
     """Make the data of one `design`. The result has an attribute for each file of the command."""
     if design not in DESIGNS:
         raise InputError(f"--design is '{design}'. Choose from: {', '.join(DESIGNS)}.")
     _only_for(design, [RANDOM_STARTS], network=network, rules=rules, initial=initial)
     _only_for(design, [RANDOM_STARTS], trajectories=trajectories, noise=noise)
-    _only_for(design, DESIGNS[:-1], times=times, prior_noise=prior_noise)
+    _only_for(design, list(DEFAULT_TIMES), times=times)
+    _only_for(design, DESIGNS[:-1], prior_noise=prior_noise)
     _only_for(design, DESIGNS[1:], regulators=regulators)
     _only_for(design, DESIGNS[1:-1], kinetics=kinetics, prior_coverage=prior_coverage)
     _only_for(design, DESIGNS[1:-1], signed_prior=signed_prior or None)
-    _only_for(design, [TWO_ARMS, LABORATORY, DRIVERS], replicates=replicates)
+    _only_for(design, [TWO_ARMS, LABORATORY, SCREEN, DRIVERS], replicates=replicates)
     _only_for(design, [DRIVERS], drivers=drivers)
-    _only_for(design, [LABORATORY, BRANCHING], mutants=mutants)
-    _only_for(design, [BRANCHING], cells=cells, donors=donors, velocity_noise=velocity_noise)
+    _only_for(design, [LABORATORY, BRANCHING, SCREEN], mutants=mutants)
+    _only_for(design, [BRANCHING, SCREEN], cells=cells)
+    _only_for(design, [BRANCHING], donors=donors, velocity_noise=velocity_noise)
     _only_for(design, [BRANCHING], fates=fates, growth=growth)
     _at_least(2, genes=genes, regulators=regulators, fates=fates)
     _at_least(1, trajectories=trajectories, replicates=replicates, cells=cells, donors=donors)
     _at_least(0, noise=noise, velocity_noise=velocity_noise, mutants=mutants)
     if design == DRIVERS:
         return _treatment(genes or GENES, regulators, replicates or REPLICATES, drivers, seed)
-    grid = _checked_times(DEFAULT_TIMES[design] if times is None else times, design)
     prior = PriorQuality(signed=signed_prior, **_given(coverage=prior_coverage, wrong=prior_noise))
     size = genes or DEFAULT_GENES[design]
     check_limit("The simulation", size, "genes")
     # Separate streams keep the system the same when only the experiment changes, and conversely.
     for_system, for_experiment = np.random.default_rng(seed).spawn(2)
 
+    if design == SCREEN:
+        cells, targets = cells or screens.CELLS, screens.TARGETS if mutants is None else mutants
+        _at_least(1, mutants=targets)
+        check_limit("The simulation", cells, "samples or cells")
+        _check_size(cells * size)
+        organism = random_organism(for_system, size, regulators, **_given(kinetics=kinetics))
+        replicates = replicates or REPLICATES
+        return screens.run_screen(organism, for_experiment, cells, targets, replicates, prior)
+
+    grid = _checked_times(DEFAULT_TIMES[design] if times is None else times, design)
     if design == RANDOM_STARTS:
         if genes is not None and network is not None:
             raise InputError("--genes draws a random network, and --network gives one. Choose one.")

@@ -18,7 +18,7 @@ from phoenix_cli.simulation.ledger import LEDGER, entry, ledger_bytes, read_ledg
 logger = logging.getLogger(__name__)
 
 ALL, STARTS = "Every design", "Design random-starts"
-ACTIVITIES, CELLS = "Designs two-arms, laboratory and branching", "Design branching"
+ACTIVITIES, CELLS = "Designs two-arms, laboratory, branching and screen", "Design branching"
 
 
 def _option(panel: str, metavar: str, help: str) -> Any:
@@ -42,8 +42,9 @@ def simulate(
             ALL,
             "NAME",
             "random-starts; two-arms (a control and a stimulus); laboratory (doses, two stimuli "
-            "and mutants); branching (single cells that choose a fate); or drivers (treated "
-            "against control, with hundreds of listed regulators of which few act).",
+            "and mutants); branching (single cells that choose a fate); screen (Perturb-seq "
+            "at one time); or drivers (treated against control, with hundreds of listed "
+            "regulators of which few act).",
         ),
     ] = "random-starts",
     genes: Annotated[
@@ -103,7 +104,9 @@ def simulate(
     ] = None,
     mutants: Annotated[
         int | None,
-        _option(ACTIVITIES, "N", "Knock-outs. Default: up to 8 in laboratory, 0 in branching."),
+        _option(
+            ACTIVITIES, "N", "Knock-outs. Default: up to 8 in laboratory, 24 in screen, else 0."
+        ),
     ] = None,
     drivers: Annotated[
         int | None, _option("Design drivers", "1|2", "A second is switched off. Default: 1.")
@@ -115,7 +118,10 @@ def simulate(
     signed_prior: Annotated[
         bool, Option("--signed-prior", help="Give the prior signs.", rich_help_panel=ACTIVITIES)
     ] = False,
-    cells: Annotated[int | None, _option(CELLS, "N", "Over all days. Default: 3600.")] = None,
+    cells: Annotated[
+        int | None,
+        _option(ACTIVITIES, "N", "Default: 3600 over all days of branching, 6000 in screen."),
+    ] = None,
     fates: Annotated[int | None, _option(CELLS, "N", "2 to 6. Default: 3.")] = None,
     growth: Annotated[
         float | None,
@@ -168,7 +174,7 @@ def simulate(
         rows, columns = data.expression.shape
         shape = (
             f"{rows} cells x {columns} genes"
-            if design == "branching"
+            if design in ("branching", "screen")
             else f"{rows} genes x {columns} samples"
         )
         logger.info("Wrote %s and %d true edges to %s.", shape, len(data.truth), output)

@@ -9,6 +9,7 @@ from torch import Tensor
 from phoenix_cli.constants import MANY_PERTURBED, PRIOR_COUNT
 from phoenix_cli.core.deterministic import median
 from phoenix_cli.design.arms import Grouping, number_rows
+from phoenix_cli.verdict import FEWEST_PERTURBATIONS
 
 QUARTILE = NormalDist().inv_cdf(3 / 4)
 
@@ -40,13 +41,15 @@ def changes(values: Tensor, grouping: Grouping) -> tuple[Tensor, np.ndarray]:
     """Return each sample minus its reference, and whether it has one.
 
     Among many perturbations and few controls, the median of them all is the steadier reference.
+    Without any control, that of a few will do.
     """
     peers, plain = number_rows(grouping.treatments, grouping.times), ~grouping.perturbed
     differences, compared = torch.zeros_like(values), np.zeros(len(peers), bool)
     for number in np.unique(peers[~plain]):
         members = peers == number
         controls = members & plain
-        if controls.sum() < 2 and len(set(grouping.arm[members])) >= MANY_PERTURBED:
+        needed = MANY_PERTURBED if plain.any() else FEWEST_PERTURBATIONS
+        if controls.sum() < 2 and len(set(grouping.arm[members])) >= needed:
             reference = median(values[:, members], 1)[:, None]
         elif controls.any():
             reference = values[:, controls].mean(1, keepdim=True)

@@ -1,6 +1,5 @@
 """Score one fold's fit on the libraries that it never saw, by the distributions of their cells."""
 
-
 import numpy as np
 import torch
 from torch import Tensor

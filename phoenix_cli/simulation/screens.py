@@ -1,0 +1,91 @@
+"""A pooled CRISPR screen, read out in single cells at one time."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from phoenix_cli.errors import InputError
+from phoenix_cli.simulation.counts import draw_counts, draw_factors
+from phoenix_cli.simulation.cultures import MOST_TEST_KNOCKOUTS, REPLICATES, TYPICAL_NOISE
+from phoenix_cli.simulation.organism import Organism
+from phoenix_cli.simulation.response import perturbation_effects
+from phoenix_cli.simulation.wiring import TYPICAL_PRIOR, PriorQuality, draw_prior
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+CELLS, TARGETS, GUIDES = 6000, 24, 3
+CONTROL = "non-targeting"
+_CONTROL_SHARE, _LEAST_EFFICACY = 0.1, 0.6
+_MEDIAN_COUNT, _DISPERSION, _MRNA_LEFT = 0.5, 0.1, 0.3
+_CELLS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class Screen:
+    expression: "AnnData"  # sparse counts; obs: target, guide, replicate
+    prior: pd.DataFrame
+    truth: pd.DataFrame
+    test_knockouts: pd.DataFrame  # log2 changes, genes x regulators that were no targets
+
+    def files(self) -> dict[str, "pd.DataFrame | AnnData"]:
+        return {
+            "cells.h5ad": self.expression,
+            "prior.tsv": self.prior,
+            "truth.tsv": self.truth,
+            "test_knockouts.tsv": self.test_knockouts.round(3) + 0.0,
+        }
+
+
+def run_screen(
+    organism: Organism,
+    generator: np.random.Generator,
+    cells: int = CELLS,
+    targets: int = TARGETS,
+    replicates: int = REPLICATES,
+    prior: PriorQuality = TYPICAL_PRIOR,
+) -> Screen:
+    """Half of the targets regulate, up to half of the regulators. The rest lose only their mRNA.
+
+    Each guide fails in some of its cells, and each replicate has its own offsets.
+    """
+    from anndata import AnnData
+
+    genes, regulators = organism.measured, organism.regulators
+    acting = generator.permutation(regulators)[: min(targets + 1, len(regulators)) // 2].tolist()
+    others = generator.permutation(genes.difference(regulators))[: targets - len(acting)].tolist()
+    if len(acting) + len(others) < targets:
+        raise InputError(f"--mutants is {targets:,}, and there are too few genes. Raise --genes.")
+    unseen = sorted(regulators.difference(acting))[:MOST_TEST_KNOCKOUTS]
+    changes, names = perturbation_effects(organism, acting + unseen, "steady"), acting + others
+    folds = np.ones((1 + targets, len(genes)))
+    folds[1 : 1 + len(acting)] = 2 ** changes[acting].to_numpy().T
+    folds[np.arange(1 + len(acting), 1 + targets), genes.get_indexer(pd.Index(others))] = _MRNA_LEFT
+
+    target = generator.integers(1, 1 + targets, cells) * (generator.random(cells) > _CONTROL_SHARE)
+    guide, replicate = (generator.integers(count, size=cells) for count in (GUIDES, replicates))
+    efficacy = generator.uniform(_LEAST_EFFICACY, 1, (1 + targets, GUIDES))
+    edited = target * (generator.random(cells) < efficacy[target, guide])
+    levels = organism.genes.abundance[genes].to_numpy()
+    levels = levels * _MEDIAN_COUNT / np.median(levels)
+    levels = levels * draw_factors(TYPICAL_NOISE.batch, (replicates, len(genes)), generator)
+    blocks = []
+    for rows in np.array_split(np.arange(cells), -(-cells // _CELLS_AT_ONCE)):
+        depths = draw_factors(TYPICAL_NOISE.depth, (len(rows), 1), generator)
+        means = folds[edited[rows]] * levels[replicate[rows]] * depths
+        blocks.append(sparse.csr_matrix(draw_counts(means, _DISPERSION, generator), dtype="f4"))
+    labels = pd.Series(np.array([CONTROL, *names], object)[target])
+    obs = pd.DataFrame(
+        {
+            "target": labels,
+            "guide": labels + [f"_g{number + 1}" for number in guide],
+            "replicate": [f"rep{number + 1}" for number in replicate],
+        }
+    )
+    obs = obs.astype("category").set_axis([f"cell{number}" for number in range(cells)])
+    data = AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(index=genes.rename(None)))
+    listed = draw_prior(organism.truth, genes, prior, generator)
+    return Screen(data, listed, organism.truth, changes[unseen])
