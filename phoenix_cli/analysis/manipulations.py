@@ -31,9 +31,8 @@ class Mechanism:
     def __init__(self, model: Model) -> None:
         self._model, self._regulators = model, set(model.regulators.tolist())
         fields = [model.dynamics.field, *(member.dynamics.field for member in model.members)]
-        self._measured = {
-            each for shift in model.dynamics.shifts for each in shift.arm.perturbations
-        }
+        own_effect = model.dynamics.course.own_effect
+        self._treatments = {arm.treatment(own_effect): arm for arm in model.arms}.values()
         self.has_activities = model.dynamics.field.activity is not None
         # Hidden units read a gene's mRNA, so clamping its activity would not reach them.
         self.through_mrna = any(each.hidden is not None or each.activity is None for each in fields)
@@ -62,7 +61,8 @@ class Mechanism:
 
     def _sets_mrna(self, perturbation: Perturbation) -> bool:
         """A knock-down is partial, and a measured knock-out may leave mRNA: both are forecast."""
-        partial = perturbation.mode == "kd" or perturbation in self._measured
+        unmeasured = (self._model.dynamics.unmeasured(a, [perturbation]) for a in self._treatments)
+        partial = perturbation.mode == "kd" or not any(unmeasured)
         forecast = partial and self.has_activities
         return perturbation.regulator < len(self._model.genes) and not forecast
 

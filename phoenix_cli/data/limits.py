@@ -5,6 +5,7 @@ from phoenix_cli.errors import InputError
 LIMITS = {
     "genes": 200_000,
     "samples or cells": 5_000_000,
+    "arms and times in a screen": 3_000,
     "edges": 200_000_000,
     "rows": 10_000_000,  # of any table but a network
     "bytes in a row": 250_000_000,

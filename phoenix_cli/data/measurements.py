@@ -136,7 +136,10 @@ def _pooled(cells: Measurements, expression: Expression) -> Measurements:
         experiment = replace(experiment, times=untimed, pseudotime=False, time_unit=None)
         how = "pooled by arm and library, whatever their order (--time-column follows it),"
     return _grouped(
-        replace(cells, pooled=True, ordered=False), expression, *pool_cells(experiment), how
+        replace(cells, pooled=True, ordered=False),
+        expression,
+        *pool_cells(cells.design.label, experiment),
+        how,
     )
 
 

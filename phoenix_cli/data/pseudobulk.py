@@ -8,6 +8,7 @@ import pandas as pd
 
 from phoenix_cli.data.experiment.design import places_of
 from phoenix_cli.data.experiment.table import Experiment
+from phoenix_cli.data.limits import check_limit
 
 MOST_ARMS_FOLLOWED = 12  # perturbations whose cells a landscape can be trained on
 MOST_POOLS = 1500  # the sampler's time grows with the cube of the samples
@@ -19,7 +20,7 @@ def is_screen(cells: Experiment) -> bool:
     return len(cells.perturbations) - 1 > MOST_ARMS_FOLLOWED
 
 
-def pool_cells(cells: Experiment) -> tuple[Experiment, Any]:
+def pool_cells(label: str, cells: Experiment) -> tuple[Experiment, Any]:
     """The pools, and a sparse matrix of pools x cells with a 1 for each member.
 
     A library is never split, so replicates stay replicates. Where there would be too many pools or
@@ -28,6 +29,7 @@ def pool_cells(cells: Experiment) -> tuple[Experiment, Any]:
     from scipy import sparse
 
     groups = places_of(pd.Series(cells.arm), pd.Series(cells.times))
+    check_limit(label, groups.nunique(), "arms and times in a screen")
     labels = pd.DataFrame(np.c_[cells.batch, cells.replicate, cells.trajectory])
     library = labels.groupby([0, 1, 2]).ngroup()
     pools = places_of(groups, library)

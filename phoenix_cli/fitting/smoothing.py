@@ -119,12 +119,13 @@ def _axes(features: Tensor) -> Tensor:
 
 def shrunk(means: Tensor, errors: Tensor) -> Tensor:
     """Shrink each column of estimates as a mixture of a few large effects and many small ones."""
-    sizes = means.new_tensor([0.0, *SPREADS])[:, None, None]
-    squares = (means / errors).square()
-    likelihoods = (-squares / (2 + 2 * sizes) - (1 + sizes).log() / 2).softmax(0)
-    shares = torch.ones_like(likelihoods[:, :1])
-    for _ in range(2 * ITERATIONS):
-        chances = likelihoods * shares
-        chances /= chances.sum(0)
-        shares = chances.mean(1, keepdim=True) + 1e-6
-    return means * (chances * sizes / (1 + sizes)).sum(0)
+    sizes = means.new_tensor([0.0, *SPREADS])[:, None]
+    squares = (means / errors).square().T.contiguous()[:, None]
+    likelihoods = torch.addcdiv(-(1 + sizes).log() / 2, squares, -2 - 2 * sizes).softmax(1)
+    shares = torch.ones_like(likelihoods[:, None, :, 0])
+    for _ in range(2 * ITERATIONS - 1):
+        shares = (
+            shares * ((shares @ likelihoods).reciprocal_() @ likelihoods.mT) / len(means) + 1e-6
+        )
+    kept = (shares * (sizes / (1 + sizes)).T) @ likelihoods / (shares @ likelihoods)
+    return means * kept[:, 0].T

@@ -35,7 +35,7 @@ def test_the_input_is_unchanged_and_all_of_it_carries_over(
     assert (tmp_path / "in.h5ad").read_bytes() == before
     assert (tmp_path / "flow.png").stat().st_size
     found = anndata.read_h5ad("out.h5ad")
-    pd.testing.assert_frame_equal(found.obs, given.obs)
+    pd.testing.assert_frame_equal(found.obs.drop(columns="phoenix_pseudotime"), given.obs)
     assert (found.layers["spliced"] != given.X * 2).nnz == (found.raw.X != given.X).nnz == 0
     assert found.uns["note"] == {"by": "a lab"}
     assert (found.var["kind"] == "coding").all()

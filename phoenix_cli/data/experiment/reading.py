@@ -8,7 +8,7 @@ from phoenix_cli.data.experiment import conditions, headers, lineages, series, t
 from phoenix_cli.data.experiment.columns import Columns
 from phoenix_cli.data.experiment.design import FACTOR, START, Design, places_of
 from phoenix_cli.data.experiment.doses import read_inputs
-from phoenix_cli.data.experiment.end_points import has_one_time
+from phoenix_cli.data.experiment.end_points import has_one_time, no_times
 from phoenix_cli.data.experiment.labels import joined, label_table
 from phoenix_cli.data.experiment.recognising import MOSTLY_ZEROS, why_cells
 from phoenix_cli.data.genes.names import NameIndex
@@ -66,10 +66,13 @@ def _are_cells(columns: Columns, expression: Expression) -> bool:
     zeros, ordered = float((columns.glance.values == 0).mean()), bool(options.order_from)
     if why := why_cells(expression, rows, found, zeros, design.pseudotime, ordered):
         if has_one_time(rows["time"]) and zeros <= MOSTLY_ZEROS and not design.perturbations:
-            raise InputError(
-                f"{design.label} may hold cells or a cohort of bulk samples, since {why}. Give "
-                "--bins 1 to sum cells by library, or --bins 0 to keep each sample."
+            doubt = (
+                f"These seem to be cells, since {why}, but may be a cohort of bulk samples. For "
+                "end points, --bins 1 sums cells by library, and --bins 0 keeps each sample."
             )
+            if design.untimed_columns is not None:
+                raise no_times(design.label, design.untimed_columns, doubt)
+            raise InputError(f"{design.label} has one time. {doubt}")
         design.notes += [
             f"The samples are taken as single cells, because {why}; --bins 0 overrides this"
         ]
