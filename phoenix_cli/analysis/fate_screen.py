@@ -17,14 +17,14 @@ from scipy.special import expit
 from phoenix_cli.analysis.activities import SampleReader
 from phoenix_cli.analysis.fates import Fates
 from phoenix_cli.analysis.manipulations import Manipulation, Mechanism
-from phoenix_cli.constants import KNOCK_DOWN_REMAINS
+from phoenix_cli.constants import KNOCK_DOWN_REMAINS, LEVEL
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.dynamics.forecaster import Intervention
 from phoenix_cli.progress import Progress, no_progress
 from phoenix_cli.scoring.pairs import looked_up
 
 MOST_NEED = 0.99  # so that some fate is always left
-LEAST_VARIANCE = 1e-3  # of a gene's within groups, as a share of the mean gene's
+LEAST_VARIANCE = 1e-3  # of a gene, as a share of the mean gene's
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class FateChanges:
 
     change: np.ndarray
     deviation: np.ndarray  # NaN for a change that was counted, and not predicted
+    vanishing: np.ndarray  # the chance that the fate is lost altogether
 
 
 class FateScreen:
@@ -51,8 +52,9 @@ class FateScreen:
         differences = (self.means - others) * (sizes < total)
         self.specificity = differences / np.sqrt(errors + 1e-12)  # Welch's t
 
-        pooled = within @ sizes / total
-        self.gradient = differences / (pooled + LEAST_VARIANCE * pooled.mean() + 1e-12)[:, None]
+        # The variance within groups alone would overrate genes that all of them switch on or off.
+        spread = (within @ sizes / total + values.var(1)) / 2
+        self.gradient = differences / (spread + LEAST_VARIANCE * spread.mean() + 1e-12)[:, None]
         self.room = _room(self.means)
         self.own = self.model.regulators[self.model.regulators < self.genes]
         identity = -(self.gradient.clip(min=0) * self.room[0])[self.own].sum(0)
@@ -72,7 +74,9 @@ class FateScreen:
         columns = {
             "share": shares + found.change,
             "change": found.change,
-            "lower": np.maximum(found.change - width, -shares),
+            "lower": np.where(
+                found.vanishing > LEVEL / 2, -shares, np.maximum(found.change - width, -shares)
+            ),
             "upper": np.minimum(found.change + width, 1 - shares),
             "mrna_specificity": np.array(list(map(self._specificity, manipulations))),
         }
@@ -100,12 +104,14 @@ class FateScreen:
         self, manipulations: Sequence[Manipulation], progress: Progress = no_progress
     ) -> FateChanges:
         fates, losses = self.fates, self._losses(manipulations)
-        change, variance = self._after(losses) - fates.shares, self._doubt(manipulations, losses)
+        change, vanishing = self._after(losses) - fates.shares, self._chances(manipulations, losses)
+        variance = _variance(fates.shares, vanishing)
         if fates.following is None:
             for number, each in enumerate(manipulations):
                 if (counted := fates.counted(each.perturbations)) is not None:
                     change[number], variance[number] = counted - fates.shares, np.nan
-            return FateChanges(change, np.sqrt(variance))
+                    vanishing[number] = 0
+            return FateChanges(change, np.sqrt(variance), vanishing)
         mechanism, arm, dynamics = Mechanism(self.model), fates.question.arm, self.model.dynamics
         interventions = [mechanism.intervention(each, arm) for each in manipulations]
         tried = np.array(
@@ -114,7 +120,7 @@ class FateScreen:
                 for each in interventions
             ]
         )
-        trust = np.where(tried, 1, self.model.chosen.get("prior_weight", 0) ** 0.5)
+        trust = np.where(tried, 1, self.model.chosen.get("prior_weight", 0))
         if len(solved := np.flatnonzero(trust)):
             wanted = [Intervention(), *(interventions[number] for number in solved)]
             shares = fates.ending(fates.following.shares(wanted, progress))
@@ -123,7 +129,7 @@ class FateScreen:
             between = found.var(0, ddof=1) if len(found) > 1 else variance[solved]
             change[solved] += weights * gaps
             variance[solved] += weights * (between - variance[solved] + (1 - weights) * gaps**2)
-        return FateChanges(change, np.sqrt(variance))
+        return FateChanges(change, np.sqrt(variance.clip(min=0)), vanishing * (1 - trust[:, None]))
 
     def _after(self, losses: np.ndarray) -> np.ndarray:
         return self.fates.ending(self.fates.shares * (1 - losses))
@@ -141,12 +147,11 @@ class FateScreen:
         needs, gene = self._needs(perturbation).clip(min=0), perturbation.regulator
         if gene >= self.genes or perturbation.mode == "oe":
             return needs
-        shares, visits, levels = self.fates.shares, self.fates.visits, -self.room[0, gene]
+        visits, levels = self.fates.visits, -self.room[0, gene]
         kept = (levels[:, None] * (visits - np.eye(len(visits)))).max(0)
         passing = (1 - kept / (levels + 1e-12)).clip(0, 1)
-        # A step that all cells take decides no fate.
-        decides = (visits - shares @ visits) / (1 - shares[:, None] + 1e-9)
-        return np.maximum(needs, (decides.clip(0, 1) * needs * passing).max(1))
+        entered = visits - visits.min(0)  # no cell has to enter the group that all start in
+        return np.maximum(needs, (entered * needs * passing).max(1))
 
     def _needs(self, perturbation: Perturbation) -> np.ndarray:
         """It moves a gene, and an activity, to the lowest or highest level of any group."""
@@ -161,8 +166,8 @@ class FateScreen:
             moved += (steps.clip(*self.room[:, targets]) * self.gradient[targets]).sum(0)
         return -moved * (1 - KNOCK_DOWN_REMAINS * (perturbation.mode == "kd"))
 
-    def _doubt(self, manipulations: Sequence[Manipulation], losses: np.ndarray) -> np.ndarray:
-        """Return each change's variance, if a fate is lost wholly or not at all.
+    def _chances(self, manipulations: Sequence[Manipulation], losses: np.ndarray) -> np.ndarray:
+        """Return the chance of losing each fate, if that happens wholly or not at all.
 
         A regulator that is present, or unmeasured, may be needed without marking any group. The
         chance of that is the need of a typical factor that does mark one.
@@ -170,11 +175,7 @@ class FateScreen:
         every = -(self.room[0] * self.gradient)[self.own].clip(max=0)
         typical = np.square(every).sum() / (every.sum() + 1e-12)
         presence = np.array([self._presence(each) for each in manipulations])
-        chances = (losses + (1 - losses) * typical * presence).clip(0, 1)
-        shares, variances = self.fates.shares, chances * (1 - chances)
-        gained = np.outer(shares / (1 - shares + 1e-9), shares)
-        np.fill_diagonal(gained, shares)
-        return variances @ gained**2
+        return (losses + (1 - losses) * typical * presence).clip(0, 1)
 
     def _presence(self, manipulation: Manipulation) -> np.ndarray:
         """Return its highest level on the way to each group, as a share of its highest anywhere."""
@@ -202,6 +203,13 @@ class FateScreen:
         slopes = edges.values * looked_up(pairs, evidence.pairs, expit(evidence.log_odds))
         kept = np.isin(edges.columns, self.own)
         return sparse.csr_array((slopes[kept], (edges.rows[kept], edges.columns[kept])), shape)
+
+
+def _variance(shares: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Of each share, if a fate that is lost passes its cells to the others."""
+    moved = np.outer(shares / (1 - shares + 1e-9), shares)
+    np.fill_diagonal(moved, shares)
+    return (chances * (1 - chances)) @ moved**2
 
 
 def _room(levels: np.ndarray) -> np.ndarray:

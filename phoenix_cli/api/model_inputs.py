@@ -259,7 +259,7 @@ def opened_for(
         index, genes, notes = aligning.model_genes(read.label, index_of(read, pairs), model)
         if scores := _regressed_columns(model, sheet, read):
             scale = model.preparation.transform.scale
-            read = regressed_out(read, sheet, replace(options, regress_out=scores, scale=scale))[0]
+            read = regressed_out(read, sheet, replace(options, regress_out=scores, scale=scale))
         elif model.preparation.regressed_out:
             logger.warning(
                 "The fit regressed out %s. That is not among these cells' columns, so it stays in.",

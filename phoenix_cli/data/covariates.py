@@ -9,7 +9,7 @@ import pandas as pd
 from phoenix_cli.data.experiment.headers import named_columns
 from phoenix_cli.data.experiment.labels import labels_of, numbers_in, one_spelling
 from phoenix_cli.data.experiment.sheet import Sheet, match_rows
-from phoenix_cli.data.options import Scale, SheetOptions
+from phoenix_cli.data.options import SheetOptions
 from phoenix_cli.data.values import survey
 from phoenix_cli.data.values.expression import Expression, Glance, dense
 from phoenix_cli.data.values.transform import choose_transform
@@ -38,12 +38,10 @@ class Correction:
         return entries.asformat(block.format)
 
 
-def regressed_out(
-    expression: Expression, sheet: Sheet | None, options: SheetOptions
-) -> tuple[Expression, Scale | None]:
-    """The expression without what --regress-out's columns explain, and its scale before that."""
+def regressed_out(expression: Expression, sheet: Sheet | None, options: SheetOptions) -> Expression:
+    """The expression without what --regress-out's columns explain."""
     if not options.regress_out:
-        return expression, options.scale
+        return expression
     label, table, cells = (
         expression.label,
         expression.annotations,
@@ -54,12 +52,12 @@ def regressed_out(
     names = named_columns(label, list(table.columns), options.regress_out, "--regress-out")
     cells, rows = np.unique(cells, return_index=True)
     if not names:
-        return expression, options.scale
+        return expression
     glance = expression.glance(cells, options.scale)
     design = np.hstack([_as_numbers(label, table[name].iloc[rows]) for name in names])
     note = f"Regressed out of every gene: {examples(names, 12)}"
     correction = _correction(expression, cells, design, glance)
-    return replace(expression, correction=correction, notes=[*expression.notes, note]), glance.scale
+    return replace(expression, correction=correction, notes=[*expression.notes, note])
 
 
 def _correction(

@@ -46,9 +46,8 @@ class Inputs:
 
 
 def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
-    index, edges, stated = inputs.index, inputs.edges, options.scale
-    expression, scale = regressed_out(inputs.expression, inputs.sheet, options)
-    options = replace(options, scale=scale)
+    expression = regressed_out(inputs.expression, inputs.sheet, options)
+    index, edges = inputs.index, inputs.edges
     sources = unmeasured_sources(edges, index) if edges else []
     outside = [] if inputs.wishes.measured_only else sources
     prior, prior_notes = match_edges(edges, index, "Prior", outside) if edges else (None, [])
@@ -57,7 +56,7 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     if not measured.design.vouched:
         check_names(measured.design, {*index.genes, *sources})
     transform, factors, notes = _transform(measured, expression, index, options.size_factors)
-    notes += remarks_on_scale(measured.glance.values, transform.scale) * (stated is None)
+    notes += remarks_on_scale(measured.glance.values, transform.scale) * (options.scale is None)
 
     values = None if measured.values is None else transform.apply(measured.values, factors)
     detected = None if measured.of_cells is None else measured.of_cells.detected

@@ -14,7 +14,7 @@ from benchmarks.cells import edge_scores, hidden_time, precisions
 from benchmarks.systems import unregulated_cells
 from phoenix_cli.api.cell_arms import arms_of_cells
 from phoenix_cli.fitting.cells import fitter
-from phoenix_cli.fitting.cells.distances import energy_distances
+from phoenix_cli.fitting.cells.distances import Slices, energy_distances
 from phoenix_cli.fitting.cells.libraries import spread_sample
 from phoenix_cli.fitting.cells.paths import Paths
 from phoenix_cli.fitting.cells.precedence import _odds_of_pairs
@@ -44,6 +44,17 @@ def test_the_energy_distance_matches_its_definition():
     )
     assert float(found) == pytest.approx(
         2 * cdist(first, second).mean() - pdist(first).mean(), rel=1e-3
+    )
+
+
+def test_squared_errors_of_slices_are_energy_distances():
+    generator = np.random.default_rng(0)
+    first, second = generator.normal(size=(2, 600, 5)) * [[[1]], [[1.5]]] + [[[0]], [[0.8]]]
+    ours, theirs = (torch.tensor(each.T).float() for each in (first, second))
+    slices = Slices(torch.cat([ours, theirs], 1), generator)
+    expected = 2 * cdist(first, second).mean() - pdist(first).mean() - pdist(second).mean()
+    assert float((slices(ours) - slices(theirs)).square().sum()) == pytest.approx(
+        expected, rel=0.15
     )
 
 
@@ -136,6 +147,15 @@ def test_donors_are_held_out_and_labels_are_arms(lineage):
     assert shares.change["fate_a"] < -0.15
     last = phoenix.activity(model).query("time == 8").set_index(["regulator", "condition"]).activity
     assert last[other].idxmax() == f"{driver}:ko"
+
+
+def test_knock_outs_of_cells_count_for_edges_and_are_held_out(lineage):
+    mutants = list(lineage.regulators[:3])
+    made = sample_cells(lineage, np.random.default_rng(0), 2400, (0, 4, 8), perturbations=mutants)
+    model = phoenix.fit(made.expression, made.prior)
+    assert model.validation.perturbation_r is not None
+    tabled = np.bincount(model.evidence.pairs // len(model.genes))
+    assert {tabled[model.regulator_names.index(name)] for name in mutants} == {len(model.genes) - 1}
 
 
 @pytest.mark.parametrize("programmes", [None, 4])

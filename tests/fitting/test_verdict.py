@@ -52,6 +52,18 @@ def test_a_claim_needs_a_gain_that_is_both_sure_and_worth_having(gain, expected)
     assert answers.beats_baselines is expected and answers.regulation_supported is expected
 
 
+@pytest.mark.parametrize(("sizes", "expected"), [((1, 1.1, 0.9), True), ((3, 0.1, 0.2), False)])
+def test_the_wiring_of_cells_must_show_in_every_fold(sizes, expected):
+    gains, errors = (Gain(1, 1, 2),) * len(BASELINES), np.ones((2, 10))
+    folds = [FoldScores(9, 9, 9, 1.0, gains, Gain(size, 0, 0), (), *errors) for size in sizes]
+    assert judge(folds, None, 1, "").regulation_supported is expected
+
+
+def test_one_large_perturbation_does_not_set_the_weights_alone():
+    (small,) = unseen(0, (0.1, 0, 0.5), count=1, noise=0.01)
+    assert stacked_weights([small, *unseen(1, (0.9, 0, 0.5), 2, noise=0.5)], [(0, KO)])[0, 0] > 0.55
+
+
 def test_many_samples_of_two_cultures_count_as_two():
     gain = Gain(1, 0.04, 2)
     assert verdict(gain).beats_baselines and not verdict(gain, cultures=2).beats_baselines

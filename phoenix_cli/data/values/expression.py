@@ -106,7 +106,7 @@ class Expression:
         most = max(GLANCE_SAMPLES[0], min(GLANCE_SAMPLES[1], BLOCK_VALUES // len(self.genes)))
         if len(samples) > most:
             samples = np.sort(np.random.default_rng(0).choice(samples, most, replace=False))
-        values = self.values(samples).T
+        values = replace(self, correction=None).values(samples).T
         check_values(self.label, values, self.samples[samples], self.genes, scale)
         return Glance(samples, values, scale or recognise_scale(values))
 
