@@ -20,7 +20,7 @@ OTHER_FACTORS = (
     "To give them edges too, fit with --regulators FILE."
 )
 BY_STARTS = "a held-out culture's start, passed along the edges, tells how it will differ"
-BY_CELLS = "in held-out libraries, cells of one state vary along the fitted edges"
+BY_CELLS = "cells of one state vary along the fitted edges in each fold of held-out libraries"
 MATCHING = 1.1  # an error up to this many times the replicates' mean's matches it
 
 _QUESTIONS: dict[About, str] = {
@@ -230,7 +230,7 @@ def _end_points(model: Model) -> Answer:
 def _network(model: Model) -> Answer:
     scores = model.validation
     if model.regulation_supported is None:
-        if scores is None:
+        if scores is None or scores_cells(model):
             return _not_held_out(model, "network")
         words = "The release that fitted this model had no such test."
         return _answer("network", "untested", words, "fitting it again")
@@ -242,7 +242,7 @@ def _network(model: Model) -> Answer:
                 None if scores is None else scores.wiring_p_value
             ),
         }
-        found = " and ".join(text for text, p in reasons.items() if Validation.passes(p))
+        found = ", and ".join(text for text, p in reasons.items() if Validation.passes(p))
         words = f"{found or 'shuffled wiring fits worse'}. {_names(model)}"
         if model.preparation.prior_inferred:
             words += " If the prior was inferred from these samples, that proves nothing."

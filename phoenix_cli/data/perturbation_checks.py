@@ -10,11 +10,11 @@ from phoenix_cli.data.binning import MOST_BINS, assign_bins
 from phoenix_cli.data.dataset import Dataset
 from phoenix_cli.data.experiment import Perturbation
 from phoenix_cli.data.experiment.design import Design, places_of
+from phoenix_cli.data.experiment.perturbations import FEWEST_IN_SCREEN
 from phoenix_cli.data.values.transform import LOGGED, Transform
 from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
 
-FEWEST_IN_SCREEN = 5  # known genes that show a column to hold genes
 ODD_FOLD, PLAIN_FOLD = 3, 6
 PSEUDOCOUNTS = 5  # per group, so that a few reads are no contradiction
 

@@ -12,7 +12,7 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.intervals import uncalibrated
 from phoenix_cli.model import Member, Model
 from phoenix_cli.stacking import stacked_weights
-from phoenix_cli.verdict import judge
+from phoenix_cli.verdict import Validation, judge
 
 LEFT_OUT = {
     "replicates": "the replicates",
@@ -35,6 +35,10 @@ def with_verdict(model: Model) -> Model:
         validation = replace(validation, beats_baselines=False, beats_simple_baselines=None)
     if validation and model.preparation.pseudotime:  # nor is an order made from the same values
         validation = validation.without_forecasts()
+        # Stretches of an order hold cells of the same libraries.
+        if model.dynamics.field.landscape and model.members_leave_out == "times":
+            tested = None if model.prior_p_value is None else Validation.passes(model.prior_p_value)
+            validation = replace(validation, wiring_p_value=None, regulation_supported=tested)
     errors, counts = (
         np.sum([getattr(each, name) for each in scores], axis=0)
         for name in ("gene_errors", "gene_counts")

@@ -159,6 +159,7 @@ def test_an_order_does_not_vouch_for_its_direction(fit, direction):
     forecasts = verdict_answers(model)[0]
     assert (forecasts.answer, "its own direction" in forecasts.words) == ("untested", True)
     assert fit_metrics(model)["validation"]["beats_baselines"] is False
+    assert model.validation.wiring_p_value is None
 
 
 def test_an_order_starts_in_the_middle_of_its_root(cells):

@@ -45,6 +45,23 @@ def test_cells_of_one_library_are_no_replicates():
     assert [series.counts for series in dataset.preparation.design] == [[1], [1]]
 
 
+@pytest.mark.parametrize("column", ["sample", "orig.ident", "library_id"])
+def test_libraries_within_the_conditions_are_replicates(column):
+    data = cells(infected=["mock", "virus"], donor=["x", "y", "z"])
+    data.obs[column] = data.obs.infected + "_" + data.obs.pop("donor")
+    design = load(data).preparation.design
+    assert [(each.condition, each.counts) for each in design] == [("mock", [3]), ("virus", [3])]
+
+
+def test_the_other_columns_of_a_screen_make_no_arms_unless_they_cross_its_targets():
+    data = cells(gene=targets(6), replicate=["r1", "r2"], gem_group=[1, 2], copy=["a", "b"])
+    data.obs["sgID_AB"] = data.obs.gene + data.obs.pop("copy")
+    data.obs["MULTI_ID"] = data.obs.replicate + "-tx"
+    assert [each.counts for each in load(data).preparation.design] == [[4]] * 7
+    data.obs["exposed"] = np.resize(["heat", "cold"], len(data.obs))
+    assert len(load(data).preparation.design) == 14
+
+
 def test_logged_cells_are_averaged_and_small_pools_count_less():
     data = cells(target=["non-targeting"] * 8 + ["G01", "G02"])
     data.X = data.X.log1p()

@@ -10,6 +10,7 @@ from phoenix_cli.data.binning import MOST_BINS, assign_bins
 from phoenix_cli.data.experiment import headers
 from phoenix_cli.data.experiment.design import FACTOR, Design, places_of
 from phoenix_cli.data.experiment.labels import are_numbered, has_a_control, numbers_in, repeat
+from phoenix_cli.data.experiment.perturbations import FEWEST_IN_SCREEN
 from phoenix_cli.data.experiment.sample_names import without_time
 from phoenix_cli.data.experiment.timing import mentions_time
 from phoenix_cli.data.genes.names import column_key
@@ -91,6 +92,8 @@ class Columns:
         kind = headers.kind_of(name) or (headers.kind_of(*stems) if len(stems) == 1 else None)
         if self.design.pseudotime and mentions_time(name):  # another clock, such as the day
             return "quality"
+        if cells and kind is None and self._repeats_another(name):
+            return "quality"
         if kind == "quality":
             return None if numbers_in(labels) is None else kind
         if kind == "arm" and self._measures(name):  # such as the RNA's `concentration`
@@ -100,6 +103,16 @@ class Columns:
         if cells or kind not in ("lineage", "state"):
             return kind
         return "arm" if kind == "lineage" else None  # bulk samples have neither
+
+    def _repeats_another(self, name: str) -> bool:
+        """Whether it names the guides of a screen, or the replicates over again."""
+        labels, targets = self.table[name], self.design.rows["perturbation"]
+        screen = targets.nunique() > FEWEST_IN_SCREEN and not headers.names_libraries(name)
+        return (screen and targets.groupby(labels).nunique().max() == 1) or any(
+            not self._divides(name, self.table[other]) and not self._divides(other, labels)
+            for other in self.table.columns
+            if headers.kind_of(other) == "replicate"
+        )
 
     def _add_factors(self) -> None:
         for name in self._left("arm", None):
@@ -114,10 +127,12 @@ class Columns:
             named_so = headers.words(name) == ["condition"]
             if self._spans_times(name) and self._splits_arms(name, among_all=named_so):
                 self.factors.append(name)
-        for name in sorted(
-            self._left(None), key=lambda each: are_numbered(self.design.labels(each))
-        ):
-            if self._groups(name) and not self._doubt(name):
+        unknown = sorted(self._left(None), key=lambda each: are_numbered(self.design.labels(each)))
+        for name in sorted(unknown, key=headers.names_libraries):
+            if self.design.cells and self.factors and headers.names_libraries(name):
+                nested = not any(self._divides(n, self.table[name]) for n in self.factors)
+                self.kinds[name] = "replicate" if nested else None
+            if not self.kinds[name] and self._groups(name) and not self._doubt(name):
                 self.factors.append(name)
 
     def _groups(self, name: str) -> bool:

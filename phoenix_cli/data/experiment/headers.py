@@ -24,7 +24,7 @@ _WORDS: dict[Kind, str] = {
     "donor": "donor patient individual subject participant",
     "replicate": "replicate rep r repl biorep repeat mouse animal",
     "batch": "batch run lane plate flowcell chip slide operator technician date centre center "
-    "kit platform instrument sequencer chemistry prep experiment",
+    "kit platform instrument sequencer chemistry prep experiment gemgroup",
     "state": "celltype subtype cluster leiden louvain res phase fate annotation doublet",
     "quality": "rin depth read mapped mito yield quality",
 }
@@ -49,12 +49,18 @@ def words(name: str) -> list[str]:
 
 def kind_of(name: str) -> Kind | None:
     """By the last word, as in `mouse strain`; or by the first, as in `dose (nM)`."""
-    found = words(re.sub(r"(?i)cell[ _.]?(type|state)", "celltype", name))
+    joined = re.sub(r"(?i)cell[ _.]?(type|state)", "celltype", name)
+    found = words(re.sub(r"(?i)gem[ _.]?(group|well)", "gemgroup", joined))
     kinds = [_KIND_OF.get(word) for word in found] or [None]
     if re.match(r"(?i)factor ?value", name):  # the SDRF's own word for a column of the design
         return kinds[-1] if kinds[-1] in ("donor", "replicate", "batch") else "arm"
     loose = [kind for kind in kinds if kind in ("state", "quality")]
     return kinds[-1] or (kinds[0] if kinds[0] == "arm" else next(iter(loose), None))
+
+
+def names_libraries(name: str) -> bool:
+    """As `sample` and `orig.ident` do among cells."""
+    return bool({"sample", "library", "ident", "channel", "well"}.intersection(words(name)[-1:]))
 
 
 def names_agents(name: str) -> bool:

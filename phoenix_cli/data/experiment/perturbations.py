@@ -13,6 +13,7 @@ from phoenix_cli.errors import InputError
 Named = tuple[tuple[str, Mode], ...]
 """Regulators by name, each with its mode, in the order of the names."""
 
+FEWEST_IN_SCREEN = 5  # perturbed genes
 NOT_PERTURBED = re.compile(
     r"(?i)(s[gih][ _-]?)?(wt|wild[ _-]?type|ntc?|non[ _-]?target(ing)?|scr(ambled?)?|neg(ative)?|"
     r"unperturbed|empty([ _-]?vector)?|ev|safe[ _-]?(harbou?r|targeting)|e?gfp|lacz|luc|control|"
