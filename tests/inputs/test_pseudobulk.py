@@ -57,7 +57,7 @@ def test_the_other_columns_of_a_screen_make_no_arms_unless_they_cross_its_target
     data = cells(gene=targets(6), replicate=["r1", "r2"], gem_group=[1, 2], copy=["a", "b"])
     data.obs["sgID_AB"] = data.obs.gene + data.obs.pop("copy")
     data.obs["MULTI_ID"] = data.obs.replicate + "-tx"
-    assert [each.counts for each in load(data).preparation.design] == [[4]] * 7
+    assert [each.counts for each in load(data).preparation.design] == [[3]] * 7
     data.obs["exposed"] = np.resize(["heat", "cold"], len(data.obs))
     assert len(load(data).preparation.design) == 14
 
@@ -76,7 +76,7 @@ def test_many_libraries_are_joined_whole(most, monkeypatch):
     monkeypatch.setattr(pseudobulk, "MOST_POOLS", most)
     dataset = load(cells(target=targets(5), lane=[f"lane{n}" for n in range(40)]))
     (counts,) = {tuple(series.counts) for series in dataset.preparation.design}
-    assert 2 <= counts[0] <= min(most / 6, 15)
+    assert counts == (min(most // 6, 3),)
     assert dataset.size_factors.sum() == pytest.approx(1800)
 
 
