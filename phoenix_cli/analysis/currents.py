@@ -11,12 +11,13 @@ from scipy.sparse.linalg import cg
 from scipy.spatial import cKDTree
 
 NEIGHBOURS = 15
+LEAK = 1e-9  # fixes the level of the potential
 
 
 def neighbour_graph(points: np.ndarray) -> sparse.csr_array:
     """Symmetric and connected: each island is joined to the rest at its nearest cell."""
-    size, count = len(points), min(NEIGHBOURS, len(points) - 1)
-    near = cKDTree(points).query(points, range(2, count + 2))[1]
+    size, count = len(points), min(1 + NEIGHBOURS, len(points))  # a link to itself carries nothing
+    near = cKDTree(points).query(points, range(1, count + 1))[1]
     pairs = [np.stack([np.arange(size).repeat(count), near.ravel()])]
     while True:
         ends = np.hstack(pairs)
@@ -34,7 +35,8 @@ class Current:
     def __init__(self, graph: sparse.csr_array, starts: np.ndarray, ends: np.ndarray) -> None:
         """`starts` and `ends` have a share for each cell."""
         self.starts, self.ends = starts / starts.sum(), ends / ends.sum()
-        potential = cg(laplacian(graph), self.starts - self.ends, rtol=1e-9)[0]
+        grounded = laplacian(graph) + LEAK * sparse.eye_array(len(starts))
+        potential = cg(grounded, self.starts - self.ends, rtol=1e-9)[0]
         self.order, links = np.argsort(-potential, kind="stable"), graph.tocoo()
         flux = links.data * (potential[links.row] - potential[links.col]).clip(min=0)
         self.flux = sparse.csr_array((flux, (links.row, links.col)), graph.shape)

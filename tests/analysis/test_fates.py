@@ -114,6 +114,12 @@ def test_a_gene_that_the_prior_lacks_can_be_screened(model, cells):
     assert screen(model, cells, genes=["Long_11"]).change.idxmin() == ("Long_11", "long")
 
 
+@pytest.mark.parametrize("rows", [[0], [0, 400], slice(100)])
+def test_a_few_cells_or_one_group_still_give_shares(model, cells, rows):
+    table = screen(model, cells[rows].copy(), genes=["Long"])
+    assert table.share.sum() == pytest.approx(1, abs=1e-4) and table.upper.notna().all()
+
+
 def test_over_expression_draws_cells_to_its_group(model, cells):
     assert screen(model, cells, genes=["Long"], mode="oe").change.idxmax() == ("Long", "long")
 

@@ -1,6 +1,7 @@
 from hashlib import sha256
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest

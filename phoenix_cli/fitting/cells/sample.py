@@ -45,8 +45,9 @@ class Sample:
         self._offsets: Tensor | None = None if training is None else training._offsets
         self.values = self.read(self.rows)
         if training is None and len(set(self.grouping.sources)) > 1:
-            self._offsets = source_offsets(self.values, libraries.grouping.take(self.library))
-            self._offsets = pad(self._offsets, (0, libraries.grouping.sources.max()))
+            offsets = source_offsets(self.values, libraries.grouping.take(self.library))
+            held_out = libraries.grouping.sources.max() + 1 - offsets.shape[1]
+            self._offsets = pad(offsets, (0, held_out))
             self.values -= self.offsets_of(self.library)
         self.library_states = self.tensor(libraries.states[:, self.seen]) - self.offsets_of(
             self.seen
