@@ -1,6 +1,6 @@
 """The drivers of each evident comparison, as a table and in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,26 +15,21 @@ CONDITIONS_SHOWN, REGULATORS_SHOWN = 4, 6
 EVIDENCE = {"perturbed": "perturbed", "mrna": "by its mRNA alone"}
 
 
-def evident_comparisons(model: Model) -> list[ArmComparison]:
-    """Set each arm against its control or its start, where they have a time to compare."""
-    if not (pairs := evident_pairs(model)):
-        return []
-    shared = Shared(model)
-    comparisons = (ArmComparison(model, *pair, shared) for pair in pairs)
-    return [each for each in comparisons if len(each.contrast.target)]
+def evident_comparisons(model: Model) -> Iterator[ArmComparison]:
+    """Set each arm against its control or its start, where they have a time to compare.
+
+    One at a time, since each holds a table of all groups, and a screen has hundreds.
+    """
+    if pairs := evident_pairs(model):
+        shared = Shared(model)
+        comparisons = (ArmComparison(model, *pair, shared) for pair in pairs)
+        yield from (each for each in comparisons if len(each.contrast.target))
 
 
 def describe_drivers(model: Model) -> list[str]:
     """Return a sentence for each of the first few comparisons, those with most to say first."""
-    labels, comparisons = arm_labels(model), evident_comparisons(model)
-    if not comparisons:
-        advice = (
-            "No arm is evidently the control, so none is compared here. Name it with --control, "
-            "or give --target and --reference to `phoenix diff-grn`."
-        )
-        return [advice] * (model.profiles is not None and len(labels) > 1)
-    found = []
-    for each in comparisons:
+    labels, found = arm_labels(model), []
+    for each in evident_comparisons(model):
         target, reference = each.arms
         drivers, from_start = each.drivers(), each.contrast.from_start
         against = start_label(model) if from_start else labels[reference]
@@ -42,6 +37,12 @@ def describe_drivers(model: Model) -> list[str]:
         quiet = not drivers["called"].any()
         order = quiet, bool(model.arms[target].perturbations), from_start, -drivers["share"].sum()
         found.append((order, "Against the start" if labels == ["all"] else title, drivers))
+    if not found:
+        advice = (
+            "No arm is evidently the control, so none is compared here. Name it with --control, "
+            "or give --target and --reference to `phoenix diff-grn`."
+        )
+        return [advice] * (model.profiles is not None and len(labels) > 1)
     found.sort(key=lambda each: each[0])
     shown, more = found[:CONDITIONS_SHOWN], found[CONDITIONS_SHOWN:]
     names, unit = model.preparation.readable_names, model.preparation.time_unit

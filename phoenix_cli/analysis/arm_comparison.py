@@ -1,6 +1,7 @@
 """What differs between two arms of one model: activities, genes and edges."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from phoenix_cli.analysis.strength import edge_table, strength_table
 from phoenix_cli.inference.regulon_test import RegulonTest
 from phoenix_cli.model import Model
 from phoenix_cli.scoring.regulons import prior_matrices
+
+if TYPE_CHECKING:
+    from phoenix_cli.dynamics.forecaster import Forecaster
 
 MOST_DRIVERS = 3
 LEAST_SHARE = 0.2  # of a gene's change, that a driver accounts for
@@ -31,6 +35,15 @@ class Shared:
         model = self._model
         prior = None if model.settings.prior_weight == 0 else model.prior
         return RegulonTest(*prior_matrices(prior, model.regulators, len(model.genes)))
+
+    @cached_property
+    def forecaster(self) -> "Forecaster":
+        import torch
+
+        from phoenix_cli.dynamics.forecaster import Forecaster
+
+        model = self._model
+        return Forecaster(model.dynamics, model.arms, model.regulators, torch.device("cpu"))
 
 
 class ArmComparison:
@@ -129,13 +142,8 @@ class ArmComparison:
     @cached_property
     def _fitted(self) -> np.ndarray:
         """The arms' fitted courses, which stand in for single samples."""
-        import torch
-
-        from phoenix_cli.dynamics.forecaster import Forecaster
-
         model, contrast, times = self.model, self.contrast, self.profiles.times
-        forecaster = Forecaster(model.dynamics, model.arms, model.regulators, torch.device("cpu"))
-        grid = np.unique(times[contrast.groups])
+        forecaster, grid = self._shared.forecaster, np.unique(times[contrast.groups])
         start = forecaster.fitted([model.arms[arm] for arm in self.arms])
         path = forecaster.follow(start, grid).expression.numpy()
         states = np.full((len(model.genes), len(times)), np.nan, np.float32)

@@ -116,7 +116,7 @@ def test_two_arms_can_have_a_perfect_prior(phoenix):
 def test_a_screen_is_written_with_its_guides_and_the_knock_outs_that_it_lacks(phoenix):
     options = "--design", "screen", "--genes", 60, "--regulators", 6, "--cells", 300
     assert phoenix("simulate", "-o", ".", *options, "--mutants", 4).status == 0
-    obs, unseen = anndata.read_h5ad("cells.h5ad").obs, read("test_knockouts.tsv").columns[1:]
+    obs, unseen = anndata.read_h5ad("cells.h5ad").obs, read("test_knockouts.tsv").columns
     assert obs.nunique().to_dict() == {"target": 5, "guide": 15, "replicate": 3}
     assert len(unseen) == 4 and not obs.target.isin(unseen).any()
     assert "too few genes" in phoenix("simulate", "-o", "x", *options, "--mutants", 99).err

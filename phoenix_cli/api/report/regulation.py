@@ -1,6 +1,7 @@
 """What a report says of regulators: activities, differences, edges and knock-outs."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,9 @@ def activities(model: Model) -> Activities | None:
 def comparisons(model: Model) -> list[Comparison]:
     """Set each arm against its control or its start: the unperturbed first, and by size."""
     labels, found = arm_labels(model), []
-    for each in evident_comparisons(model)[: _room(model, FEWEST_COMPARISONS, MOST_COMPARISONS)]:
+    for each in islice(
+        evident_comparisons(model), _room(model, FEWEST_COMPARISONS, MOST_COMPARISONS)
+    ):
         target, reference = each.arms[0], None if each.contrast.from_start else each.arms[1]
         names = {"peak_time": "time", "activity_change": "change", "activity_fdr": "fdr"}
         genes, regulators = (
