@@ -53,6 +53,8 @@ def prepare(inputs: Inputs, options: InputOptions) -> Dataset:
     prior, prior_notes = match_edges(edges, index, "Prior", outside) if edges else (None, [])
     known = NameIndex([*index.genes, *outside], index.aliases)
     measured = measure(expression, inputs.sheet, options, known, bin_any_cells=inputs.bin_any_cells)
+    if measured.pooled and has_one_time(measured.experiment.times):  # a lone pool cannot vary
+        _check_end_points(measured, measured.experiment, None, selected=False)
     if not measured.design.vouched:
         check_names(measured.design, {*index.genes, *sources})
     transform, factors, notes = _transform(measured, expression, index, options.size_factors)

@@ -101,6 +101,14 @@ def test_a_dense_cohort_is_not_taken_for_cells_in_silence():
     assert [len(load(data, bins=bins).size_factors) for bins in (1, 0)] == [2, 80]
 
 
+@pytest.mark.parametrize(
+    ("obs", "message"), [({"cell_type": ["a", "b"]}, "--order-from"), ({"day": [3]}, "one time")]
+)
+def test_cells_of_one_arm_and_time_are_told_what_they_lack(obs, message):
+    with pytest.raises(InputError, match=message):
+        load(cells(**obs))
+
+
 def test_too_many_arms_are_refused(monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "arms and times in a screen", 3)
     with pytest.raises(InputError, match="too many arms"):
