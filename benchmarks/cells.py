@@ -3,7 +3,6 @@
 Run from the repository's root: python -m benchmarks.cells DATA_FOLDER [--only PART ...]
 """
 
-import logging
 import tempfile
 from pathlib import Path
 
@@ -255,20 +254,5 @@ def scale(_: Path) -> None:
             print_row(f"{cells:,}", *fitted[:2], *annotated[:2])
 
 
-PARTS = {
-    part.__name__: part for part in (fates, own_systems, mesc, hipsc, gsd, breast, null, scale)
-}
-
-
-def main() -> None:
-    parser = commands.command_line(__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    arguments = parser.parse_args()
-    commands.use_threads(arguments.threads)
-    logging.disable(logging.WARNING)
-    for name in arguments.only:
-        PARTS[name](arguments.data)
-
-
 if __name__ == "__main__":
-    main()
+    commands.run_parts(__doc__, fates, own_systems, mesc, hipsc, gsd, breast, null, scale)

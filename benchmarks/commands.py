@@ -2,11 +2,13 @@
 
 import argparse
 import io
+import logging
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,6 +69,17 @@ def command_line(description: str) -> argparse.ArgumentParser:
 
 def use_threads(count: str) -> None:
     os.environ["OMP_NUM_THREADS"] = count
+
+
+def run_parts(description: str, *parts: Callable[[Path], None]) -> None:
+    """Run each part on the data folder, or those that --only names."""
+    by_name, parser = {part.__name__: part for part in parts}, command_line(description)
+    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
+    arguments = parser.parse_args()
+    use_threads(arguments.threads)
+    logging.disable(logging.WARNING)
+    for name in arguments.only:
+        by_name[name](arguments.data)
 
 
 def print_header(*names: str) -> None:

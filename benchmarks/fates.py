@@ -3,7 +3,6 @@
 Run from the repository's root: python -m benchmarks.fates DATA_FOLDER
 """
 
-import logging
 from pathlib import Path
 
 import anndata
@@ -94,16 +93,5 @@ def shares(data: Path) -> None:
         )
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (ranks, shares)}
-    parser = commands.command_line(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
-    commands.use_threads(arguments.threads)
-    logging.disable(logging.WARNING)
-    for name in arguments.only:
-        parts[name](arguments.data)
-
-
 if __name__ == "__main__":
-    main()
+    commands.run_parts(__doc__, ranks, shares)

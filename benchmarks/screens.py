@@ -3,7 +3,6 @@
 Run from the repository's root: python -m benchmarks.screens DATA_FOLDER
 """
 
-import logging
 import tempfile
 from pathlib import Path
 
@@ -54,16 +53,5 @@ def scale(_: Path) -> None:
             print_row(f"{cells:,}", *commands.fit(files, Path(name, "model.safetensors"))[:2])
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (perturbseq, scale)}
-    parser = commands.command_line(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
-    commands.use_threads(arguments.threads)
-    logging.disable(logging.WARNING)
-    for name in arguments.only:
-        parts[name](arguments.data)
-
-
 if __name__ == "__main__":
-    main()
+    commands.run_parts(__doc__, perturbseq, scale)

@@ -16,7 +16,7 @@ from phoenix_cli.analysis.flow import choose_embedding, flow_table
 from phoenix_cli.analysis.given_cells import likely_groups
 from phoenix_cli.api.arms import Inputs
 from phoenix_cli.api.cell_arms import arms_of_cells
-from phoenix_cli.api.fates import Groups, map_fates
+from phoenix_cli.api.fates import TERMINAL_NEEDS_GROUPS, Groups, map_fates
 from phoenix_cli.api.metrics import outdated, warn_if_unsupported
 from phoenix_cli.api.model_inputs import cells_of, opened_for
 from phoenix_cli.core.device import choose_device
@@ -207,7 +207,7 @@ def _fates(annotation: Annotation, groups: str | None, terminal: Groups | None) 
     model, cells = annotation.model, annotation.cells
     column = groups or likely_groups(cells.obs)
     if terminal is not None and column is None:
-        raise InputError("--terminal names groups of cells. Give their column with --groups.")
+        raise InputError(TERMINAL_NEEDS_GROUPS)
     if column is None or not (groups or terminal or has_direction(model, cells)):
         return None
     sizes = Counter(annotation.arms)

@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 Groups = str | Sequence[str]
 """Their names, or those with commas."""
 
+TERMINAL_NEEDS_GROUPS = "--terminal names groups of cells. Give their column with --groups."
 LEAST_LACKING = 0.05  # a group that nearly all cells reach anyway leaves little progress to make
 LARGE_GROUP, FEW_OF_ITS_SIZE = 0.05, 0.2  # of the cells; and of that, the share that reach it
 

@@ -130,7 +130,7 @@ def plan_screen(
         request.initial is not None and is_group(model, request.toward)
     )
     if request.terminal is not None and not of_fates:
-        raise InputError("--terminal names groups of cells. Give their column with --groups.")
+        raise InputError(fates.TERMINAL_NEEDS_GROUPS)
     times, every = scenario.read_times(model, request.times), _manipulations(model, request)
     if request.genes is not None and not of_fates:  # any gene may mark a fate
         scenario.check_regulators(model, every)

@@ -53,14 +53,14 @@ def score_unseen(
             columns = own[alike]
             means = rows[:, :, columns].mean(2)
             means[-1] *= shared_control[columns].any()
-            found.append(unseen_of(forecaster, prior, arms[columns[0]], times[columns], means))
+            found.append(_unseen_of(forecaster, prior, arms[columns[0]], times[columns], means))
         # A perturbation is one unit, in however many treatments it was made.
         covariances = np.concatenate([each.covariances for each in found])
         scores.append(Unseen(covariances, tuple(x.treatments[0] for x in found), found[0].mode))
     return tuple(scores)
 
 
-def unseen_of(
+def _unseen_of(
     forecaster: Forecaster, prior: Prior | None, arm: Arm, times: np.ndarray, means: Tensor
 ) -> Unseen:
     """The arm's samples have these times.

@@ -22,7 +22,6 @@ class Effects:
 
     def __init__(self, sample: Sample) -> None:
         self.sample, self.grouping = sample, sample.libraries.grouping
-        self.seen = sample.seen
         onset = float(np.append(self.grouping.times[self.grouping.times > 0], np.inf).min())
         onset = onset if np.isfinite(onset) else 1.0
         self.course = replace(choose_course(self.grouping), knots=(0.0, onset), own_start=())
@@ -46,7 +45,7 @@ class Effects:
 
     def gene_responses(self, forecaster: Forecaster, generator: np.random.Generator) -> Tensor:
         """Regress what the forecasts miss of each library's mean on its features."""
-        sample, grouping, seen = self.sample, self.grouping, self.seen
+        sample, grouping, seen = self.sample, self.grouping, self.sample.seen
         arms, columns = np.unique(grouping.arm[seen], return_inverse=True)
         times, steps = np.unique(grouping.times[seen], return_inverse=True)
         design = sample.tensor(
