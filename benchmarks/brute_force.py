@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from phoenix_cli.dynamics.forecaster import Forecaster
 from phoenix_cli.model import Model
+from phoenix_cli.ode.forecaster import Forecaster
 
 
 def brute_force_influence(model: Model, genes: np.ndarray, starts: int = 200) -> pd.Series:

@@ -20,9 +20,9 @@ import phoenix_cli as phoenix
 from benchmarks import commands, systems
 from benchmarks.commands import print_header, print_row
 from phoenix_cli.api.inputs import load_dataset
-from phoenix_cli.data.options import InputOptions
-from phoenix_cli.simulation.cells import Cells, sample_cells
-from phoenix_cli.simulation.switches import random_lineage
+from phoenix_cli.options.input_files import InputOptions
+from phoenix_cli.simulation.branching import BranchingCells, sample_cells
+from phoenix_cli.simulation.lineage import random_lineage
 
 SYSTEMS = [{}, {}, {"kinetics": "logistic"}, {"growth": 0.1}, {"kinetics": "additive"}]
 MOVING_DAYS = (2, 6)  # those of `fates`' true velocities; later, most cells are at rest
@@ -40,7 +40,7 @@ def cells_in(folder: Path) -> anndata.AnnData:
     return anndata.AnnData(values.loc[obs.index], obs)
 
 
-def simulated(seed: int, **options) -> Cells:
+def simulated(seed: int, **options) -> BranchingCells:
     generator = np.random.default_rng(seed)
     return sample_cells(random_lineage(generator, **SYSTEMS[seed % 5]), generator, **options)
 
@@ -234,9 +234,9 @@ def breast(data: Path) -> None:
 
 def null(_: Path) -> None:
     print_header("Cells with no regulation", f"regulation_supported, of {NULL_RUNS}", "Target")
-    for name, programmes in {"own curves": None, "shared programmes": 8}.items():
+    for name, latent_factors in {"own curves": None, "shared programmes": 8}.items():
         made = (
-            systems.unregulated_cells(seed, 200, 16, 1800, programmes=programmes)
+            systems.unregulated_cells(seed, 200, 16, 1800, latent_factors=latent_factors)
             for seed in range(NULL_RUNS)
         )
         claims = [phoenix.fit(each.expression, each.prior).regulation_supported for each in made]

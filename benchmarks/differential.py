@@ -24,15 +24,14 @@ from benchmarks.commands import command_line, print_header, print_row
 from benchmarks.public import arguments_of, files_of
 from benchmarks.systems import sigmoid_series
 from phoenix_cli.api.diff_grn import TwoArms
-from phoenix_cli.simulation.arms import Arm
 from phoenix_cli.simulation.cultures import TIMES, Cultures, run_cultures
-from phoenix_cli.simulation.organism import random_organism
+from phoenix_cli.simulation.organism import Regimen, random_organism
 from phoenix_cli.simulation.response import respond
 
 Rows = Iterator[tuple[str, object, str]]  # measure, value, target
 
 LEVEL, TOP = 0.05, 500
-STIMULATED = Arm({"dose_a": 10})
+STIMULATED = Regimen({"dose_a": 10})
 ARMS = {"target": "treated", "reference": "control"}
 GENE_TESTS = {"mcf10a": ("WT", "PTEN_KO"), "fission": ("wt", "mut")}
 SWI4 = "YER111C"
@@ -49,10 +48,10 @@ def simulated(kind: str, seed: int) -> Cultures:
     generator = np.random.default_rng(seed)
     organism, treated, control = random_organism(generator), STIMULATED, STIMULATED
     if kind == "stimulus":
-        control = Arm()
+        control = Regimen()
     elif kind == "constant":
         names = generator.choice(organism.regulators, 8, replace=False)
-        treated, control = Arm(folds=dict(zip(names, [2.0, 0.5] * 4, strict=True))), Arm()
+        treated, control = Regimen(folds=dict(zip(names, [2.0, 0.5] * 4, strict=True))), Regimen()
     elif (
         kind == "rewired"
     ):  # three large regulators that the stimulus moves lose half their targets

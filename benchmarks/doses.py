@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import phoenix_cli as phoenix
-from phoenix_cli.api.model_inputs import load_course
+from phoenix_cli.api.model_inputs import load_experiment
 
 INPUTS = ("e2", "dex")
 
@@ -30,7 +30,7 @@ def held_out_errors(data: Path, name: str) -> Iterator[tuple[float, float, float
     for below, dose, above in zip(doses, doses[1:], doses[2:], strict=False):
         kept = sheet[sheet[name] != dose]
         model = phoenix.fit(expression[kept["sample"]], prior, kept, inputs=INPUTS)
-        course = load_course(expression, sheet, model)
+        course = load_experiment(expression, sheet, model)
         values = pd.DataFrame(course.values.T, course.experiment.samples)
         means = values.loc[series["sample"]].groupby(series[name].to_numpy()).mean()
         counts = phoenix.predict(model, inputs={name: dose})["value"].to_numpy()

@@ -15,7 +15,7 @@ from benchmarks import commands
 from benchmarks.cells import table_in
 from benchmarks.commands import print_header, print_row
 from phoenix_cli.api.inputs import load_dataset
-from phoenix_cli.data.options import InputOptions
+from phoenix_cli.options.input_files import InputOptions
 
 ROOT, ERYTHROID = "cell_type=Multipotent progenitors", "Erythrocyte"
 SEEDS = 3

@@ -14,12 +14,10 @@ import pandas as pd
 import phoenix_cli as phoenix
 from benchmarks.systems import sigmoid_series
 from phoenix_cli.api.model_inputs import load_states
-from phoenix_cli.simulation.arms import Arm
-from phoenix_cli.simulation.experiment import run_experiment
-from phoenix_cli.simulation.kinetics import solve
+from phoenix_cli.simulation.organism import Regimen
 from phoenix_cli.simulation.promoters import KINETICS
+from phoenix_cli.simulation.random_starts import random_system, run_random_starts, solve
 from phoenix_cli.simulation.response import perturbation_effects
-from phoenix_cli.simulation.system import random_system
 
 SYSTEMS = 24
 MOVES = 1.0  # a gene truly moves if its change is this many of the typical gene's deviations
@@ -55,7 +53,7 @@ def cultures(seed, design):
     model = phoenix.fit(data.expression[sheet["sample"]], data.prior, sheet, inputs=inputs)
     regulators = [name for name in data.organism.regulators if name in model.regulator_names]
     # A mutant has always lacked its gene. An early time shows a knock-out that is made at time 0.
-    arms = {times[-1]: Arm({"dose_a": 10}), times[-3]: Arm({"dose_a": 10}, acute=True)}
+    arms = {times[-1]: Regimen({"dose_a": 10}), times[-3]: Regimen({"dose_a": 10}, acute=True)}
     changes = {
         t: perturbation_effects(data.organism, regulators, t, arm) for t, arm in arms.items()
     }
@@ -69,7 +67,7 @@ def random_starts(seed):
     genes, series = int(generator.choice([50, 100])), int(generator.choice([6, 15, 40]))
     noise, times = float(generator.choice([0.02, 0.05, 0.1])), [0, 2, 3, 7, 9]
     system = random_system(genes, generator)
-    data = run_experiment(system, generator, series + NEW_SERIES, times, noise, prior_noise=0.1)
+    data = run_random_starts(system, generator, series + NEW_SERIES, times, noise, prior_noise=0.1)
     case = _without_last_series(f"rules, {genes} genes, {series} series, noise {noise}", data)
     start = pd.DataFrame({"start": generator.random(genes)}, list(system.genes))
     free = solve(system, start.to_numpy(), times)[:, 0]

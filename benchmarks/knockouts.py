@@ -14,9 +14,8 @@ import pandas as pd
 from scipy.stats import mannwhitneyu, spearmanr
 
 import phoenix_cli as phoenix
-from phoenix_cli.simulation.arms import Arm
 from phoenix_cli.simulation.cultures import run_cultures
-from phoenix_cli.simulation.organism import random_organism
+from phoenix_cli.simulation.organism import Regimen, random_organism
 from phoenix_cli.simulation.promoters import KINETICS
 from phoenix_cli.simulation.response import respond
 
@@ -160,7 +159,11 @@ def mutant_trial(seed: int):
     generator = np.random.default_rng(seed)
     organism = random_organism(generator, 800, kinetics=list(KINETICS)[seed % len(KINETICS)])
     driver = str(generator.choice(organism.regulators))
-    arms = {"control": Arm(), "wild_type": Arm(STIMULUS), "mutant": Arm(STIMULUS, driver)}
+    arms = {
+        "control": Regimen(),
+        "wild_type": Regimen(STIMULUS),
+        "mutant": Regimen(STIMULUS, driver),
+    }
     data = run_cultures(organism, arms, generator)
     sheet = data.samples.drop(columns=["dose_a", "perturbation"])
     return phoenix.fit(data.expression, data.prior, sheet), driver
@@ -179,7 +182,7 @@ def true_influence(organism, doses) -> pd.Series:
     """The same score, from the system itself."""
     names, times, total = list(organism.regulators), list(12 * np.arange(1, 6) / 5), 0
     for each in doses:
-        arms = {name: Arm(each, name, acute=True) for name in ["", *names]}
+        arms = {name: Regimen(each, name, acute=True) for name in ["", *names]}
         levels = respond(organism, arms, times).expression
         total += pd.Series(
             {

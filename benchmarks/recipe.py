@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torchdiffeq import odeint_adjoint
 
-from phoenix_cli.data.dataset import Dataset
-from phoenix_cli.design.arms import group_samples
+from phoenix_cli.dataset.record import Dataset
+from phoenix_cli.experiment.arms import group_samples
 
 SAMPLES_PER_STEP, PRIOR_INPUTS = 4, 10_000
 

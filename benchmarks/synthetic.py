@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.simulation.experiment import run_experiment
-from phoenix_cli.simulation.system import random_system
+from phoenix_cli.simulation.random_starts import random_system, run_random_starts
 
 TIMES = (0, 0.5, 1, 2, 3, 4, 6, 8)
 
@@ -15,7 +14,7 @@ def write_course(folder: Path, genes: int, regulators: int, samples: int, condit
     """Write a data set, eight starts, and 2,500 gene sets."""
     generator = np.random.default_rng(genes + samples)
     system = random_system(genes, generator, regulators)
-    data = run_experiment(system, generator, samples // len(TIMES), TIMES, noise=0.05)
+    data = run_random_starts(system, generator, samples // len(TIMES), TIMES, noise=0.05)
     data.expression.to_csv(folder / "expression.tsv", sep="\t", float_format="%.4f")
     arm = pd.factorize(data.samples.trajectory)[0] % conditions
     sheet = data.samples.assign(condition=[f"arm{number + 1}" for number in arm])

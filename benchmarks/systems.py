@@ -9,18 +9,18 @@ from scipy import sparse
 from scipy.integrate import solve_ivp
 from scipy.special import expit
 
-from phoenix_cli.simulation.arms import Arm
-from phoenix_cli.simulation.counts import draw_counts, draw_factors
 from phoenix_cli.simulation.cultures import TIMES, TYPICAL_NOISE, sample_sheet, sequenced
-from phoenix_cli.simulation.organism import random_organism
-from phoenix_cli.simulation.wiring import (
+from phoenix_cli.simulation.draws import (
     TYPICAL_PRIOR,
     PriorQuality,
+    draw_counts,
     draw_edges,
+    draw_factors,
     draw_prior,
     gene_names,
-    listed,
+    sorted_edges,
 )
+from phoenix_cli.simulation.organism import Regimen, random_organism
 
 NO_EDGES = pd.DataFrame(columns=["source", "target", "weight"])
 
@@ -79,7 +79,7 @@ def sigmoid_series(
     """
     for_system, for_starts, for_noise = np.random.default_rng(seed).spawn(3)
     names = gene_names(genes, for_system)
-    truth = listed(draw_edges(names[:regulators], names, (0, 0.4, 0.35, 0.25), for_system))
+    truth = sorted_edges(draw_edges(names[:regulators], names, (0, 0.4, 0.35, 0.25), for_system))
     names = pd.Index(np.sort(names), name="gene")
     weights = np.zeros((genes, genes))
     places = names.get_indexer(truth.target), names.get_indexer(truth.source)
@@ -135,25 +135,25 @@ def screen(seed, genes=300, perturbed=12, replicates=2, controls=24, mode="ko", 
 
 
 def smooth_curves(
-    seed, genes=800, regulators=40, replicates=3, times=TIMES, programmes=None, size=0.7
+    seed, genes=800, regulators=40, replicates=3, times=TIMES, latent_factors=None, size=0.7
 ):
     """Counts of two arms in which nothing regulates anything.
 
-    Each gene has a smooth log2 curve of its own in each arm, of about `size`. With `programmes`,
+    Each gene has a smooth log2 curve in each arm, of about `size`. With `latent_factors`,
     it follows one or two of that many shared curves instead, which have nothing to do with the
     prior, and on which cultures differ as they do in activities.
     """
     generator = np.random.default_rng(seed)
     abundance, prior = _genes_and_prior(genes, regulators, generator)
-    samples = sample_sheet({"control": Arm(), "stimulated": Arm()}, times, replicates)
-    courses = programmes or genes
+    samples = sample_sheet({"control": Regimen(), "stimulated": Regimen()}, times, replicates)
+    courses = latent_factors or genes
     logs = np.empty((courses, len(samples)))
     for rows in samples.groupby("condition").indices.values():
         logs[:, rows] = size * _curves(courses, samples.time.to_numpy()[rows], generator)
-    if programmes:
+    if latent_factors:
         of_sample, cultures = samples.trajectory.factorize()
         offsets = generator.normal(0, TYPICAL_NOISE.culture, (courses, len(cultures)))
-        logs = _loadings(genes, programmes, generator) @ (logs + offsets[:, of_sample])
+        logs = _loadings(genes, latent_factors, generator) @ (logs + offsets[:, of_sample])
     means = pd.DataFrame(2**logs, abundance.index, list(samples["sample"])).mul(abundance, axis=0)
     return Data(sequenced(means, samples.batch, TYPICAL_NOISE, generator), samples, prior, NO_EDGES)
 
@@ -181,15 +181,23 @@ def shared_samples(seed, shared=3, across="series", **design):
 
 
 def unregulated_cells(
-    seed, genes=400, regulators=24, cells=3600, days=(0, 2, 6, 8, 10, 12), programmes=None, size=0.7
+    seed,
+    genes=400,
+    regulators=24,
+    cells=3600,
+    days=(0, 2, 6, 8, 10, 12),
+    latent_factors=None,
+    size=0.7,
 ):
     """Sparse counts of cells whose genes follow curves as in `smooth_curves`, each at its pace."""
     generator = np.random.default_rng(seed)
     abundance, prior = _genes_and_prior(genes, regulators, generator)
     day = np.sort(np.resize(days, cells))
-    logs = size * _curves(programmes or genes, day * draw_factors(0.3, cells, generator), generator)
-    if programmes:
-        logs = _loadings(genes, programmes, generator) @ logs
+    logs = size * _curves(
+        latent_factors or genes, day * draw_factors(0.3, cells, generator), generator
+    )
+    if latent_factors:
+        logs = _loadings(genes, latent_factors, generator) @ logs
     means = 2 * (abundance / abundance.mean()).to_numpy()[:, None] * 2**logs
     counts = draw_counts(means * draw_factors(0.45, cells, generator), 0.05, generator)
     expression = anndata.AnnData(
@@ -214,9 +222,9 @@ def _curves(count, times, generator):
     return rise * slow**2 / (1 + slow**2) + pulse * fast * np.exp(1 - fast)
 
 
-def _loadings(genes, programmes, generator):
-    loadings = np.zeros((genes, programmes))
+def _loadings(genes, latent_factors, generator):
+    loadings = np.zeros((genes, latent_factors))
     for size in (1, 0.4):
-        chosen = generator.integers(programmes, size=genes)
+        chosen = generator.integers(latent_factors, size=genes)
         loadings[np.arange(genes), chosen] += generator.normal(0, size, genes)
     return loadings

@@ -15,15 +15,15 @@ import phoenix_cli
 from benchmarks import systems
 from benchmarks.commands import command_line, print_header, print_row
 from benchmarks.public import arguments_of
-from phoenix_cli.simulation.designs import laboratory, two_arms
+from phoenix_cli.simulation.cultures import laboratory, two_arms
+from phoenix_cli.simulation.draws import PriorQuality
 from phoenix_cli.simulation.organism import random_organism
 from phoenix_cli.simulation.promoters import KINETICS
-from phoenix_cli.simulation.wiring import PriorQuality
 
 NULLS = {
     "noise": partial(systems.pure_noise, regulators=20),
     "smooth curves": partial(systems.smooth_curves, regulators=20),
-    "shared programmes": partial(systems.smooth_curves, regulators=20, programmes=6),
+    "shared programmes": partial(systems.smooth_curves, regulators=20, latent_factors=6),
     "samples shared by series": partial(systems.shared_samples, regulators=20),
     "samples shared by arms": partial(systems.shared_samples, regulators=20, across="arms"),
     "a screen of noise": partial(systems.screen, size=0, controls=3),

@@ -18,7 +18,7 @@ _MODULE_OF = {
     "evaluate_network": "api.evaluate_network",
     "extract_grn": "api.extract_grn",
     "fit": "api.fit",
-    "fit_metrics": "api.metrics",
+    "fit_metrics": "report.answers",
     "merge": "api.merge",
     "predict": "api.predict",
     "simulate": "api.simulate",

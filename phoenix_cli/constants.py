@@ -12,7 +12,7 @@ LAGGED_SHARE = 0.3  # of the mRNA's hold on an activity, until it is estimated
 MRNA_VARIANCE = 0.1  # of an activity around its mRNA, until it is estimated
 UNSIGNED_VARIANCE = 1.5  # at which the activity of an unsigned regulon starts
 KNOCK_DOWN_REMAINS = 0.3
-SPREAD_DEVIATION = 2.0  # of the log of a gene's variance ratio
+VARIANCE_RATIO_DEVIATION = 2.0  # of the log of a gene's variance ratio
 EFFECT_LOG_ODDS = 2.0  # that an effect is an edge
 VOTE_SLOPE = 1.5
 WEIGHT_RANGE = 10.0  # of a prior's weights, either side of their median; kept
@@ -21,7 +21,7 @@ STACKING_DEVIATION = 0.35
 # What an observation counts for
 PRIOR_COUNT = 3.0  # the observations that a pooled estimate counts for in each one's own; kept
 SMALL_REGULON = 10.0  # targets
-MOST_FREEDOM = 400.0
+MOST_DEGREES_OF_FREEDOM = 400.0
 PERTURBATION_OBSERVATIONS = 30.0
 CLEAR = 3.0  # standard deviations; kept
 OUTLYING = 5.0  # standard deviations
@@ -48,6 +48,7 @@ SUPPORT_ODDS = 5.0  # by which co-expression must multiply an edge's odds; kept
 TESTED_COMPONENTS = 8
 NOTABLE_SHARE = 0.6  # of the batches' and the cultures' mean squares
 FOLDS = 3
+FEWEST_PERTURBATIONS = FOLDS  # that are held out and tested
 MANY_PERTURBED = 10
 
 # The computation
@@ -55,7 +56,7 @@ SLOTS = 6  # a gene's most edges
 INTERACTING = 4  # of a gene's effects, in the sampler
 CANDIDATES = 24
 RATES = 6
-SPREADS = tuple(4.0**power for power in range(-3, 5))
+VARIANCE_RATIOS = tuple(4.0**power for power in range(-3, 5))
 PERIOD = 3  # rounds
 MOST_CHAINS = 16
 CHAIN_BUDGET = 1.2e6  # genes x (samples + 2 CANDIDATES), over all chains

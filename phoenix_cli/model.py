@@ -1,22 +1,21 @@
 """A fitted model: all that the commands after `fit` need. It holds arrays, and needs no torch."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
 
-from phoenix_cli.data.dataset import Preparation
-from phoenix_cli.data.genes.prior import Prior
-from phoenix_cli.data.values.scaling import Scaling
-from phoenix_cli.design.arms import Arm
-from phoenix_cli.dynamics.dynamics import Dynamics
-from phoenix_cli.dynamics.profiles import Profiles, Readout
-from phoenix_cli.intervals import Intervals
-from phoenix_cli.scoring.evidence import Evidence, Scorer
-from phoenix_cli.verdict import FoldScores, Validation
-
-ModelKind = Literal["full", "paper"]
-LeftOut = Literal["replicates", "cells", "times", "perturbations"]  # "cells": in format 2
+from phoenix_cli.dataset.record import Preparation
+from phoenix_cli.edges.ranking import Evidence, Scorer
+from phoenix_cli.experiment.arms import Arm
+from phoenix_cli.expression.transform import Scaling
+from phoenix_cli.genes.prior import Prior
+from phoenix_cli.ode.dynamics import Dynamics
+from phoenix_cli.options.commands import ModelKind
+from phoenix_cli.profiles import Profiles, Readout
+from phoenix_cli.validation.folds import LeftOut
+from phoenix_cli.validation.intervals import Intervals
+from phoenix_cli.validation.verdict import FoldScores, Validation
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class CurvePoint:
-    """The errors at one step of training by gradients, on the transformed scale."""
-
-    stage: str
-    step: int
-    training_mse: float
-    held_out_mse: float | None
-
-
-@dataclass(frozen=True)
-class Member:
+class FoldModel:
     """A fit from scratch without one fold of the samples."""
 
     number: int  # from 1
@@ -66,22 +55,30 @@ class Model:
     chosen: dict[str, float]  # what the fit estimated of its own settings
     folds: int
     members_leave_out: LeftOut
-    members: list[Member] = field(default_factory=list)  # fewer than `folds` in a job's part
+    members: list[FoldModel] = field(default_factory=list)  # fewer than `folds` in a job's part
     prior_p_value: float | None = None  # that shuffled regulons predict held-out genes as well
     validation: Validation | None = None  # None if no samples were held out, and in a part
     intervals: Intervals | None = None
     profiles: Profiles | None = None
     readout: Readout | None = None
-    curve: list[CurvePoint] = field(default_factory=list)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return self.genes + self.unmeasured
 
     @property
     def regulator_names(self) -> list[str]:
-        names = self.names
-        return [names[position] for position in self.regulators]
+        return [self.names[position] for position in self.regulators]
+
+    @property
+    def last_time(self) -> float:
+        """The time that is meant if none is given: the steady state, if one was measured."""
+        return np.inf if self.dynamics.time_basis.steady else self.time_span
+
+    @property
+    def has_activities(self) -> bool:
+        """Whether they were inferred. Otherwise a regulator acts through its own mRNA alone."""
+        return self.readout is not None
 
     @property
     def complete(self) -> bool:
@@ -92,11 +89,9 @@ class Model:
         """None where that was not tested."""
         if self.validation is not None:
             return self.validation.regulation_supported
-        return (
-            None
-            if self.folds or self.prior_p_value is None
-            else Validation.passes(self.prior_p_value)
-        )
+        if self.folds or self.prior_p_value is None:
+            return None
+        return Validation.passes(self.prior_p_value)
 
     @property
     def mrna_predicts_targets(self) -> bool:

@@ -8,3 +8,7 @@ Progress = Callable[[str, int, int], None]
 
 def no_progress(stage: str, done: int, total: int) -> None:
     """Report nothing."""
+
+
+OnRound = Callable[[], None]
+"""Called after each round of a fit."""

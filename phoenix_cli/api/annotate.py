@@ -1,7 +1,6 @@
 """`annotate`: give cells back with their velocities and their regulators' activities."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,27 +9,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.analysis.annotation import ACTIVITY, PSEUDOTIME, VELOCITY, Annotation
-from phoenix_cli.analysis.fates import Fates, has_direction
-from phoenix_cli.analysis.flow import choose_embedding, flow_table
-from phoenix_cli.analysis.given_cells import likely_groups
-from phoenix_cli.api.arms import Inputs
-from phoenix_cli.api.cell_arms import arms_of_cells
-from phoenix_cli.api.fates import TERMINAL_NEEDS_GROUPS, Groups, map_fates
-from phoenix_cli.api.metrics import outdated, warn_if_unsupported
 from phoenix_cli.api.model_inputs import cells_of, opened_for
-from phoenix_cli.core.device import choose_device
-from phoenix_cli.data.options import MatrixOptions, SheetOptions, Source
-from phoenix_cli.errors import InputError
+from phoenix_cli.arms.of_samples import arms_of_cells
+from phoenix_cli.fates.annotation import (
+    ACTIVITY,
+    PSEUDOTIME_KEY,
+    VELOCITY,
+    Annotation,
+    commonest_fates,
+)
+from phoenix_cli.fates.fate_map import FateMap
+from phoenix_cli.fates.velocity import arrow_table, choose_embedding
 from phoenix_cli.io import anndata_writer
 from phoenix_cli.io.anndata_reader import open_anndata
 from phoenix_cli.io.delivered_cells import as_anndata
 from phoenix_cli.io.expression_reader import ROLE
-from phoenix_cli.io.model_file import load_model
+from phoenix_cli.io.model_file import ModelSource, load_model
 from phoenix_cli.io.output import check_outputs
 from phoenix_cli.io.source import is_path
 from phoenix_cli.model import Model
+from phoenix_cli.options.commands import AnnotateOptions
+from phoenix_cli.options.declaration import Source, with_keywords
 from phoenix_cli.progress import Progress, no_progress
+from phoenix_cli.report.answers import outdated, warn_if_unsupported
+from phoenix_cli.tensors.device import choose_device
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -40,50 +42,33 @@ logger = logging.getLogger(__name__)
 MOST_DENSE_VALUES = 2**27  # of a velocity layer in which most genes are not modelled
 
 
+@with_keywords(AnnotateOptions)
 def annotate(
-    model: Model | Path | str,
+    model: ModelSource,
     cells: Source,
     output: Path | str | None = None,
     *,
-    condition: str | None = None,
-    inputs: Inputs | None = None,
-    groups: str | None = None,
-    terminal: Groups | None = None,
-    device: str = "auto",
     progress: Progress = no_progress,
-    **options: Any,
+    **keywords: Any,
 ) -> "AnnData | None":
     """Add velocities, activities, a pseudotime and fates among `groups` to a copy of the cells.
 
     The copy is returned or, with `output`, written in bounded memory. Each cell's arm is read from
-    `obs`, unless `condition` or `inputs` give one. `options` are fields of `MatrixOptions`.
+    `obs`, unless `condition` or `inputs` give one.
     """
-    if output is not None:
-        anndata_writer.check_h5ad_output(Path(output))
-        check_outputs(
-            [Path(output)], [each for each in (model, cells) if isinstance(each, str | Path)]
-        )
-    plan = plan_annotation(
-        load_model(model),
-        cells,
-        condition,
-        inputs,
-        MatrixOptions(**options),
-        device,
-        None,
-        groups,
-        terminal,
-    )
+    options = AnnotateOptions.of(keywords)
     if output is None:
-        return plan.in_memory(progress)
-    plan.write(Path(output), progress)
+        return plan_annotation(load_model(model), cells, options).in_memory(progress)
+    anndata_writer.check_h5ad_output(Path(output))
+    check_outputs([Path(output)], [each for each in (model, cells) if isinstance(each, str | Path)])
+    plan_annotation(load_model(model), cells, options).write(Path(output), progress)
     return None
 
 
 @dataclass(frozen=True)
 class AnnotationPlan:
     annotation: Annotation
-    fates: Fates | None
+    fates: FateMap | None
     contents: Any  # an h5ad file's path, or an AnnData object that must not be changed
     columns: np.ndarray  # of the model's genes in it, or -1
     width: int
@@ -122,9 +107,7 @@ class AnnotationPlan:
     def flow(self, embedding: str | None) -> pd.DataFrame:
         """Return the table that the figure "flow" draws."""
         own = self.annotation
-        return flow_table(
-            own.model, own.cells, own.arms, own.device, likely_groups(own.cells.obs), embedding
-        )
+        return arrow_table(own.model, own.cells, own.arms, own.device, embedding)
 
     def _blocks(self, progress: Progress) -> Iterator[Any]:
         """Genes that are not modelled have a velocity of 0."""
@@ -148,7 +131,7 @@ class AnnotationPlan:
         modelled, ages = np.isin(np.arange(self.width), self.columns), self.annotation.pseudotimes
         return (
             {f"obsm/{name}": element for name, element in obsm.items()}
-            | ({} if ages is None else {f"obs/{PSEUDOTIME}": ages})
+            | ({} if ages is None else {f"obs/{PSEUDOTIME_KEY}": ages})
             | {"var": var.assign(**{f"{VELOCITY}_genes": modelled})}
             | {f"uns/{VELOCITY}_params": {"embeddings": np.array(bases, object)}}
             | {
@@ -161,21 +144,13 @@ class AnnotationPlan:
 
 
 def plan_annotation(
-    model: Model,
-    source: Source,
-    condition: str | None,
-    inputs: Inputs | None,
-    options: MatrixOptions,
-    device: str,
-    embedding: str | None = None,
-    groups: str | None = None,
-    terminal: Groups | None = None,
+    model: Model, source: Source, options: AnnotateOptions, embedding: str | None = None
 ) -> AnnotationPlan:
     """Check and read everything, and leave the solving to the result."""
     from anndata import AnnData
 
     source = as_anndata(source, ROLE)
-    with opened_for(source, None, model, SheetOptions(**vars(options))) as file:
+    with opened_for(source, None, model, options) as file:
         cells, read = cells_of(file, model, options), file.expression
         columns = np.unique(read.gene_of_column, return_index=True)[1][file.genes]
         contents, genes = source, pd.Index(read.genes)
@@ -186,7 +161,7 @@ def plan_annotation(
         elif (options.layer or model.preparation.layer) == "raw":
             columns, width = _among_own_genes(source, names)
     choose_embedding(cells, embedding)
-    arms = arms_of_cells(model, cells.obs, condition, inputs)
+    arms = arms_of_cells(model, cells.obs, options.condition, options.inputs)
     warn_if_unsupported(model, "forecasts")
     if sentence := outdated(model):
         logger.warning("%s", sentence)
@@ -196,23 +171,9 @@ def plan_annotation(
             f"{len(columns):,}",
             f"{width:,}",
         )
-    annotation = Annotation(model, cells, arms, choose_device(device))
-    return AnnotationPlan(
-        annotation, _fates(annotation, groups, terminal), contents, columns, width
-    )
-
-
-def _fates(annotation: Annotation, groups: str | None, terminal: Groups | None) -> Fates | None:
-    """Of the commonest arm, an unperturbed one if possible. Unasked, only where they exist."""
-    model, cells = annotation.model, annotation.cells
-    column = groups or likely_groups(cells.obs)
-    if terminal is not None and column is None:
-        raise InputError(TERMINAL_NEEDS_GROUPS)
-    if column is None or not (groups or terminal or has_direction(model, cells)):
-        return None
-    sizes = Counter(annotation.arms)
-    arm = max(sizes, key=lambda each: (not each.perturbations, sizes[each]))
-    return map_fates(model, cells, column, arm, terminal, None, annotation.device)
+    annotation = Annotation(model, cells, arms, choose_device(options.device))
+    fates = commonest_fates(annotation, options.groups, options.terminal)
+    return AnnotationPlan(annotation, fates, contents, columns, width)
 
 
 def _among_own_genes(source: Source, wanted: pd.Index) -> tuple[np.ndarray, int]:

@@ -1,36 +1,31 @@
 """`phoenix diff-grn`: compare two conditions of one model, or two models."""
 
 import logging
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from phoenix_cli.analysis.activities import with_steady_named
-from phoenix_cli.analysis.arm_comparison import ArmComparison
-from phoenix_cli.analysis.differential import changed_edges, check_comparable, compare_regulators
-from phoenix_cli.analysis.rewiring import FEWEST_TIMES
-from phoenix_cli.analysis.statistics import FDR_LEVEL
-from phoenix_cli.api.arms import arm_labels, find_arm, names_start, start_label
-from phoenix_cli.api.gene_names import with_gene_names
-from phoenix_cli.api.metrics import caveat, warn_if_unsupported
-from phoenix_cli.data.wording import count, examples
+from phoenix_cli.arms.choice import find_arm
+from phoenix_cli.arms.names import arm_labels, names_start, start_label
+from phoenix_cli.comparison.rewiring import FEWEST_TIMES
+from phoenix_cli.comparison.two_arms import ArmComparison
+from phoenix_cli.comparison.two_models import changed_edges, check_comparable, compare_regulators
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.model_file import load_model
+from phoenix_cli.io.model_file import ModelSource, load_model
 from phoenix_cli.model import Model
+from phoenix_cli.options.commands import DiffEdgeOptions, DiffOptions
+from phoenix_cli.options.declaration import with_keywords
+from phoenix_cli.p_values import FDR_LEVEL
+from phoenix_cli.report.answers import caveat, warn_if_unsupported
+from phoenix_cli.result_columns import with_gene_names, with_steady_named
+from phoenix_cli.wording import count, examples
 
 logger = logging.getLogger(__name__)
 
-ModelSource = Model | Path | str
-TOP_EDGES = 10_000
 
-
+@with_keywords(DiffOptions)
 def diff_grn(
-    model: ModelSource | None = None,
-    other: ModelSource | None = None,
-    *,
-    target: ModelSource | None = None,
-    reference: ModelSource | None = None,
-    device: str = "auto",
+    model: ModelSource | None = None, other: ModelSource | None = None, **keywords: Any
 ) -> pd.DataFrame:
     """Return how each regulator differs between the target and the reference.
 
@@ -38,22 +33,16 @@ def diff_grn(
     in activities and edges. `diff_grn(target, reference)` compares two models' edges. Neither
     needs a GPU, whatever `device` says.
     """
-    return comparison_of(model, other, target, reference).regulators()
+    return comparison_of(model, other, DiffOptions.of(keywords)).regulators()
 
 
+@with_keywords(DiffEdgeOptions)
 def diff_edges(
-    model: ModelSource | None = None,
-    other: ModelSource | None = None,
-    *,
-    target: ModelSource | None = None,
-    reference: ModelSource | None = None,
-    top: int = TOP_EDGES,
-    device: str = "auto",
+    model: ModelSource | None = None, other: ModelSource | None = None, **keywords: Any
 ) -> pd.DataFrame:
     """Return the `top` edges whose effect differs most. The other arguments are `diff_grn`'s."""
-    if top < 1:
-        raise InputError(f"--top-edges is {top}. Give 1 or more.")
-    return comparison_of(model, other, target, reference).edges(top)
+    options = DiffEdgeOptions.of(keywords)
+    return comparison_of(model, other, options).edges(options.top)
 
 
 def diff_genes(model: ModelSource, target: str, reference: str) -> pd.DataFrame:
@@ -62,12 +51,10 @@ def diff_genes(model: ModelSource, target: str, reference: str) -> pd.DataFrame:
 
 
 def comparison_of(
-    model: ModelSource | None,
-    other: ModelSource | None,
-    target: ModelSource | None,
-    reference: ModelSource | None,
+    model: ModelSource | None, other: ModelSource | None, options: DiffOptions
 ) -> "TwoArms | TwoModels":
     """Two arguments in all are two models. Three are a model and two of its conditions."""
+    target, reference = options.target, options.reference
     given = [each for each in (model, other, target, reference) if each is not None]
     if len(given) == 3 and model is not None and other is None:
         return TwoArms(load_model(model), str(target), str(reference))
@@ -91,8 +78,8 @@ class TwoArms:
         labels = arm_labels(model)
         if model.profiles is None:
             raise InputError(
-                "This model keeps no activities by condition: it is the paper's model, or of "
-                "release 0.1.0. Give two such models, or fit all conditions together."
+                "This model keeps no activities by condition. Give two such models, or fit all "
+                "conditions together with the default model."
             )
         ours = find_arm(model, target, "--target")
         theirs = (

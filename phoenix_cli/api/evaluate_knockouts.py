@@ -1,50 +1,41 @@
 """`evaluate --knockouts`: a model against measured changes."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from phoenix_cli.analysis.fits import forecasters
-from phoenix_cli.analysis.knockout_accuracy import KnockoutAccuracy, score_knockouts
-from phoenix_cli.analysis.manipulations import Manipulation, Mechanism
-from phoenix_cli.analysis.screen import screen
-from phoenix_cli.analysis.shards import time_text
-from phoenix_cli.api import scenario
-from phoenix_cli.api.arms import Inputs, choose_arm
-from phoenix_cli.api.model_inputs import find_perturbations, load_change_matrix
-from phoenix_cli.core.device import choose_device
-from phoenix_cli.data.options import MatrixOptions, Source
-from phoenix_cli.data.wording import count, examples
+from phoenix_cli.api.model_inputs import find_perturbations, load_change_matrix, read_times
+from phoenix_cli.arms.choice import choose_arm
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.model_file import load_model
+from phoenix_cli.evaluation.knockout_accuracy import KnockoutAccuracy, score_knockouts
+from phoenix_cli.io.model_file import ModelSource, load_model
 from phoenix_cli.model import Model
+from phoenix_cli.options.commands import KnockoutScoreOptions
+from phoenix_cli.options.declaration import Source, with_keywords
+from phoenix_cli.perturbation.manipulations import Manipulation, Mechanism
+from phoenix_cli.perturbation.origins import fitted_start, forecasters, note_extrapolation
+from phoenix_cli.perturbation.screen import screen
+from phoenix_cli.result_columns import time_text
+from phoenix_cli.tensors.device import choose_device
+from phoenix_cli.wording import count, examples
 
 logger = logging.getLogger(__name__)
 
 
-def evaluate_knockouts(
-    model: Model | Path | str,
-    knockouts: Source,
-    *,
-    condition: str | None = None,
-    inputs: Inputs | None = None,
-    times: scenario.Times | None = None,
-    device: str = "auto",
-    **options: Any,
-) -> KnockoutAccuracy:
+@with_keywords(KnockoutScoreOptions)
+def evaluate_knockouts(model: ModelSource, knockouts: Source, **keywords: Any) -> KnockoutAccuracy:
     """Score predicted changes beside no change, the mean of the others and the prior alone.
 
     `knockouts` has genes in rows, a column for each perturbation (`A`, `A+B`, `A:oe`), and changes
-    on the fitted scale. `options` are fields of `MatrixOptions`.
+    on the fitted scale.
     """
-    model = load_model(model)
-    arm = choose_arm(model, condition, options.pop("input", inputs))
-    grid, origins = scenario.read_times(model, times), scenario.fitted_start(model, arm)
+    model, options = load_model(model), KnockoutScoreOptions.of(keywords)
+    arm = choose_arm(model, options.condition, options.inputs)
+    grid, origins = read_times(model, options.times), fitted_start(model, arm)
     if len(grid) > 1:
         raise InputError("The table's changes are of one time. Give --times that one.")
-    columns, measured = load_change_matrix(knockouts, model, MatrixOptions(**options))
+    columns, measured = load_change_matrix(knockouts, model, options)
     found = _predictable(model, columns, measured)
     names, manipulations = [columns[number] for number in found], list(found.values())
 
@@ -57,8 +48,8 @@ def evaluate_knockouts(
         time_text(grid[0]),
         model.preparation.transform.describe(),
     )
-    fits = forecasters(model, choose_device(device), members=False)
-    scenario.note_extrapolation(model, fits[0], origins, grid)
+    fits = forecasters(model, choose_device(options.device), members=False)
+    note_extrapolation(model, fits[0], origins, grid)
     blocks = screen(model, fits, origins, manipulations, grid)
     predicted = model.scaling.spread * np.hstack([block.estimates[0, 0] for block in blocks])
     return score_knockouts(model, names, manipulations, predicted.T, measured[:, list(found)].T)
@@ -69,7 +60,7 @@ def _predictable(model: Model, columns: list[str], measured: np.ndarray) -> dict
     mechanism, found = Mechanism(model), {}
     for number in np.flatnonzero(~np.isnan(measured).all(axis=0)).tolist():
         try:
-            (perturbations,) = find_perturbations([columns[number]], model, model.unmeasured)
+            (perturbations,) = find_perturbations([columns[number]], model)
         except InputError:
             continue
         if perturbations and all(mechanism.acts(each.regulator) for each in perturbations):

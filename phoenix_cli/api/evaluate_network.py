@@ -4,28 +4,26 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.analysis.edge_accuracy import ScoredEdges, compare_with_truth
-from phoenix_cli.api.inputs import name_index, tell
-from phoenix_cli.core.device import device_name
-from phoenix_cli.data.experiment.headers import named_column
-from phoenix_cli.data.genes.edges import Edges, match_edges, unmeasured_sources
-from phoenix_cli.data.genes.lookup import check_overlap
-from phoenix_cli.data.genes.names import Aliases, NameIndex
-from phoenix_cli.data.genes.prior import Prior
-from phoenix_cli.data.options import Direction, GeneList, Source
-from phoenix_cli.data.values.cells import slices
-from phoenix_cli.data.wording import count, examples
+from phoenix_cli.api.inputs import name_index
 from phoenix_cli.errors import InputError
+from phoenix_cli.evaluation.network_accuracy import ScoredEdges, compare_with_truth
+from phoenix_cli.experiment.headers import named_column
+from phoenix_cli.genes.names import Aliases, NameIndex, check_overlap
+from phoenix_cli.genes.prior import Edges, match_edges, unmeasured_sources
 from phoenix_cli.io.edge_reader import edges_of, read_network
 from phoenix_cli.io.gene_reader import holds_p_values, read_gene_list
 from phoenix_cli.io.model_file import load_model
-from phoenix_cli.io.signature import is_safetensors
+from phoenix_cli.io.output import is_safetensors
 from phoenix_cli.io.source import is_path
 from phoenix_cli.model import Model
+from phoenix_cli.options.commands import NetworkScoreOptions
+from phoenix_cli.options.declaration import GeneList, Source, with_keywords
+from phoenix_cli.wording import count, examples, log_notes
 
 logger = logging.getLogger(__name__)
 
@@ -39,33 +37,20 @@ class _Network:
     prior: ScoredEdges | None
 
 
-def evaluate_network(
-    network: Source,
-    truth: Source,
-    *,
-    prior: Source | None = None,
-    genes: GeneList | None = None,
-    all_pairs: bool = False,
-    gene_map: Source | None = None,
-    prior_direction: Direction | None = None,
-    prior_columns: str | Sequence[str] | None = None,
-    truth_columns: str | Sequence[str] | None = None,
-    network_columns: str | Sequence[str] | None = None,
-    score_column: str | None = None,
-    device: str = "auto",
-) -> pd.DataFrame:
+@with_keywords(NetworkScoreOptions)
+def evaluate_network(network: Source, truth: Source, **keywords: Any) -> pd.DataFrame:
     """Score a model's network, or a table of edges, beside the prior, out-degree and chance.
 
     Judged are the truth's regulators x all genes, or with `all_pairs` every pair of genes.
     """
-    device_name(device)
+    options = NetworkScoreOptions.of(keywords)
+    prior, genes, gene_map = options.prior, options.genes, options.gene_map
+    all_pairs, direction = options.all_pairs, options.prior_direction
     truth_table = read_network(truth, "known network")
-    truth_columns = truth_columns or (prior_columns if prior is None else None)
+    columns = options.truth_columns or (options.prior_columns if prior is None else None)
 
     def known_among(index: NameIndex) -> Edges:
-        return edges_of(
-            truth_table, "known network", index, truth_columns, prior_direction, "--truth-columns"
-        )
+        return edges_of(truth_table, "known network", index, columns, direction, "--truth-columns")
 
     if _holds_model(network):
         if genes is not None:
@@ -78,16 +63,21 @@ def evaluate_network(
             sorted({*known.names("source"), *known.names("target")}), None, gene_map
         )
         listed = edges_of(
-            table, "network", theirs, network_columns, option="--network-columns", ranked=True
+            table,
+            "network",
+            theirs,
+            options.network_columns,
+            option="--network-columns",
+            ranked=True,
         )
-        tell(listed.notes)
-        found = _from_table(listed, _scores(listed, score_column), known, genes, gene_map)
+        log_notes(listed.notes)
+        found = _from_table(listed, _scores(listed, options.score_column), known, genes, gene_map)
     index = name_index(found.genes, found.aliases, gene_map)
     matched = _matched(known, index, found.unmeasured, "Known network")
     baseline = found.prior
     if prior is not None:
         edges = edges_of(
-            read_network(prior, "prior"), "prior", index, prior_columns, prior_direction
+            read_network(prior, "prior"), "prior", index, options.prior_columns, direction
         )
         baseline = _matched(edges, index, found.unmeasured, "Prior")
     if baseline is None:
@@ -114,19 +104,13 @@ def _from_model(
     gene_map: Source | None,
 ) -> tuple[_Network, Edges]:
     """Score every candidate edge, probable or not, or only those of the known network's sources."""
-    aliases, genes = model.preparation.aliases, len(model.genes)
+    aliases = model.preparation.aliases
     known = known_among(name_index(model.genes, aliases, gene_map))
     named = name_index(model.names, aliases, gene_map).match(known.names("source")).matched()
-    judged = np.flatnonzero(all_pairs | np.isin(model.regulators, named))
-    scores, signs = (np.empty((len(judged), genes), kind) for kind in (np.float32, np.int8))
-    scorer = model.scorer()
-    for rows in slices(len(judged), genes):
-        scores[rows], effects, _ = scorer.block(judged[rows], tabled_only=False)
-        signs[rows] = np.sign(effects)
-    sources = np.repeat(model.regulators[judged].astype(np.int32), genes)
-    targets = np.tile(np.arange(genes, dtype=np.int32), len(judged))
-    edges = ScoredEdges(sources, targets, scores.ravel(), signs.ravel())
-    prior = _scored(model.prior) if model.prior else None
+    edges = ScoredEdges.of_model(
+        model, np.flatnonzero(all_pairs | np.isin(model.regulators, named))
+    )
+    prior = ScoredEdges.of_prior(model.prior) if model.prior else None
     return _Network(model.genes, model.unmeasured, aliases, edges, prior), known
 
 
@@ -223,10 +207,6 @@ def _matched(edges: Edges, index: NameIndex, unmeasured: Sequence[str], what: st
     places = NameIndex(unmeasured).match(outside).positions
     kept = [name for name, place in zip(outside, places, strict=True) if place >= 0]
     matched, notes = match_edges(edges, index, what, kept)
-    tell(notes)
+    log_notes(notes)
     positions = np.append(np.arange(genes), genes + places[places >= 0])
-    return replace(_scored(matched), sources=positions[matched.sources])
-
-
-def _scored(prior: Prior) -> ScoredEdges:
-    return ScoredEdges(prior.sources, prior.targets, prior.weights, prior.signs)
+    return replace(ScoredEdges.of_prior(matched), sources=positions[matched.sources])

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from phoenix_cli.analysis.shards import merge_shards
+from phoenix_cli.ensemble import merge_members
 from phoenix_cli.errors import InputError
-from phoenix_cli.fitting.ensemble import merge_members
 from phoenix_cli.io.model_file import fingerprint, load_model
-from phoenix_cli.io.signature import is_safetensors
+from phoenix_cli.io.output import is_safetensors
 from phoenix_cli.io.tables import read_frame
 from phoenix_cli.model import Model
+from phoenix_cli.shards import merge_shards
 
 Part = Model | pd.DataFrame | Path | str
 

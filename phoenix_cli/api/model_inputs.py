@@ -1,43 +1,57 @@
 """What the user brings to a fitted model, put in that model's terms."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from phoenix_cli.api.inputs import clues_from, index_of, read_sheet, tell
-from phoenix_cli.data import aligning
-from phoenix_cli.data.aligning import AnnotatedCells, Course, Fitted, States
-from phoenix_cli.data.covariates import regressed_out
-from phoenix_cli.data.experiment import Condition, Experiment, Mode, Perturbation
-from phoenix_cli.data.experiment.end_points import as_end_points, no_times
-from phoenix_cli.data.experiment.headers import named_columns
-from phoenix_cli.data.experiment.perturbations import parse_perturbation
-from phoenix_cli.data.experiment.selecting import check_two_times, has_part, select
-from phoenix_cli.data.experiment.sheet import Sheet
-from phoenix_cli.data.experiment.spacing import typical_interval
-from phoenix_cli.data.experiment.times import SECONDS, named_unit, parse_times
-from phoenix_cli.data.genes import lookup
-from phoenix_cli.data.genes.names import NameIndex, add_aliases
-from phoenix_cli.data.measurements import measure, notes_on_genes
-from phoenix_cli.data.options import GeneList, MatrixOptions, SheetOptions, Source
-from phoenix_cli.data.values.depth import DepthReference
-from phoenix_cli.data.values.expression import Expression, distinct_names
-from phoenix_cli.data.wording import examples
+from phoenix_cli.api.inputs import clues_from, gene_pairs, index_of, read_sheet
+from phoenix_cli.dataset.alignment import (
+    AlignedData,
+    AnnotatedCells,
+    Fitted,
+    States,
+    check_scale,
+    model_genes,
+    read_cells,
+    size_factors,
+    usable_reference,
+)
+from phoenix_cli.dataset.covariates import regressed_out
+from phoenix_cli.dataset.measurements import measure, notes_on_genes
 from phoenix_cli.errors import InputError
+from phoenix_cli.experiment.headers import named_columns
+from phoenix_cli.experiment.perturbations import parse_perturbation
+from phoenix_cli.experiment.sample_times import no_times
+from phoenix_cli.experiment.selection import check_two_times, has_part, select_condition
+from phoenix_cli.experiment.sheet import Sheet
+from phoenix_cli.experiment.table import (
+    Condition,
+    Experiment,
+    Perturbation,
+    as_end_points,
+    typical_interval,
+)
+from phoenix_cli.experiment.times import SECONDS, STEADY, named_unit, parse_times
+from phoenix_cli.expression.matrix import Expression, distinct_names
+from phoenix_cli.expression.size_factors import DepthReference
+from phoenix_cli.genes.names import NameIndex, add_aliases, check_overlap, find_genes
 from phoenix_cli.io.anndata_reader import is_anndata
-from phoenix_cli.io.expression_reader import ROLE, open_expression
-from phoenix_cli.io.gene_reader import holds_p_values, read_gene_list, read_gene_map, read_scores
-from phoenix_cli.io.orientation import Clues
+from phoenix_cli.io.expression_reader import ROLE, Clues, open_expression
+from phoenix_cli.io.gene_reader import holds_p_values, read_gene_list, read_scores
 from phoenix_cli.io.source import label_of
+from phoenix_cli.model import Model
+from phoenix_cli.options.commands import Times
+from phoenix_cli.options.declaration import GeneList, Source
+from phoenix_cli.options.input_files import MatrixOptions, Mode, SheetOptions
+from phoenix_cli.wording import examples, log_notes, nearest_names
 
 logger = logging.getLogger(__name__)
+
 DEFAULTS = SheetOptions()
-UNLIKE_INTERVALS = (
-    10  # bare times whose steps differ this much from the model's may be another unit
-)
+UNLIKE_INTERVALS = 10  # bare times whose steps differ this much from the model's: another unit?
 
 
 @dataclass(frozen=True)
@@ -50,18 +64,18 @@ class Opened:
 
 def load_cells(source: Source, model: Fitted, options: MatrixOptions = DEFAULTS) -> AnnotatedCells:
     """Read all of a file's cells or samples, sparse, with the size factors that a fit gives."""
-    with opened_for(source, None, model, SheetOptions(**vars(options))) as file:
+    with opened_for(source, None, model, options) as file:
         return cells_of(file, model, options)
 
 
 def cells_of(file: Opened, model: Fitted, options: MatrixOptions) -> AnnotatedCells:
     transform, read = model.preparation.transform, file.expression
     samples = np.arange(len(read.samples))
-    glance = read.glance(samples, options.scale or transform.scale)
-    aligning.check_scale(read, glance, file.genes, model, options.scale)
-    tell(notes_on_genes(read, transform.scale))
-    factors = aligning.size_factors(read, file.index, samples, file.reference)
-    cells = aligning.read_cells(read, samples, file.genes, transform, factors)
+    preview = read.preview(samples, options.scale or transform.scale)
+    check_scale(read, preview, file.genes, model, options.scale)
+    log_notes(notes_on_genes(read, transform.scale))
+    factors = size_factors(read, file.index, samples, file.reference)
+    cells = read_cells(read, samples, file.genes, transform, factors)
     obs = read.annotations.reindex(samples)
     return AnnotatedCells(tuple(distinct_names(read.samples)), cells, obs, read.obsm())
 
@@ -105,20 +119,19 @@ def load_states(
     return states_of(read, rows, model)
 
 
-def load_course(
+def load_experiment(
     expression: Source,
     samples: Source | None,
     model: Fitted,
     options: SheetOptions = DEFAULTS,
-    unmeasured: Sequence[str] = (),
-) -> Course:
-    """Read an experiment to test a model on. `unmeasured` are the model's such regulators.
+) -> AlignedData:
+    """Read an experiment to test a model on.
 
     Its conditions are its own, to be found among the model's by name. A model of one condition
     takes that condition by default.
     """
     sheet, preparation = read_sheet(samples), model.preparation
-    transform, known = preparation.transform, _regulators(model, unmeasured)
+    transform, known = preparation.transform, _regulators(model)
     with opened_for(expression, sheet, model, options) as file:
         read, reading = file.expression, _as_in_the_fit(options, model, sheet, file.expression)
         measured = measure(
@@ -129,8 +142,8 @@ def load_course(
             pool_any_cells=preparation.pooled,
             input_units=preparation.input_units,
         )
-        aligning.check_scale(read, measured.glance, file.genes, model, options.scale)
-        tell(measured.design.notes)
+        check_scale(read, measured.preview, file.genes, model, options.scale)
+        log_notes(measured.design.notes)
         whole, wanted = measured.experiment, options.condition
         if wanted is None and has_part(whole, preparation.condition):
             wanted = preparation.condition
@@ -139,7 +152,7 @@ def load_course(
             fitted = {name.casefold(): name for name in preparation.conditions}
             if name := fitted.get(wanted.strip().casefold()):
                 whole = replace(whole, conditions=(Condition(name, {}),))
-        experiment, rows, part = select(measured.design.label, whole, wanted)
+        experiment, rows, part = select_condition(measured.design.label, whole, wanted)
         if preparation.end_points:
             experiment = as_end_points(experiment)
             if np.isfinite(experiment.times).any():
@@ -150,18 +163,16 @@ def load_course(
         elif (columns := measured.design.untimed_columns) is not None:
             raise no_times(measured.design.label, columns, "The model was fitted on times.")
         check_two_times(measured.design.label, experiment, part, "Dynamics need two or more.")
-        factors = aligning.size_factors(read, file.index, measured.samples, file.reference)
+        factors = size_factors(read, file.index, measured.samples, file.reference)
         factors, values, cells = measured.per_sample(factors)[rows], None, None
         if measured.values is None:
-            cells = aligning.read_cells(
-                read, measured.samples[rows], file.genes, transform, factors
-            )
+            cells = read_cells(read, measured.samples[rows], file.genes, transform, factors)
         else:
             values = transform.apply(measured.values[np.ix_(file.genes, rows)], factors)
     experiment = _in_model_time(
         measured.design.label, experiment, model, options, cells=bool(cells)
     )
-    return Course(
+    return AlignedData(
         experiment, values, cells, factors, tuple(measured.regulators[len(model.genes) :])
     )
 
@@ -171,11 +182,11 @@ def load_gene_changes(
 ) -> tuple[str, np.ndarray]:
     """Read a table of genes and their changes: its name, and a value or NaN per model gene."""
     label = label_of(source, "table of changes")
-    scores = read_scores(source, None, _regulators(model, ()))
+    scores = read_scores(source, None, NameIndex(model.genes, model.preparation.aliases))
     if holds_p_values(scores.values, scores.column):
         raise InputError(f"{label} holds p-values. Give each gene's change, with its sign.")
-    tell([*scores.notes, f"The changes are read from the column {scores.column}"])
-    aliases = add_aliases(scores.genes, scores.aliases, _gene_pairs(options))
+    log_notes([*scores.notes, f"The changes are read from the column {scores.column}"])
+    aliases = add_aliases(scores.genes, scores.aliases, gene_pairs(options.gene_map))
     return label, _on_model_genes(label, NameIndex(scores.genes, aliases), scores.values, model)
 
 
@@ -187,52 +198,32 @@ def load_change_matrix(
     options = replace(options, genes_in=options.genes_in or "rows")
     with open_expression(source, options, Clues([], model.genes)) as read:
         values = read.merged(read.values(np.arange(len(read.samples))), add=False)
-        index = index_of(read, _gene_pairs(options))
+        index = index_of(read, gene_pairs(options.gene_map))
         return list(read.samples), _on_model_genes(read.label, index, values, model)
 
 
-def find_genes(genes: GeneList, model: Fitted, unmeasured: Sequence[str] = ()) -> np.ndarray:
+def find_model_genes(genes: GeneList, model: Fitted) -> np.ndarray:
     """The positions in the model of genes that the user names, in the order given."""
     wanted = read_gene_list(genes, "list of genes")
-    return lookup.find_genes(
-        wanted, _regulators(model, unmeasured), "the model", model.preparation.dropped
-    )
+    return find_genes(wanted, _regulators(model), "the model", model.preparation.dropped)
 
 
 def find_perturbations(
-    texts: Sequence[str], model: Fitted, unmeasured: Sequence[str] = (), mode: Mode = "ko"
+    texts: Sequence[str], model: Fitted, mode: Mode = "ko"
 ) -> list[tuple[Perturbation, ...]]:
     """Read each `A+B` or `MYC:oe`. `mode` is for the names that give none."""
-    known = _regulators(model, unmeasured)
+    known = _regulators(model)
     named = [parse_perturbation(text, known, mode) for text in texts]
     names = list(dict.fromkeys(name for each in named for name, _ in each))
-    found = lookup.find_genes(names, known, "the model", model.preparation.dropped)
+    found = find_genes(names, known, "the model", model.preparation.dropped)
     places = dict(zip(names, found.tolist(), strict=True))
     return [tuple(sorted(Perturbation(places[name], how) for name, how in each)) for each in named]
 
 
-def model_times(times: str | Iterable[float | str], model: Fitted) -> list[float]:
-    """Read `30min,2h`, `steady` or bare numbers, in the model's unit, and say which that is."""
-    unit = model.preparation.time_unit
-    found = parse_times(times, unit)
-    if unit:
-        shown = examples((f"{time:g}" for time in found if np.isfinite(time)), 8)
-        logger.info("Times are in the model's unit, %s: %s", unit, shown)
-    return found
-
-
-def _gene_pairs(options: MatrixOptions) -> list[tuple[str, str]]:
-    return [] if options.gene_map is None else read_gene_map(options.gene_map)[0]
-
-
 def _on_model_genes(label: str, index: NameIndex, values: np.ndarray, model: Fitted) -> np.ndarray:
     """`values` have a row for each gene of `index`, which need not have all of the model's."""
-    known = [
-        (gene, other) for gene, others in model.preparation.aliases.items() for other in others
-    ]
-    index = NameIndex(index.genes, add_aliases(index.genes, index.aliases, known))
-    rows = index.match(model.genes, any_case=True).positions
-    lookup.check_overlap(label, index.genes, int((rows >= 0).sum()), model.genes)
+    rows = index.with_aliases(model.preparation.aliases).match(model.genes, any_case=True).positions
+    check_overlap(label, index.genes, int((rows >= 0).sum()), model.genes)
     if unused := len(index.genes) - len(set(rows[rows >= 0])):
         logger.info("Genes that the model does not have, left out: %s", f"{unused:,}")
     found = values[rows].astype(np.float32)
@@ -240,23 +231,25 @@ def _on_model_genes(label: str, index: NameIndex, values: np.ndarray, model: Fit
     return found
 
 
-def _regulators(model: Fitted, unmeasured: Sequence[str]) -> NameIndex:
-    return NameIndex([*model.genes, *unmeasured], model.preparation.aliases)
+def _regulators(model: Fitted) -> NameIndex:
+    return NameIndex([*model.genes, *model.unmeasured], model.preparation.aliases)
 
 
 @contextmanager
 def opened_for(
-    source: Source, sheet: Sheet | None, model: Fitted, options: SheetOptions
+    source: Source, sheet: Sheet | None, model: Fitted, options: MatrixOptions
 ) -> Iterator[Opened]:
     """An h5ad file is read from the layer that the model was fitted on."""
+    if not isinstance(options, SheetOptions):
+        options = SheetOptions(**vars(options.part(MatrixOptions)))
     if options.layer is None and is_anndata(source, ROLE):
         options = replace(options, layer=model.preparation.layer)
-    pairs = _gene_pairs(options)
+    pairs = gene_pairs(options.gene_map)
     clues = clues_from(
         sheet, model.genes, replace(options, inputs=options.inputs or model.preparation.inputs)
     )
     with open_expression(source, options, clues, options.velocity_layer) as read:
-        index, genes, notes = aligning.model_genes(read.label, index_of(read, pairs), model)
+        index, genes, notes = model_genes(read.label, index_of(read, pairs), model)
         if scores := _regressed_columns(model, sheet, read):
             scale = model.preparation.transform.scale
             read = regressed_out(read, sheet, replace(options, regress_out=scores, scale=scale))
@@ -265,8 +258,8 @@ def opened_for(
                 "The fit regressed out %s. That is not among these cells' columns, so it stays in.",
                 model.preparation.regressed_out,
             )
-        reference, more = aligning.usable_reference(index, model)
-        tell(notes + more)
+        reference, more = usable_reference(index, model)
+        log_notes(notes + more)
         yield Opened(read, index, genes, reference)
 
 
@@ -322,3 +315,39 @@ def _in_model_time(
     return replace(
         experiment, times=experiment.times * ratio, time_unit=model.preparation.time_unit
     )
+
+
+def read_times(model: Model, times: Times | None) -> np.ndarray:
+    """Return ascending times in the user's unit: by default the last in training."""
+    if times is None:
+        return np.array([model.last_time])
+    listed = [times] if isinstance(times, int | float) else times
+    if not isinstance(listed, str):
+        listed = [STEADY if time == np.inf else time for time in listed]
+    if model.preparation.end_points and np.isfinite(parse_times(listed, "h")).any():
+        raise InputError(
+            "This model was fitted on end points, which say nothing of how fast genes change. "
+            "Leave out --times, or give steady: that stands for the time of its samples."
+        )
+    found = parse_times(listed, unit := model.preparation.time_unit)
+    if unit:
+        shown = examples((f"{time:g}" for time in found if np.isfinite(time)), 8)
+        logger.info("Times are in the model's unit, %s: %s", unit, shown)
+    grid = np.unique(found)
+    if grid[0] < 0:
+        raise InputError(f"--times has {grid[0]:g}, which is negative. Count from the start.")
+    return grid
+
+
+def read_perturbations(
+    model: Model, genes: GeneList, mode: Mode = "ko"
+) -> list[tuple[Perturbation, ...]]:
+    """Read names such as `A`, `A+B` and `A:oe`, of genes or unmeasured regulators."""
+    found, texts = [], read_gene_list(genes, "list of genes")
+    for text, perturbations in zip(texts, find_perturbations(texts, model, mode), strict=True):
+        if not perturbations:
+            raise InputError(
+                f"'{text}' names no gene. {nearest_names(text, model.regulator_names)}"
+            )
+        found.append(perturbations)
+    return list(dict.fromkeys(found))

@@ -2,60 +2,63 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.analysis.pathways import score_pathways
-from phoenix_cli.api.inputs import load_scored_sets
-from phoenix_cli.data.options import GeneList, Source
+from phoenix_cli.api.inputs import name_index
+from phoenix_cli.enrichment import score_pathways, testable_sets
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.gene_reader import Scores, holds_p_values, names_a_file, read_gene_list
-from phoenix_cli.io.signature import is_safetensors
+from phoenix_cli.genes.names import Aliases, NameIndex, check_overlap
+from phoenix_cli.io.gene_reader import (
+    GeneScores,
+    holds_p_values,
+    names_a_file,
+    read_gene_list,
+    read_gene_sets,
+    read_scores,
+)
+from phoenix_cli.io.output import is_safetensors
+from phoenix_cli.io.source import label_of
 from phoenix_cli.model import Model
+from phoenix_cli.options.commands import PathwayOptions
+from phoenix_cli.options.declaration import GeneList, Source, with_keywords
 from phoenix_cli.progress import Progress, no_progress
+from phoenix_cli.wording import count, log_notes
 
 logger = logging.getLogger(__name__)
 
 
+@with_keywords(PathwayOptions)
 def pathways(
-    scores: Source,
-    gene_sets: Source,
-    *,
-    score_column: str | None = None,
-    gene_map: Source | None = None,
-    min_size: int = 3,
-    max_size: int = 500,
-    background: Model | GeneList | None = None,
-    seed: int = 0,
-    progress: Progress = no_progress,
+    scores: Source, gene_sets: Source, *, progress: Progress = no_progress, **keywords: Any
 ) -> pd.DataFrame:
     """Test each set in a GMT file against random sets of the scored genes.
 
     `scores` is a result of `influence`, `diff_grn`, `diff_genes` or `perturb`, or any table of
     genes and scores. The genes of `background`, a model or a list, score 0 where it lacks them.
     """
-    if not 1 <= min_size <= max_size:
-        raise InputError(
-            f"--min-size is {min_size} and --max-size is {max_size}. The first must be at least 1 "
-            "and at most the second."
-        )
-    everyone = None if background is None else _background(background)
-    scored, sets = load_scored_sets(scores, gene_sets, score_column, gene_map, everyone)
+    options = PathwayOptions.of(keywords)
+    background = None if options.background is None else _background(options.background)
+    scored, sets = load_scored_sets(
+        scores, gene_sets, options.score_column, options.gene_map, background
+    )
     if scored.movers_only and background is None:
         logger.warning(
             "The table has only the genes that move, so all genes of the sets are the background. "
             "That favours sets of expressed genes: give --background MODEL for the measured ones."
         )
     genes = scored.genes + scored.unscored
-    tested = _within_limits(sets, min_size, max_size, len(genes))
+    tested = testable_sets(sets, options.min_size, options.max_size, len(genes))
     if scored.rows is not None:
-        return _by_regulator(scored, scored.rows, tested, seed, progress)
+        return _by_regulator(scored, scored.rows, tested, options.seed, progress)
     values = np.pad(_magnitudes(scored.values, scored.column), (0, len(scored.unscored)))
     if np.ptp(values) == 0:
         raise _all_alike(scored)
-    return score_pathways(genes, values, tested, seed)
+    return score_pathways(genes, values, tested, options.seed)
 
 
 def _background(source: Model | GeneList) -> tuple[Sequence[str], dict[str, list[str]]]:
@@ -69,7 +72,11 @@ def _background(source: Model | GeneList) -> tuple[Sequence[str], dict[str, list
 
 
 def _by_regulator(
-    scored: Scores, rows: pd.DataFrame, sets: dict[str, np.ndarray], seed: int, progress: Progress
+    scored: GeneScores,
+    rows: pd.DataFrame,
+    sets: dict[str, np.ndarray],
+    seed: int,
+    progress: Progress,
 ) -> pd.DataFrame:
     """Test each regulator on its own, with each gene's largest score over the times."""
     genes, tables = scored.genes + scored.unscored, []
@@ -102,7 +109,7 @@ def _perturbed(rows: pd.DataFrame) -> np.ndarray:
     return pd.MultiIndex.from_frame(rows[["regulator", "gene"]]).isin(own)
 
 
-def _all_alike(scored: Scores) -> InputError:
+def _all_alike(scored: GeneScores) -> InputError:
     return InputError(
         f"All {len(scored.genes):,} genes have the same score in '{scored.column}', so no set can "
         "stand out. Choose another column with --score-column."
@@ -119,26 +126,38 @@ def _magnitudes(values: np.ndarray, column: str) -> np.ndarray:
     return np.abs(values)
 
 
-def _within_limits(
-    sets: dict[str, np.ndarray], smallest: int, largest: int, background: int
-) -> dict[str, np.ndarray]:
-    largest = min(largest, background - 1)  # a set of all genes has no random counterpart
-    sizes = np.array([len(members) for members in sets.values()])
-    left_out = (
-        f"{np.sum(sizes < smallest):,} have fewer than {smallest} scored genes and "
-        f"{np.sum(sizes > largest):,} more than {largest:,}"
-    )
-    tested = {
-        name: members for name, members in sets.items() if smallest <= len(members) <= largest
+def load_scored_sets(
+    scores: Source,
+    gene_sets: Source,
+    column: str | None = None,
+    gene_map: Source | None = None,
+    background: tuple[Sequence[str], Aliases] | None = None,
+) -> tuple[GeneScores, dict[str, np.ndarray]]:
+    """Read a score for each gene, and each set as its members' ascending positions among those.
+
+    The positions count on through the unscored genes of the `background`, which has their aliases.
+    """
+    sets = read_gene_sets(gene_sets)
+    members = sorted({name for listed in sets.values() for name in listed})
+    scored = read_scores(scores, column, NameIndex(members), by_regulator=True)
+    log_notes(scored.notes)
+    index = name_index(scored.genes, scored.aliases, gene_map)
+    if background is not None or scored.movers_only:
+        names, aliases = background or (members, {})
+        matches = index.match_all(names)
+        covered = len({gene for positions in matches for gene in positions})
+        label = "The background" if background else label_of(gene_sets, "gene set file")
+        check_overlap(label, names, covered, scored.genes)
+        others = sorted(name for name, found in zip(names, matches, strict=True) if not len(found))
+        scored = replace(scored, unscored=tuple(others))
+        index = name_index([*scored.genes, *others], {**aliases, **scored.aliases}, gene_map)
+    genes = scored.genes + scored.unscored
+    found = dict(zip(members, index.match_all(members), strict=True))
+    covered = len({gene for positions in found.values() for gene in positions})
+    check_overlap(label_of(gene_sets, "gene set file"), members, covered, genes)
+    logger.info("The gene sets hold %s of %s", f"{covered:,}", count(len(genes), "gene"))
+    log_notes(index.match([name for name in members if len(found[name]) < 2]).notes("Set members"))
+    return scored, {
+        name: np.array(sorted({gene for member in sets[name] for gene in found[member]}), np.int64)
+        for name in sorted(sets)
     }
-    if not tested:
-        raise InputError(
-            f"None of the {len(sets):,} gene sets can be tested: {left_out}. Score more genes "
-            "(influence --genes all, diff-grn --genes), or change --min-size or --max-size."
-        )
-    logger.info(
-        "Testing %s of %s gene sets against a background of %s genes; %s.",
-        *(f"{count:,}" for count in (len(tested), len(sets), background)),
-        left_out,
-    )
-    return tested

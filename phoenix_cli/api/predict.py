@@ -10,24 +10,36 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from phoenix_cli.analysis.fits import Origins, forecasters
-from phoenix_cli.analysis.forecast import Columns, forecast_columns
-from phoenix_cli.analysis.manipulations import Manipulation
-from phoenix_cli.analysis.shards import time_text
-from phoenix_cli.api import scenario
-from phoenix_cli.api.arms import Inputs, arm_label, choose_arm, perturbation_label
-from phoenix_cli.api.metrics import caveat
-from phoenix_cli.api.model_inputs import find_genes, load_starts, states_of
-from phoenix_cli.core.device import block_length, choose_device
-from phoenix_cli.data.experiment import Perturbation
-from phoenix_cli.data.options import GeneList, MatrixOptions, Source
-from phoenix_cli.data.values.scaling import CENTRE
-from phoenix_cli.data.values.transform import LOGGED
+from phoenix_cli.api.model_inputs import (
+    find_model_genes,
+    load_starts,
+    read_perturbations,
+    read_times,
+    states_of,
+)
+from phoenix_cli.arms.choice import arm_label, choose_arm
+from phoenix_cli.arms.names import perturbation_label
 from phoenix_cli.errors import InputError
+from phoenix_cli.experiment.table import Perturbation
+from phoenix_cli.expression.transform import CENTRE, LOGGED
 from phoenix_cli.io.anndata_writer import write_forecast
-from phoenix_cli.io.model_file import load_model
+from phoenix_cli.io.model_file import ModelSource, load_model
 from phoenix_cli.model import Model
+from phoenix_cli.options.commands import PredictOptions, Times
+from phoenix_cli.options.declaration import GeneList, Source, with_keywords
+from phoenix_cli.perturbation.forecast import ForecastColumns, forecast_columns
+from phoenix_cli.perturbation.manipulations import Manipulation, note_manipulations
+from phoenix_cli.perturbation.origins import (
+    Origins,
+    fitted_start,
+    forecasters,
+    given_starts,
+    note_extrapolation,
+)
 from phoenix_cli.progress import Progress, no_progress
+from phoenix_cli.report.answers import caveat
+from phoenix_cli.result_columns import gene_columns, time_column, time_text
+from phoenix_cli.tensors.device import block_length, choose_device
 
 logger = logging.getLogger(__name__)
 
@@ -45,11 +57,11 @@ class Forecast:
     samples: tuple[str, ...]
     obs: pd.DataFrame  # what else the starts' file says of each
     times: np.ndarray
-    blocks: Iterable[tuple[np.ndarray, Columns]]
+    blocks: Iterable[tuple[np.ndarray, ForecastColumns]]
 
     def tables(self) -> Iterator[pa.Table]:
-        samples, times = pa.array(self.samples, pa.string()), scenario.time_column(self.times)
-        genes = scenario.gene_columns(self.model)
+        samples, times = pa.array(self.samples, pa.string()), time_column(self.times)
+        genes = gene_columns(self.model)
         for block, columns in self.blocks:
             shape = len(block), len(self.times), len(self.model.genes)
             sample, time, gene = np.indices(shape).reshape(3, -1)
@@ -68,8 +80,8 @@ class Forecast:
         obs = self.obs.iloc[start].rename(columns={"sample": "start_sample", "time": "start_time"})
         obs.index = pd.Index(samples + "_" + np.array([*map(time_text, self.times)], object)[time])
         obs.insert(0, "sample", samples)
-        obs.insert(1, "time", np.array(scenario.time_column(self.times))[time])
-        var = pa.table(scenario.gene_columns(self.model)).to_pandas().set_index("gene")
+        obs.insert(1, "time", np.array(time_column(self.times))[time])
+        var = pa.table(gene_columns(self.model)).to_pandas().set_index("gene")
         layers = (
             {"X" if name == "value" else name: values.T for name, values in columns.items()}
             for _, columns in self.blocks
@@ -77,56 +89,29 @@ class Forecast:
         write_forecast(path, layers, var.rename_axis(None), obs)
 
 
+@with_keywords(PredictOptions)
 def predict(
-    model: Model | Path | str,
-    initial: Source | None = None,
-    times: scenario.Times | None = None,
-    *,
-    condition: str | None = None,
-    inputs: Inputs | None = None,
-    knockout: GeneList = (),
-    hold: Mapping[str, float] | None = None,
-    device: str = "auto",
-    **options: Any,
+    model: ModelSource, initial: Source | None = None, times: Times | None = None, **keywords: Any
 ) -> pd.DataFrame:
     """Forecast an arm at `times` after each sample of `initial`, or after its fitted start.
 
     Values are on the training input's scale. `knockout` removes regulators or genes, all at once,
-    and `hold` keeps genes at values. `options` are fields of `MatrixOptions`.
+    and `hold` keeps genes at values.
     """
-    inputs = options.pop("input", inputs)
-    forecast = plan_forecast(
-        load_model(model),
-        initial,
-        times,
-        condition=condition,
-        inputs=inputs,
-        knockout=knockout,
-        hold=list((hold or {}).items()),
-        options=MatrixOptions(**options),
-        device=device,
-    )
-    return forecast.frame()
+    options = PredictOptions.of(keywords, initial=initial, times=times)
+    return plan_forecast(load_model(model), options).frame()
 
 
 def plan_forecast(
-    model: Model,
-    initial: Source | None,
-    times: scenario.Times | None,
-    *,
-    condition: str | None,
-    inputs: Inputs | None,
-    knockout: GeneList,
-    hold: Sequence[tuple[str, float]],
-    options: MatrixOptions,
-    device: str,
-    progress: Progress = no_progress,
+    model: Model, options: PredictOptions, progress: Progress = no_progress
 ) -> Forecast:
     """Check and read everything, and leave the solving to the result's reader."""
+    initial, times = options.initial, options.times
+    hold = list(options.hold.items() if isinstance(options.hold, Mapping) else options.hold or ())
     if times is None and not model.preparation.end_points:
         raise InputError("Give the times to forecast with --times, such as 30min,2h or steady.")
-    arm, grid = choose_arm(model, condition, inputs), scenario.read_times(model, times)
-    removed = _knocked_out(model, knockout)
+    arm, grid = choose_arm(model, options.condition, options.inputs), read_times(model, times)
+    removed = _knocked_out(model, options.knockout)
     read = None if initial is None else load_starts(initial, model, options)
     samples = (FITTED_START,) if read is None else read.samples
     size_factors = np.ones(1) if read is None else read.cells.size_factors
@@ -134,10 +119,10 @@ def plan_forecast(
     def origins(rows: np.ndarray) -> Origins:
         if read is None:
             return fitted
-        return scenario.given_starts(model, arm, states_of(read, rows, model))
+        return given_starts(model, arm, states_of(read, rows, model))
 
     if read is None:
-        fitted = scenario.fitted_start(model, arm)
+        fitted = fitted_start(model, arm)
     genes, levels = _held(model, hold, size_factors, removed)
     each_start = [Manipulation(removed, tuple(zip(genes, row, strict=True))) for row in levels]
     manipulated = bool(removed or genes)
@@ -148,13 +133,13 @@ def plan_forecast(
     ]
     if warning := " ".join(filter(None, sentences)):
         logger.warning("%s", warning)
-    scenario.note_manipulations(model, each_start[:1])
-    fits = forecasters(model, choose_device(device))
+    note_manipulations(model, each_start[:1])
+    fits = forecasters(model, choose_device(options.device))
     every = np.arange(len(samples))
     checked = origins(every[:: -(-len(every) // MOST_CHECKED)])
-    scenario.note_extrapolation(model, fits[0], checked, grid, each_start[0].held)
+    note_extrapolation(model, fits[0], checked, grid, each_start[0].held)
 
-    def blocks() -> Iterator[tuple[np.ndarray, Columns]]:
+    def blocks() -> Iterator[tuple[np.ndarray, ForecastColumns]]:
         length = block_length(len(model.genes) * len(grid), fits[0].device)
         for rows in np.split(every, every[length::length]):
             done = [each_start[row] for row in rows if manipulated]
@@ -167,8 +152,8 @@ def plan_forecast(
     return Forecast(model, about, warning or None, samples, obs, grid, blocks())
 
 
-def _knocked_out(model: Model, knockout: GeneList) -> tuple[Perturbation, ...]:
-    named = scenario.read_perturbations(model, knockout) if knockout else []
+def _knocked_out(model: Model, knockout: GeneList | None) -> tuple[Perturbation, ...]:
+    named = read_perturbations(model, knockout) if knockout else []
     removed = tuple(sorted({each for some in named for each in some}))
     if len({each.regulator for each in removed}) < len(removed):
         raise InputError("--knockout gives one gene two modes. Keep one.")
@@ -185,7 +170,7 @@ def _held(
     transform, scaling = model.preparation.transform, model.scaling
     levels: dict[int, np.ndarray] = {}
     for name, value in hold:
-        gene = int(find_genes([name], model, model.unmeasured)[0])
+        gene = int(find_model_genes([name], model)[0])
         if gene >= len(model.genes):
             raise InputError(
                 f"{name} was not measured, so it has no value to hold. Use --knockout."

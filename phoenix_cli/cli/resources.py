@@ -14,6 +14,17 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's 
 _LIBRARY_BYTES, _THREAD_BYTES = {False: 5e8, True: 1e9}, 8e7  # of address space, as measured
 
 
+@contextmanager
+def job_resources(asked: int | None, device: str | None) -> Iterator[int]:
+    """Yield the number of threads. Only a `device` loads torch."""
+    with (
+        _limited_threads(asked) as threads,
+        _within_address_limit(threads, torch=device is not None),
+        _torch_settings(device, threads),
+    ):
+        yield threads
+
+
 def address_limit() -> int | None:
     """The bytes that `ulimit -v` allows, as Grid Engine's h_vmem sets it."""
     if sys.platform == "win32":
@@ -33,7 +44,7 @@ def limit_in_words(limit: int) -> str:
 
 
 @contextmanager
-def within_address_limit(threads: int, *, torch: bool) -> Iterator[None]:
+def _within_address_limit(threads: int, *, torch: bool) -> Iterator[None]:
     """Refuse a limit that the libraries alone exceed, for OpenBLAS then hangs or aborts."""
     if (limit := address_limit()) is None:
         yield
@@ -59,7 +70,7 @@ def thread_count(asked: int | None) -> int:
 
 
 @contextmanager
-def limited_threads(asked: int | None) -> Iterator[int]:
+def _limited_threads(asked: int | None) -> Iterator[int]:
     count = thread_count(asked)
     with ExitStack() as stack:
         # Libraries read these as they load; those already loaded must be told.
@@ -75,7 +86,7 @@ def limited_threads(asked: int | None) -> Iterator[int]:
 
 
 @contextmanager
-def torch_settings(device: str | None, threads: int) -> Iterator[None]:
+def _torch_settings(device: str | None, threads: int) -> Iterator[None]:
     if device is None:
         yield
         return
@@ -88,7 +99,7 @@ def torch_settings(device: str | None, threads: int) -> Iterator[None]:
     with _environment({name: os.environ.get(name) or value for name, value in defaults.items()}):
         import torch
 
-        from phoenix_cli.core.device import choose_device
+        from phoenix_cli.tensors.device import choose_device
 
         torch.set_num_threads(threads)
         _keep_freed_memory()

@@ -1,4 +1,4 @@
-"""Infer edges and activities together, by Gibbs sampling on a linear model of the samples.
+"""The posterior of edges and activities, by Gibbs sampling on a linear model of the samples.
 
 Values here are centred on each gene's mean, in units of the pooled standard deviation.
 """

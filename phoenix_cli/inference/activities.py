@@ -1,4 +1,4 @@
-"""The regulators' side of the chain: draw their activities, given the edges.
+"""The sampler's step for the regulators: a Gaussian-process posterior of their activities.
 
     a_j = c_j * mRNA_j + l_j * lagged mRNA_j + its shift where it was perturbed + z_j
     z_j ~ N(0, hidden_j * K),     K a mixture of the design's kernels
@@ -8,35 +8,41 @@ in for the listed edges that it does not. With one contrast few are held, and th
 ridge regression on the signed prior. As the data settle the edges, it becomes a sparse regression.
 """
 
+import math
+
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from phoenix_cli.constants import (
+    ACTIVATING_SHARE,
+    CLEAR,
     DAMPING,
     LAGGED_SHARE,
     MRNA_VARIANCE,
     PRIOR_COUNT,
     SATURATION,
+    SMALL_REGULON,
     UNSIGNED_VARIANCE,
 )
-from phoenix_cli.inference.blocks import Blocks
-from phoenix_cli.inference.held_edges import HeldEdges
-from phoenix_cli.inference.noise import Basis
+from phoenix_cli.inference.edges import EdgeSampler
+from phoenix_cli.inference.gaussian_process import Basis, SampleKernels
 from phoenix_cli.inference.regulon_means import RegulonLikelihood, RegulonMeans
-from phoenix_cli.inference.samples import Samples
-from phoenix_cli.inference.targets import Targets
+from phoenix_cli.tensors.linear_algebra import Blocks
+from phoenix_cli.tensors.operations import weighted_rows
 
 MRNA_SHARES = 1 - LAGGED_SHARE, LAGGED_SHARE  # the prior means of c and l
+ACTIVATING_LOG_ODDS = math.log(ACTIVATING_SHARE / (1 - ACTIVATING_SHARE))
 
 
 def saturated_mrna(mrna: Tensor) -> Tensor:
     return mrna / (1 + mrna.abs() / SATURATION)
 
 
-class Activities:
+class ActivitySampler:
     def __init__(
         self,
-        samples: Samples,
+        samples: SampleKernels,
         mrna: Tensor,
         measured: Tensor,
         perturbed: Tensor,
@@ -96,7 +102,7 @@ class Activities:
     def draw(
         self,
         basis: Basis,
-        targets: Targets,
+        targets: EdgeSampler,
         acting: Tensor,
         generator: torch.Generator,
         learn: bool,
@@ -225,3 +231,73 @@ class Activities:
         self.means, self.variances = self.means.clone(), self.variances.clone()
         self.means[:, :2] = (self.means[0, :2] + step).clamp(min=0)
         self.variances[:, :2] = ((change.square().sum(0) + variances) / counts).clamp(1e-3, 1.0)
+
+
+class HeldEdges:
+    """What the edges that the chain holds say of the activities: a weighted normal likelihood.
+
+    They were chosen for their fit, from many. Counted in full, they would draw an activity to one
+    gene, or to any tight cluster of genes, while it kept its regulator's name. With p the share of
+    a regulon that acts, a listed edge therefore counts p^(1/2) and an unlisted one p^(3/2), and no
+    edge counts for more than a share of its regulator's others.
+    """
+
+    def __init__(self, targets: EdgeSampler, basis: Basis, acting: Tensor) -> None:
+        """`acting` is p, and 1 for a regulator without listed targets."""
+        self.targets, self.basis, self.regulators = targets, basis, len(acting)
+        self.precisions = targets.precisions / targets.variances[:, None]
+        self.rows, filled = targets.stacked_rows(targets.sources), targets.weights != 0
+        self.genes, self.places = filled.nonzero()[:, 0], self.rows[filled]
+        sources, weights = targets.sources[filled], targets.weights[filled]
+        own = weights.square() * self.precisions.mean(1)[self.genes] + 1e-30
+        others = torch.zeros_like(acting).index_add_(0, sources, own)[sources] - own
+        trust = (others / own / SMALL_REGULON).clamp(0, 1)
+        trust *= acting[sources].sqrt() * torch.where(targets.listed[filled], 1.0, acting[sources])
+        self.factors = (trust * weights)[:, None]
+        # Rates x regulators x axes.
+        self.information = self._by_regulator(self.precisions, self.factors * weights[:, None])
+
+    def gradient(self, stacked: Tensor) -> Tensor:
+        """Return it as regulators x samples."""
+        residuals = self.targets.responses - weighted_rows(stacked, self.rows, self.targets.weights)
+        pulls = self._by_regulator(residuals.mul_(self.precisions), self.factors)
+        return (pulls @ self.basis.responses.T).sum(0)
+
+    def _by_regulator(self, by_gene: Tensor, factors: Tensor) -> Tensor:
+        rates = len(self.basis.variances)
+        totals = by_gene.new_zeros(rates * self.regulators, by_gene.shape[1])
+        totals.index_add_(0, self.places, by_gene[self.genes].mul_(factors))
+        return totals.unflatten(0, (rates, -1))
+
+
+def sign_evidence(
+    activities: ActivitySampler, targets: EdgeSampler, acting: Tensor, expected: Tensor
+) -> Tensor:
+    """Return log odds that each activity is the right way up, regulators x kinds of evidence.
+
+    Turning it over with its weights fits the data just as well. The evidence is its mRNA, the
+    prior's signs and its perturbations; and, weakly, that factors activate more often than they
+    repress. `acting` is the share of each regulon that the held edges speak for.
+    """
+    sources, signs = targets.candidates, 0 if targets.signs is None else targets.signs
+    inclusion, directions = expected[0].clamp(max=1), expected[1].sign()
+
+    def by_regulator(votes: Tensor) -> Tensor:
+        return torch.zeros_like(activities.hidden).index_add_(0, sources.flatten(), votes.flatten())
+
+    shape, mrna = (
+        normalize(x - x.mean(1, keepdim=True)) for x in (activities.expected, activities.mrna)
+    )
+    # An mRNA that shares little of the activity's variance says little, however precise its weight.
+    most = CLEAR**2 * (shape * mrna).sum(1).square()
+    unsigned = activities.regulons.unsigned
+    votes = inclusion * directions
+    pushed = activities.perturbed @ inclusion.new_tensor([-1.0, -1.0, 1.0])
+    moved = (activities.expected * pushed).sum(1) / pushed.abs().sum(1).clamp(min=1)
+    kinds = [
+        activities.mrna_evidence.clamp(-most, most),
+        activities.regulon_evidence * (1 - unsigned) + 2 * acting * by_regulator(votes * signs),
+        CLEAR**2 * moved.clamp(-1, 1),
+        ACTIVATING_LOG_ODDS * by_regulator(votes).tanh() + activities.regulon_evidence * unsigned,
+    ]
+    return torch.stack(kinds, 1)

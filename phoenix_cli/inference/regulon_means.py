@@ -16,9 +16,9 @@ from scipy.special import erfcx
 from torch import Tensor
 
 from phoenix_cli.constants import SMALL_REGULON
-from phoenix_cli.inference.blocks import Blocks
-from phoenix_cli.inference.noise import FREE_LEVEL
+from phoenix_cli.inference.gaussian_process import FREE_LEVEL
 from phoenix_cli.inference.regulon_regression import UNKNOWN_SIGN, RegulonRegression
+from phoenix_cli.tensors.linear_algebra import Blocks
 
 # The variance of the factor on an unsigned regulon's mean, which may as well be a repressor's.
 UNSIGNED_GAIN_VARIANCE = 1 / UNKNOWN_SIGN**2 - 1

@@ -65,9 +65,11 @@ class RegulonRegression:
 
     def _likeliest_penalty(self, squared_matches: np.ndarray, total: float) -> float:
         left = total - (squared_matches / (self._sizes + PENALTIES[:, None])).sum(1)
-        freedom = len(self.genes) - 1
+        degrees_of_freedom = len(self.genes) - 1
         volumes = np.log1p(self._sizes / PENALTIES[:, None]).sum(1)
-        return float(PENALTIES[np.argmin(freedom * np.log(left.clip(min=1e-30)) + volumes)])
+        return float(
+            PENALTIES[np.argmin(degrees_of_freedom * np.log(left.clip(min=1e-30)) + volumes)]
+        )
 
 
 def _gram(listing: sparse.csr_array) -> np.ndarray:

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.genes.names import column_key
-from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.options import Source
-from phoenix_cli.data.values.expression import GENE_COLUMNS, SYMBOL_COLUMNS, Expression
-from phoenix_cli.data.wording import examples, tally
-from phoenix_cli.errors import InputError
+from phoenix_cli.errors import InputError, check_limit
+from phoenix_cli.expression.matrix import GENE_COLUMNS, SYMBOL_COLUMNS, Expression
+from phoenix_cli.genes.names import column_key
 from phoenix_cli.io.delivered_cells import RNA, as_anndata, is_hdf5, is_tenx
 from phoenix_cli.io.source import is_path, label_of, opened
+from phoenix_cli.options.declaration import Source
+from phoenix_cli.wording import examples, tally
 
 NAME_COLUMNS = {column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS)}
 

@@ -2,7 +2,7 @@
 
 import shutil
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,19 +22,15 @@ def check_h5ad_output(path: Path) -> None:
 
 
 def write_forecast(
-    path: Path,
-    blocks: Iterable[np.ndarray | Mapping[str, np.ndarray]],
-    genes: Sequence[str] | pd.DataFrame,
-    obs: pd.DataFrame,
+    path: Path, blocks: Iterable[Mapping[str, np.ndarray]], var: pd.DataFrame, obs: pd.DataFrame
 ) -> None:
-    """Each block is the next rows of X, or of "X" and of layers by name. `genes` may be a `var`."""
+    """Each block has the next rows of "X" and of the layers, by name."""
     from anndata import AnnData
 
-    var = genes if isinstance(genes, pd.DataFrame) else pd.DataFrame(index=list(genes))
     with open_h5ad(path, AnnData(obs=obs.set_axis(obs.index.astype(str)), var=var)) as file:
         done = 0
         for block in blocks:
-            for name, values in (block if isinstance(block, Mapping) else {"X": block}).items():
+            for name, values in block.items():
                 key = name if name == "X" else f"layers/{name}"
                 if not done:
                     create_dense(file, key, (len(obs), len(var)))

@@ -1,4 +1,4 @@
-"""Find the separator and the header of a text table, and cut it into cells of text."""
+"""Find a text table's separator, tell its header from titles above it, and cut it into cells."""
 
 import csv
 import io
@@ -12,16 +12,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.header import commented_header, commonest, filled_cells, first_row_of_table
+from phoenix_cli.genes.names import column_key
 from phoenix_cli.io.source import arrow_stream
 
 SEPARATORS = "\t;,| "
 COMMENT = re.compile(r'"?(#|![A-Za-z]+_)')  # the second kind is GEO's
 LINES_SEEN, BYTES_SEEN = 60, 2_000_000
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+HEADER_WORDS = {"gene", "geneid", "sample", "sampleid", "trajectory", "target", "weight", "type"}
+TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextCells:
     first_row: list[str]
     columns: list[pa.ChunkedArray]  # of the rows below the first
     separator: str
@@ -35,7 +38,7 @@ class _Line:
     end: int
 
 
-def split_cells(data: bytes, label: str, *, ragged: bool) -> Cells:
+def split_cells(data: bytes, label: str, *, ragged: bool) -> TextCells:
     """With `ragged`, short rows are padded; without it they are refused."""
     lines = _leading_lines(data)
     plain = [line for line in lines if not COMMENT.match(line.text)]
@@ -57,7 +60,7 @@ def split_cells(data: bytes, label: str, *, ragged: bool) -> Cells:
     if b'"' in data:
         _check_quotes(columns, separator, label)
     preamble = [line.text for line in lines[:place]]
-    return Cells(first_row, columns, separator, preamble, skipped)
+    return TextCells(first_row, columns, separator, preamble, skipped)
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -179,3 +182,50 @@ def _uneven_row(
         " Fix that row, and "
         "write a missing value as NA."
     )
+
+
+def first_row_of_table(rows: list[list[str]]) -> int:
+    """Pass over titles: rows above a usual header, or much emptier or wider than the rest."""
+    body = [row for row in rows if filled_cells(row) > 1]
+    if not body:
+        return 0
+    usual = commonest([filled_cells(row) for row in body])
+    widest = max(len(row) for row in body[len(body) // 2 :])
+    for place, row in enumerate(rows[:TITLE_ROWS]):
+        if filled_cells(row) >= usual and HEADER_WORDS & set(map(column_key, row[:10])):
+            return place
+        if not row[0] or _has_number(row[2:]):
+            break
+    for place, row in enumerate(rows[:-1]):
+        below, filled = rows[place + 1], filled_cells(row)
+        above_header = not _has_number(below) and any(map(_has_number, rows[place + 2 :]))
+        if row[0] and filled != usual and above_header and filled_cells(below) > 1:
+            header_of_words = filled > usual and len(row) <= widest
+            if not header_of_words and not _has_number(row[2:]):
+                continue
+        lone_header = filled == 1 and usual == 2 and _has_number(below) and _lacks_corner(row)
+        if lone_header or (filled > 1 and 2 * filled >= min(usual, 8)):
+            return place
+    return len(rows) - 1
+
+
+def _lacks_corner(row: list[str]) -> bool:
+    return not row[0] or (len(row) == 1 and " " not in row[0])
+
+
+def commented_header(cells: list[str], below: list[str]) -> list[str] | None:
+    """The cells of a header such as `#source<tab>target`, unless a plain header follows it."""
+    fits = len(cells) == len(below) > 1 and all(cells[1:]) and re.match(r"# ?\S*$", cells[0])
+    return [cells[0].lstrip("# "), *cells[1:]] if fits and _has_number(below[1:]) else None
+
+
+def filled_cells(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(map(NUMBER.fullmatch, row))
+
+
+def commonest(numbers: list[int]) -> int:
+    return max(Counter(numbers).items(), key=lambda pair: (pair[1], pair[0]))[0]

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.options import Source
-from phoenix_cli.data.wording import examples
-from phoenix_cli.errors import InputError, PhoenixError
+from phoenix_cli.errors import InputError, PhoenixError, check_limit
 from phoenix_cli.io.source import is_path, label_of, opened
+from phoenix_cli.options.declaration import Source
+from phoenix_cli.wording import examples
 
 MATRIX_MARKET = (".mtx", ".mtx.gz")
 RNA = ("rna", "gex", "gene expression", "gene_expression")

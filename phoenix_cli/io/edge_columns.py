@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phoenix_cli.data.genes.names import MISSING, NameIndex, column_key, words_of
-from phoenix_cli.data.wording import examples
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.header import NUMBER
+from phoenix_cli.genes.names import MISSING, NameIndex, column_key, words_of
+from phoenix_cli.io.delimited import NUMBER
 from phoenix_cli.io.tables import Table
+from phoenix_cli.wording import examples
 
 SOURCES = {"source", "tf", "regulator", "regulatory", "factor", "from", "gene1", "node1"}
 TARGETS = {"target", "regulated", "tg", "to", "gene2", "node2"}
@@ -49,7 +49,7 @@ SIGN_OF = {word: sign for sign, words in _WORDS.items() for word in words.split(
 
 
 @dataclass(frozen=True)
-class Columns:
+class EdgeColumns:
     source: int
     target: int
     weight: int | None = None
@@ -84,7 +84,7 @@ def is_weight(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell)) or (cell.lower() in SIGN_OF and cell.lower() not in SIGNS)
 
 
-def holds_numbers(table: Table, column: int) -> bool:
+def holds_digits(table: Table, column: int) -> bool:
     """A lone minus is a missing value among numbers, and a sign elsewhere."""
     if not pa.types.is_string(table.columns[column].type):
         return table.is_numeric(column)
@@ -93,10 +93,10 @@ def holds_numbers(table: Table, column: int) -> bool:
 
 
 def holds_weights(table: Table, column: int) -> bool:
-    return holds_numbers(table, column) or bool(_sign_words(table, column))
+    return holds_digits(table, column) or bool(_sign_words(table, column))
 
 
-def named_columns(table: Table, wanted: str | Sequence[str], option: str) -> Columns:
+def named_edge_columns(table: Table, wanted: str | Sequence[str], option: str) -> EdgeColumns:
     """From SOURCE,TARGET[,WEIGHT[,SIGN]], as names or as numbers from 1."""
     parts = [
         str(part).strip() for part in (wanted.split(",") if isinstance(wanted, str) else wanted)
@@ -105,14 +105,16 @@ def named_columns(table: Table, wanted: str | Sequence[str], option: str) -> Col
         raise InputError(f"{option} is '{wanted}'. Give SOURCE,TARGET and, if any, WEIGHT or SIGN.")
     source, target, *others = (table.column(part, option) if part else None for part in parts)
     assert source is not None and target is not None
-    return Columns(source, target, *others)
+    return EdgeColumns(source, target, *others)
 
 
-def find_columns(table: Table, index: NameIndex | None, option: str, *, ranked: bool) -> Columns:
+def find_columns(
+    table: Table, index: NameIndex | None, option: str, *, ranked: bool
+) -> EdgeColumns:
     """A `ranked` network is judged by its scores, so doubts about its weights do not matter."""
     source, target = _ends(table, index, option)
     others = [c for c in range(len(table.header)) if c not in (source, target)]
-    numeric = [c for c in others if holds_numbers(table, c)]
+    numeric = [c for c in others if holds_digits(table, c)]
     words = {c: found for c in others if c not in numeric and (found := _sign_words(table, c))}
     if any(table.header):
         flags = [c for c in others if c not in numeric and is_flag(table, c)]
@@ -142,7 +144,7 @@ def find_columns(table: Table, index: NameIndex | None, option: str, *, ranked: 
             f"'{ends},{table.title(doubtful[0])}', or take every row as an edge with {option} "
             f"'{ends}'."
         )
-    return Columns(source, target, weight, sign)
+    return EdgeColumns(source, target, weight, sign)
 
 
 def _ends(table: Table, index: NameIndex | None, option: str) -> tuple[int, int]:

@@ -9,17 +9,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phoenix_cli.data.genes.edges import Edges
-from phoenix_cli.data.genes.names import NameIndex, column_key
-from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.options import Direction, Source
-from phoenix_cli.data.wording import examples, tally
-from phoenix_cli.errors import InputError
+from phoenix_cli.errors import InputError, check_limit
+from phoenix_cli.genes.names import NameIndex, column_key
+from phoenix_cli.genes.prior import Edges
 from phoenix_cli.io import edge_columns
-from phoenix_cli.io.edge_columns import FLAGS, SCORES, SIGN_OF, holds_numbers, side_of
+from phoenix_cli.io.edge_columns import FLAGS, SCORES, SIGN_OF, holds_digits, side_of
 from phoenix_cli.io.gene_reader import sets_of_content
 from phoenix_cli.io.source import Content, as_utf8, is_path, read_content
 from phoenix_cli.io.tables import Table, read_table, table_of_content, table_of_frame
+from phoenix_cli.options.declaration import Source
+from phoenix_cli.options.input_files import Direction
+from phoenix_cli.wording import examples, tally
 
 
 def read_network(source: Source, role: str) -> Table:
@@ -70,7 +70,7 @@ def edges_of(
             table = _from_sif(table) if _is_sif(table) else table
             chosen = edge_columns.find_columns(table, index, option, ranked=ranked)
         else:
-            chosen = edge_columns.named_columns(table, columns, option)
+            chosen = edge_columns.named_edge_columns(table, columns, option)
         frame, notes = _from_list(table, chosen, by_flags=columns is None)
         if len(table.header) > 3 and not ranked:
             used = [table.title(column) for column in vars(chosen).values() if column is not None]
@@ -93,7 +93,7 @@ def edges_of(
 
 
 def _from_list(
-    table: Table, chosen: edge_columns.Columns, *, by_flags: bool
+    table: Table, chosen: edge_columns.EdgeColumns, *, by_flags: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     weights, signs, notes = np.ones(len(table)), np.ones(len(table), dtype=np.int8), []
     for column in (chosen.weight, chosen.sign):
@@ -117,7 +117,7 @@ def _from_list(
         name = table.title(column).lower()
         if name not in frame:
             frame[name] = _extra(table, column)
-        if score is not None and column == others[score] and holds_numbers(table, column):
+        if score is not None and column == others[score] and holds_digits(table, column):
             frame["score"] = frame[name]
     unused = [table.title(c) for c in others if c not in (chosen.weight, chosen.sign)]
     return pd.DataFrame(frame), notes + tally("columns not used", unused * (len(table.header) == 3))
@@ -198,7 +198,7 @@ def _from_sif(table: Table) -> Table:
 
 def _weights(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's weight and sign, from numbers or from words."""
-    if not holds_numbers(table, column):
+    if not holds_digits(table, column):
         words = _categories(pc.utf8_lower(table.cells(column)))
         known = {**SIGN_OF, "1": 1, "+1": 1, "-1": -1, "true": 1, "false": 0}
         if not known.keys() & set(words.categories):

@@ -9,15 +9,14 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.data.genes.names import MISSING, NameIndex, add_aliases, column_key, words_of
-from phoenix_cli.data.options import GeneList, Source
-from phoenix_cli.data.values.expression import GENE_COLUMNS, SUMMARY_ROW, SYMBOL_COLUMNS
-from phoenix_cli.data.wording import examples, tally
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.delimited import split_line
-from phoenix_cli.io.header import NUMBER
+from phoenix_cli.expression.matrix import GENE_COLUMNS, SUMMARY_ROW, SYMBOL_COLUMNS
+from phoenix_cli.genes.names import MISSING, NameIndex, add_aliases, column_key, words_of
+from phoenix_cli.io.delimited import NUMBER, split_line
 from phoenix_cli.io.source import Content, as_utf8, is_path, read_content
 from phoenix_cli.io.tables import Table, read_table, table_of_content
+from phoenix_cli.options.declaration import GeneList, Source
+from phoenix_cli.wording import examples, tally
 
 LIST_HEADERS = {
     column_key(name)
@@ -27,7 +26,7 @@ SCORE_COLUMNS = ("influence", "activity_change", "log2_fold_change", "score", "l
 
 
 @dataclass(frozen=True)
-class Scores:
+class GeneScores:
     genes: tuple[str, ...]  # distinct and sorted
     values: np.ndarray  # float64, finite
     column: str
@@ -148,7 +147,7 @@ def _gtf_pairs(data: bytes) -> list[tuple[str, str]]:
 
 def read_scores(
     source: Source, column: str | None, known: NameIndex | None = None, by_regulator: bool = False
-) -> Scores:
+) -> GeneScores:
     """The genes are in the column with the usual name, unless only another matches the `known`.
 
     `by_regulator` keeps the rows of a table that has a score for each regulator and gene.
@@ -184,9 +183,9 @@ def read_scores(
         each = pd.DataFrame({"regulator": table.text(regulators), "gene": genes, "value": values})
         if (modes := table.find(["mode"])) is not None and len(set(table.text(modes))) > 1:
             each["regulator"] += ":" + table.text(modes)
-        return Scores(*found, notes, each[scored], _lists_movers(table))
+        return GeneScores(*found, notes, each[scored], _lists_movers(table))
     notes += tally("Genes on several rows, whose scores were averaged", rows.index[rows > 1])
-    return Scores(*found, notes)
+    return GeneScores(*found, notes)
 
 
 def _lists_movers(table: Table) -> bool:

@@ -1,9 +1,17 @@
-"""Models and checkpoints on disk: a safetensors file of arrays, with the rest as JSON."""
+"""Models and checkpoints on disk: a safetensors file of arrays, with the rest as JSON.
+
+The dataclasses under `Model` are the format. Only they are ever built, so a file cannot make code
+run. A new field needs a default, which older files then take. To rename, remove or redefine one,
+raise FORMAT_VERSION and add a step to `migrations`.
+"""
 
 import hashlib
 import json
+from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import safetensors.numpy
@@ -12,14 +20,17 @@ from safetensors import SafetensorError, safe_open
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.migrations import MIGRATIONS
 from phoenix_cli.io.output import write_bytes
-from phoenix_cli.io.packing import pack, unpack, with_arrays
-from phoenix_cli.io.schema import FORMAT_VERSION
 from phoenix_cli.model import Model
 from phoenix_cli.version import __version__
 
+FORMAT_VERSION = 3
 _METADATA_KEY = "phoenix"  # a single key, since several are written in a random order
 
-Content = TypeVar("Content")
+Stored = TypeVar("Stored")
+ModelSource = Model | Path | str
+Arrays = dict[str, np.ndarray]
+_SCALARS = (str, int, float, bool, NoneType)
+_field_types = cache(get_type_hints)
 
 
 def save_model(model: Model, path: Path | str) -> None:
@@ -27,7 +38,7 @@ def save_model(model: Model, path: Path | str) -> None:
     save_object(model, Path(path), "model")
 
 
-def load_model(model: Model | Path | str) -> Model:
+def load_model(model: ModelSource) -> Model:
     """Read a model from its file. A model that is already loaded is returned as it is."""
     return model if isinstance(model, Model) else load_object(Model, Path(model), "model")
 
@@ -51,7 +62,7 @@ def save_object(value: Any, path: Path, kind: str) -> None:
     write_bytes(path, safetensors.numpy.save(arrays, {_METADATA_KEY: json.dumps(header)}))
 
 
-def load_object(hint: type[Content], path: Path, kind: str) -> Content:
+def load_object(hint: type[Stored], path: Path, kind: str) -> Stored:
     header, arrays = _read(path, kind)
     writer = f"{path} was written by phoenix {header.get('phoenix_version')}"
     if header.get("kind") != kind:
@@ -101,3 +112,50 @@ def _digest(content: Any, arrays: dict[str, np.ndarray]) -> str:
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
         digest.update(array.reshape(-1).data)
     return digest.hexdigest()
+
+
+def pack(value: Any, arrays: Arrays, name: str) -> Any:
+    """Return `value` as JSON data. Each array goes into `arrays`, and its path takes its place."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, _SCALARS):
+        return value
+    if isinstance(value, np.ndarray):
+        arrays[name] = np.asarray(value, order="C")
+        return name
+    if isinstance(value, list | tuple):
+        return [pack(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
+    items = value
+    if not isinstance(value, dict):
+        items = {each.name: getattr(value, each.name) for each in fields(value)}
+    return {str(key): pack(item, arrays, f"{name}.{key}") for key, item in items.items()}
+
+
+def with_arrays(content: Any, arrays: Arrays) -> Any:
+    """Put each array back at its path in the JSON data."""
+    for name, array in arrays.items():
+        node, (_, *path, last) = content, name.split(".")
+        for key in path:
+            node = node[int(key) if isinstance(node, list) else key]
+        node[int(last) if isinstance(node, list) else last] = array
+    return content
+
+
+def unpack(kind: Any, data: Any) -> Any:
+    """Build a value of this type. A field that the data lacks takes its default."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if data is None:
+        return None
+    if origin in (Union, UnionType):  # always of one type with None
+        return unpack(parts[0], data)
+    if origin is dict:
+        return {parts[0](key): unpack(parts[1], item) for key, item in data.items()}
+    if origin is tuple and parts[-1] is not Ellipsis:
+        return tuple(unpack(part, item) for part, item in zip(parts, data, strict=True))
+    if origin in (list, tuple):
+        # Skips a call per gene name.
+        return origin(data if parts[0] in _SCALARS else (unpack(parts[0], item) for item in data))
+    if isinstance(kind, type) and is_dataclass(kind):
+        types = _field_types(kind)
+        return kind(**{name: unpack(types[name], item) for name, item in data.items()})
+    return data

@@ -18,7 +18,7 @@ LAYOUTS = {
     "pyscenic": {"TF": "source", "target": "target", "importance": "score"},
     "sif": {"source": "source", "interaction": "interaction", "target": "target"},
 }
-FORMATS = ("phoenix", *LAYOUTS, "graphml")
+NETWORK_FORMATS = ("phoenix", *LAYOUTS, "graphml")
 SIGNED_FORMATS = ("decoupler", "sif")  # where an edge is nothing but its sign and weight
 
 _NOT_IN_XML = re.compile(r"[\x00-\x1f\ufffe\uffff]")
@@ -28,8 +28,8 @@ def network_format(name: str | None, path: Path | None) -> str:
     """Check the format's name against the output's. `.sif` and `.graphml` imply their formats."""
     implied = extension(path)[1:]
     name = (name or (implied if implied in ("sif", "graphml") else "phoenix")).lower()
-    if name not in FORMATS:
-        raise InputError(f"--format is '{name}'. Choose from {', '.join(FORMATS)}.")
+    if name not in NETWORK_FORMATS:
+        raise InputError(f"--format is '{name}'. Choose from {', '.join(NETWORK_FORMATS)}.")
     if name not in ("sif", "graphml"):
         table_format(path)
     elif implied in ("parquet", "sif", "graphml") and implied != name:

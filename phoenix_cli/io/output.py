@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from phoenix_cli.errors import InputError, PhoenixError
-from phoenix_cli.io.signature import is_safetensors
 
 
 def check_outputs(
@@ -117,3 +116,14 @@ def _check_writable(path: Path) -> None:
         raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose another folder for {path.name}."
         ) from error
+
+
+def is_safetensors(path: Path) -> bool:
+    """Look for the format's start: a header length of 8 bytes, and then JSON."""
+    try:
+        if not path.is_file():  # reading would use up a pipe
+            return False
+        with path.open("rb") as file:
+            return file.read(9)[5:] == b"\0\0\0{"
+    except OSError:  # the reader that is tried next reports it
+        return False

@@ -1,5 +1,6 @@
-"""An input's bytes and text, whether it is a file or a pipe, packed or not."""
+"""An input's bytes and text, whether it is a file or a pipe, packed or not, or a workbook."""
 
+import csv
 import gzip
 import hashlib
 import io
@@ -15,9 +16,8 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phoenix_cli.data.limits import LIMITS, check_limit
-from phoenix_cli.data.options import Source
-from phoenix_cli.errors import InputError
+from phoenix_cli.errors import LIMITS, InputError, check_limit
+from phoenix_cli.options.declaration import Source
 
 PARQUET, WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 BYTES_AT_ONCE = 1 << 24
@@ -131,3 +131,29 @@ def as_utf8(content: Content) -> bytes:
             "table (TSV or CSV, plain or gzip), xlsx or Parquet."
         )
     return str(match).removeprefix("\ufeff").encode()
+
+
+def workbook_text(content: Content) -> tuple[bytes, list[str]]:
+    """The first sheet that holds a table, as TSV."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names]
+    except CalamineError as error:
+        raise InputError(
+            f"{content.label} cannot be read as a workbook ({error}). If it is a zip archive, "
+            "unpack it first."
+        ) from error
+    sheet = next((sheet for sheet in sheets if sheet.width > 1), sheets[0])
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:  # a label merged down its rows belongs to each
+            row[column : column + 1] = rows[top][column : column + 1]
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t").writerows(
+        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+        for row in rows
+    )
+    notes = [f"Read the sheet '{sheet.name}' of {len(sheets)} in the workbook"]
+    return text.getvalue().encode(), notes if len(sheets) > 1 else []

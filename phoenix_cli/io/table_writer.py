@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.formulas import as_text
+from phoenix_cli.io.cell_values import as_text
 from phoenix_cli.io.output import open_output
 
 if TYPE_CHECKING:

@@ -9,16 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phoenix_cli.data.experiment.headers import named_column
-from phoenix_cli.data.genes.names import NameIndex, column_key
-from phoenix_cli.data.limits import check_limit
-from phoenix_cli.data.options import Source
-from phoenix_cli.data.values.expression import distinct_names
-from phoenix_cli.data.wording import examples, tally
-from phoenix_cli.errors import InputError
-from phoenix_cli.io.delimited import COMMENT, Cells, split_cells
-from phoenix_cli.io.formulas import as_typed
-from phoenix_cli.io.numbers import holds_numbers, to_numbers
+from phoenix_cli.errors import InputError, check_limit
+from phoenix_cli.experiment.headers import named_column
+from phoenix_cli.expression.matrix import distinct_names
+from phoenix_cli.genes.names import NameIndex, column_key
+from phoenix_cli.io.cell_values import as_typed, holds_numbers, to_numbers
+from phoenix_cli.io.delimited import COMMENT, TextCells, split_cells
 from phoenix_cli.io.source import (
     PARQUET,
     WORKBOOKS,
@@ -28,8 +24,10 @@ from phoenix_cli.io.source import (
     is_path,
     label_of,
     read_content,
+    workbook_text,
 )
-from phoenix_cli.io.workbook import workbook_text
+from phoenix_cli.options.declaration import Source
+from phoenix_cli.wording import examples, tally
 
 NAMES_SEEN = 50_000
 
@@ -186,7 +184,7 @@ def _parquet(content: Content, rows: str) -> pd.DataFrame:
         raise InputError(f"{content.label} is a damaged Parquet file: {error}") from error
 
 
-def _aligned(cells: Cells, label: str, ragged: bool) -> tuple[list[str], list[pa.ChunkedArray]]:
+def _aligned(cells: TextCells, label: str, ragged: bool) -> tuple[list[str], list[pa.ChunkedArray]]:
     """Pair names with columns, though rows may end in a separator and R omits the first name."""
     header, columns = list(cells.first_row), list(cells.columns)
     while header and not header[-1]:

@@ -12,7 +12,7 @@ EXPRESSION_VALUES = 3_600_000  # that the page has room for
 
 
 @dataclass(frozen=True)
-class Courses:
+class ExpressionCourses:
     """Every gene's data and fit, on the fitted scale. A track is an arm or, at times, a culture."""
 
     tracks: list[str]
@@ -25,7 +25,7 @@ class Courses:
 
 
 @dataclass(frozen=True)
-class Activities:
+class ActivityCourses:
     tracks: list[str]
     groups: pd.DataFrame  # track, time
     regulators: np.ndarray
@@ -62,11 +62,12 @@ class Knockouts:
 class Findings:
     answers: list[Any]  # the verdict: about, question, answer, words, would_help
     caveats: dict[str, str | None]  # by what they are about
+    errors: list[tuple[str, float]]  # on held-out samples: the model's, and then each baseline's
     baseline: str  # the one that knows each time's usual value, in words
     cell_errors: bool  # the held-out errors are distances between clouds of cells
-    courses: Courses
+    courses: ExpressionCourses
     edges: pd.DataFrame  # source, target, weight, score, in_prior, probability; best first
-    activities: Activities | None = None
+    activities: ActivityCourses | None = None
     comparisons: list[Comparison] = field(default_factory=list)
     knockouts: Knockouts | None = None
     flow: pd.DataFrame | None = None  # as the figures "flow" and "groups" take them

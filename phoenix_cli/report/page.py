@@ -5,16 +5,16 @@ import hashlib
 from importlib import resources
 
 import jinja2
+from plotly.offline import get_plotlyjs
 
-from phoenix_cli.data.wording import count
 from phoenix_cli.model import Model
+from phoenix_cli.p_values import FDR_LEVEL
+from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.findings import Findings
-from phoenix_cli.report.labels import Labels
-from phoenix_cli.report.packing import to_json
-from phoenix_cli.report.payload import TOLD, payload_of
-from phoenix_cli.report.rings import NO_EDGES
-from phoenix_cli.report.selection import FDR_LEVEL, PROBABLE, clear
+from phoenix_cli.report.payload import TOLD, payload_of, to_json
+from phoenix_cli.report.selection import NO_EDGES, PROBABLE, clear
 from phoenix_cli.version import __version__
+from phoenix_cli.wording import count
 
 SCRIPTS = ("data.js", "charts.js", "lookup.js", "sections.js")
 
@@ -29,7 +29,7 @@ def render_page(model: Model, findings: Findings) -> str:
     environment.filters.update(whole="{:,}".format, number=_number, counted=count, clear=clear)
     templates = resources.files("phoenix_cli.report") / "templates"
     scripts = [
-        (resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+        get_plotlyjs(),
         "\n".join((templates / name).read_text("utf-8") for name in SCRIPTS),
     ]
     payload = payload_of(model, findings)

@@ -1,5 +1,8 @@
 """The data that the page's scripts draw, cut to a size that opens at once."""
 
+import base64
+import json
+import math
 from collections.abc import Iterable
 from itertools import chain, zip_longest
 from typing import Any
@@ -8,23 +11,27 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.model import Model
-from phoenix_cli.report import palette
+from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.findings import (
     EXPRESSION_VALUES,
-    Activities,
+    ActivityCourses,
     Comparison,
-    Courses,
+    ExpressionCourses,
     Findings,
     Knockouts,
 )
-from phoenix_cli.report.labels import Labels
-from phoenix_cli.report.packing import quantised
-from phoenix_cli.report.rings import on_rings
 from phoenix_cli.report.selection import (
+    DOWN,
+    GREY,
+    INK,
+    MANY,
+    UP,
     clear,
+    colours_by_name,
     faintest,
     leading_rows,
     mean_arrows,
+    on_rings,
     strongest_changes,
 )
 
@@ -41,6 +48,7 @@ TOLD = 4  # the comparisons that the summary tells of
 FEATURED = 8
 
 Part = dict[str, Any]
+NO_VALUE = 255
 
 
 def payload_of(model: Model, findings: Findings) -> Part:
@@ -72,10 +80,10 @@ def payload_of(model: Model, findings: Findings) -> Part:
             "unit": labels.time_unit,
         },
         "colours": {
-            "up": palette.UP,
-            "down": palette.DOWN,
-            "grey": palette.GREY,
-            "ink": palette.INK,
+            "up": UP,
+            "down": DOWN,
+            "grey": GREY,
+            "ink": INK,
         },
         "caveats": findings.caveats,
         "tracks": tracks,
@@ -115,13 +123,13 @@ def _tracks(names: list[str], *columns: pd.DataFrame) -> list[Part]:
     table = pd.concat([each[["track", "time"]] for each in columns if len(each)] or columns[:1])
     finite = table[np.isfinite(table["time"].astype(float))]
     counts = finite.groupby("track")["time"].nunique().reindex(range(len(names)), fill_value=0)
-    colours = palette.MANY
+    colours = MANY
     enough = 2 if len(names) <= len(colours) or counts.max() < 3 else 3
     drawn = sorted(counts[counts >= enough].nlargest(len(colours)).index)
     coloured = range(len(names)) if len(names) <= len(colours) else drawn
     colour = dict(zip(coloured, colours, strict=False))
     return [
-        {"name": name, "colour": colour.get(n, palette.GREY), "course": n in drawn}
+        {"name": name, "colour": colour.get(n, GREY), "course": n in drawn}
         for n, name in enumerate(names)
     ]
 
@@ -154,7 +162,7 @@ def _in_turn(tables: list[pd.DataFrame], others: Iterable[int]) -> list[int]:
     return list(dict.fromkeys(int(gene) for gene in genes if gene is not None))[:FEATURED]
 
 
-def _expression(model: Model, courses: Courses, featured: list[int]) -> Part | None:
+def _expression(model: Model, courses: ExpressionCourses, featured: list[int]) -> Part | None:
     """Where all genes are too many, keep the featured, the regulators, and those that vary most."""
     values = np.hstack([courses.measured, courses.fitted])
     if not values.size:
@@ -166,7 +174,7 @@ def _expression(model: Model, courses: Courses, featured: list[int]) -> Part | N
     return quantised(genes, values[genes])
 
 
-def _components(courses: Courses) -> Part | None:
+def _components(courses: ExpressionCourses) -> Part | None:
     """The first two principal components of the data, or without data of the fit."""
     measured = _without_batches(courses.measured, courses.points)
     basis = measured if measured.shape[1] > 2 else courses.fitted
@@ -198,7 +206,7 @@ def _without_batches(values: np.ndarray, points: pd.DataFrame) -> np.ndarray:
     return (table - deviations.groupby(points["batch"]).transform("mean")).to_numpy().T
 
 
-def _activity(activities: Activities, findings: Findings) -> Part:
+def _activity(activities: ActivityCourses, findings: Findings) -> Part:
     regulators, values, errors = activities.regulators, activities.values, activities.errors
     leading = regulators[leading_rows(values, errors, HEATMAP_ROWS)]
     varied = regulators[leading_rows(values, errors, FEATURED)]
@@ -274,7 +282,7 @@ def _flow(cells: pd.DataFrame) -> Part:
         "embedding": cells.attrs.get("embedding", "Embedding"),
     }
     if "group" in cells:
-        colours = palette.by_name(cells["group"].astype(str))
+        colours = colours_by_name(cells["group"].astype(str))
         part["group"] = pd.Index(list(colours)).get_indexer(pd.Index(cells["group"].astype(str)))
         part["groups"] = [{"name": name, "colour": colour} for name, colour in colours.items()]
     elif "time" in cells:
@@ -293,3 +301,35 @@ def _fates(table: pd.DataFrame) -> Part:
         .sort_values("change", key=abs, ascending=False)[:3]
         .to_dict("records"),
     }
+
+
+def quantised(genes: np.ndarray, values: np.ndarray) -> dict[str, np.ndarray]:
+    """Keep each value to 1/254 of its row's range, which is finer than a chart shows."""
+    known = np.ma.masked_invalid(values)
+    low, high = known.min(axis=1).filled(0), known.max(axis=1).filled(0)
+    steps = (known - low[:, None]) / np.maximum(high - low, 1e-12)[:, None] * (NO_VALUE - 1)
+    codes = steps.round().filled(NO_VALUE).astype(np.uint8)
+    return {"genes": genes, "low": low, "high": high, "bytes": codes}
+
+
+def to_json(data: object) -> str:
+    """Return JSON for templates/data.js, with which no name can leave a script element."""
+    text = json.dumps(_plain(data), separators=(",", ":"), allow_nan=False)
+    return text.replace("<", "\\u003c")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.Series):
+        value = value.to_numpy()
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        small = value.dtype in (np.uint8, bool)
+        kind = "uint8" if small else "float32" if value.dtype.kind == "f" else "int32"
+        raw = value.astype(np.dtype(kind).newbyteorder("<")).tobytes()
+        return {"dtype": kind, "base64": base64.b64encode(raw).decode()}
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(each) for each in value]
+    if isinstance(value, float | np.floating):
+        return float(f"{value:.4g}") if math.isfinite(value) else None
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,12 +1,30 @@
-"""What the page and the figures pick from a table that is too large to draw whole."""
+"""What the page and the figures pick from a large table, where they put it, and its colours."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-FDR_LEVEL = 0.05
+from phoenix_cli.p_values import FDR_LEVEL
+
 PROBABLE = 0.5
+REGULATORS = 8
+TARGETS_EACH = 7
+NO_EDGES = (
+    f"No edge has a probability of {PROBABLE} or more: these data do not say who regulates whom. "
+    "A good prior network, more conditions or perturbations would help."
+)
+
+Places = dict[str, tuple[float, float]]
+# Okabe and Ito's, which suit colour-blind readers.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00")
+BLUE = PALETTE[0]
+GREY = "#a0a0a0"
+INK = "#333333"
+UP, DOWN = "#b2182b", "#2166ac"  # also the ends of every heatmap
+MANY = (*PALETTE, "#332288", "#999933", "#882255", "#44aa99", "#663300", "#777777")
 
 
 def leading_rows(values: np.ndarray, errors: np.ndarray | None, count: int) -> np.ndarray:
@@ -64,3 +82,35 @@ def mean_arrows(cells: pd.DataFrame, squares: int = 22) -> pd.DataFrame:
     lengths = np.hypot(arrows["dx"] / sides["x"], arrows["dy"] / sides["y"])
     longest = np.maximum(lengths, max(np.quantile(lengths, 0.85), 1e-12))
     return arrows.assign(dx=arrows["dx"] / longest, dy=arrows["dy"] / longest)
+
+
+def on_rings(edges: pd.DataFrame) -> tuple[list[str], pd.DataFrame, Places]:
+    """Return the leading regulators, their best edges, and places on an inner and an outer ring."""
+    regulators = hubs(edges, REGULATORS)
+    theirs = edges[edges["source"].isin(regulators)]
+    outward = ~theirs["target"].isin(regulators)
+    ranks = outward.groupby(theirs["source"], observed=True).cumsum()
+    chosen = theirs[~outward | (ranks <= TARGETS_EACH)]
+    return regulators, chosen, _layout(chosen, regulators)
+
+
+def _layout(edges: pd.DataFrame, regulators: list[str]) -> Places:
+    """Space the targets evenly, each as near as that allows to the mean of its regulators."""
+    inner = 0.5 * np.exp(2j * np.pi * np.arange(len(regulators)) / len(regulators))
+    points = dict(zip(regulators, inner, strict=True))
+    outward = edges[~edges["target"].isin(regulators)]
+    toward = pd.Series([points[source] for source in outward["source"]], dtype=complex)
+    pulls = toward.groupby(outward["target"].to_numpy(object)).sum()
+    if len(pulls):
+        wanted = np.angle(pulls.to_numpy())
+        order = np.argsort(wanted, kind="stable")
+        ring = np.exp(2j * np.pi * np.arange(len(order)) / len(order))
+        turn = np.angle((np.exp(1j * wanted[order]) / ring).sum())
+        points.update(zip(pulls.index[order], ring * np.exp(1j * turn), strict=True))
+    return {gene: (point.real, point.imag) for gene, point in points.items()}
+
+
+def colours_by_name(names: Iterable[str]) -> dict[str, str]:
+    """Give a colour to each of the commonest names, in alphabetical order."""
+    common = sorted(name for name, _ in Counter(names).most_common(len(MANY)))
+    return dict(zip(common, MANY, strict=False))

@@ -8,15 +8,30 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.arms import Arm, Time, by_name, modes, time_grid, time_label
-from phoenix_cli.simulation.counts import draw_counts, draw_factors
-from phoenix_cli.simulation.organism import Organism
+from phoenix_cli.simulation.draws import (
+    TYPICAL_PRIOR,
+    PriorQuality,
+    draw_counts,
+    draw_factors,
+    draw_prior,
+)
+from phoenix_cli.simulation.organism import (
+    Hours,
+    Organism,
+    Regimen,
+    by_name,
+    draw_mutants,
+    modes,
+    time_grid,
+    time_label,
+)
 from phoenix_cli.simulation.response import perturbation_effects, respond
-from phoenix_cli.simulation.wiring import TYPICAL_PRIOR, PriorQuality, draw_prior
 
 TIMES = (0, 0.5, 1, 2, 4, 8, 12)
 REPLICATES = 3
 MOST_TEST_KNOCKOUTS = 100
+_STIMULATED = {"dose_a": 10}
+_UNSEEN_DOSES = ({"dose_a": 3, "dose_b": 0}, {"dose_a": 10, "dose_b": 10})
 
 
 @dataclass(frozen=True)
@@ -40,8 +55,8 @@ class Cultures:
     truth: pd.DataFrame
     test_activity: pd.DataFrame  # log2, regulators x samples
     organism: Organism
-    arms: Mapping[str, Arm]
-    times: Sequence[Time]
+    arms: Mapping[str, Regimen]
+    times: Sequence[Hours]
     test_inputs: pd.DataFrame | None = None  # log2 changes under doses that no arm has
 
     @cached_property
@@ -50,7 +65,7 @@ class Cultures:
         seen = [name for arm in self.arms.values() for name in modes(arm.perturbation)]
         unseen = sorted(self.organism.regulators.difference(seen))[:MOST_TEST_KNOCKOUTS]
         doses = next((arm.doses for arm in self.arms.values() if arm.doses), {})
-        return perturbation_effects(self.organism, unseen, self.times[-1], Arm(doses))
+        return perturbation_effects(self.organism, unseen, self.times[-1], Regimen(doses))
 
     def files(self) -> dict[str, pd.DataFrame]:
         truths = {
@@ -68,9 +83,9 @@ class Cultures:
 
 def run_cultures(
     organism: Organism,
-    arms: Mapping[str, Arm],
+    arms: Mapping[str, Regimen],
     generator: np.random.Generator,
-    times: Sequence[Time] = TIMES,
+    times: Sequence[Hours] = TIMES,
     replicates: int = REPLICATES,
     noise: Noise = TYPICAL_NOISE,
     prior: PriorQuality = TYPICAL_PRIOR,
@@ -106,7 +121,9 @@ def run_cultures(
     )
 
 
-def sample_sheet(arms: Mapping[str, Arm], times: Sequence[Time], replicates: int) -> pd.DataFrame:
+def sample_sheet(
+    arms: Mapping[str, Regimen], times: Sequence[Hours], replicates: int
+) -> pd.DataFrame:
     stimuli = sorted({stimulus for arm in arms.values() for stimulus in arm.doses})
     rows = []
     for condition, arm in arms.items():
@@ -142,3 +159,53 @@ def sequenced(
     expected = means.to_numpy() * offsets * draw_factors(noise.depth, samples, generator)
     dispersions = noise.dispersion * draw_factors(0.6, (genes, 1), generator)
     return pd.DataFrame(draw_counts(expected, dispersions, generator), means.index, means.columns)
+
+
+def two_arms(
+    organism: Organism,
+    generator: np.random.Generator,
+    times: Sequence[Hours] = TIMES,
+    replicates: int = REPLICATES,
+    prior: PriorQuality = TYPICAL_PRIOR,
+) -> Cultures:
+    """A control and a stimulus. As in most real sheets, only the condition tells them apart."""
+    arms = {"control": Regimen(), "stimulated": Regimen(_STIMULATED)}
+    data = run_cultures(organism, arms, generator, times, replicates, prior=prior)
+    return replace(data, samples=data.samples.drop(columns=list(_STIMULATED)))
+
+
+def laboratory(
+    organism: Organism,
+    generator: np.random.Generator,
+    times: Sequence[Hours] = TIMES,
+    replicates: int = REPLICATES,
+    prior: PriorQuality = TYPICAL_PRIOR,
+    mutants: int | None = None,
+) -> Cultures:
+    """A control, two doses of one stimulus, a second stimulus, and stimulated knock-outs.
+
+    A fifth of the regulators, at most 8, are knocked out by default. The mutants are sampled
+    more thinly: two replicates, at the first, the middle and the last time.
+    """
+    regulators = organism.regulators
+    mutants = min(8, len(regulators) // 5) if mutants is None else mutants
+    arms = {
+        "control": Regimen(),
+        "A10": Regimen(_STIMULATED),
+        "A1": Regimen({"dose_a": 1}),
+        "B10": Regimen({"dose_b": 10}),
+    }
+    few_times = list(dict.fromkeys([times[0], times[len(times) // 2], times[-1]]))
+    mutant = Regimen(_STIMULATED, times=few_times, replicates=min(2, replicates))
+    for name in draw_mutants(regulators, mutants, generator):
+        arms[f"A10_no_{name}"] = replace(mutant, perturbation=name)
+    data = run_cultures(organism, arms, generator, times, replicates, prior=prior)
+
+    unseen = {
+        ",".join(f"{stimulus}={dose}" for stimulus, dose in doses.items()): Regimen(doses)
+        for doses in _UNSEEN_DOSES
+    }
+    changes = respond(organism, unseen, times).expression
+    names = [f"{arm},time={time_label(time)}" for arm in unseen for time in times]
+    shown = [time != 0 for _ in unseen for time in times]
+    return replace(data, test_inputs=changes.set_axis(names, axis=1).loc[:, shown])

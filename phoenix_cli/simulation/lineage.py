@@ -17,10 +17,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 
-from phoenix_cli.simulation.counts import draw_factors
-from phoenix_cli.simulation.promoters import Promoters
-from phoenix_cli.simulation.wiring import listed
+from phoenix_cli.errors import InputError
+from phoenix_cli.simulation.draws import (
+    draw_edges,
+    draw_factors,
+    gene_names,
+    signed_edges,
+    sorted_edges,
+)
+from phoenix_cli.simulation.promoters import Promoters, with_sites
 
 _STEP = 0.1
 _STEPS_PER_TARGET_STEP = 3  # targets feed nothing back, so longer steps do for them
@@ -28,6 +35,9 @@ _SETTLING_DAYS = 3
 _STEM_DRIVE = 4.0  # of regulator 0, before day 0
 _NOISE = 0.25
 _ON = 1.5  # an activity above this, and three times its rival's, has won its switch
+MOST_FATES = 6
+_TARGET_DEGREE_SHARES = (0.02, 0.5, 0.3, 0.13, 0.05)  # of the genes with 0 to 4 regulators
+_FILLER_ABUNDANCE = 0.012
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,7 @@ class Lineage:
 
     @property
     def truth(self) -> pd.DataFrame:
-        return listed(self.edges)
+        return sorted_edges(self.edges)
 
     def core(self) -> "Lineage":
         """Keep the regulators that bear on a cell's fate: the tree and all that leads to it."""
@@ -104,8 +114,8 @@ class Population:
 
     def velocity(self) -> np.ndarray:
         """Return the drift of the mRNAs."""
-        goals = [self._drive * self._cascades(self.activity), self._promoters(self.activity)]
-        return np.vstack([self._decay, self._target_decay]) * (np.vstack(goals) - self.mrna)
+        production = [self._drive * self._cascades(self.activity), self._promoters(self.activity)]
+        return np.vstack([self._decay, self._target_decay]) * (np.vstack(production) - self.mrna)
 
     def types(self) -> np.ndarray:
         """Return each cell's position in `Lineage.cell_types`, by walking down the tree."""
@@ -127,8 +137,8 @@ class Population:
                 before = self.activity
                 self._step(span / _STEPS_PER_TARGET_STEP)
                 mean_activity += (before + self.activity) / (2 * _STEPS_PER_TARGET_STEP)
-            goals = self._promoters(mean_activity)
-            self._targets = _relaxed(self._targets, goals, self._target_decay * span)
+            production = self._promoters(mean_activity)
+            self._targets = _relaxed(self._targets, production, self._target_decay * span)
             self.log_weights += span * growth[self.types()]
         return self
 
@@ -140,12 +150,119 @@ class Population:
     def _step(self, span: float) -> None:
         # Half a step of the proteins on either side makes the drift accurate to second order.
         self._proteins = _relaxed(self._proteins, self._mrna, self._turnover * span / 2)
-        goals = self._drive * self._cascades(self.activity)
+        production = self._drive * self._cascades(self.activity)
         spread = _NOISE * math.sqrt(span)
-        bursts = self._generator.lognormal(-(spread**2) / 2, spread, goals.shape)
-        self._mrna = _relaxed(self._mrna, goals, self._decay * span) * bursts
+        bursts = self._generator.lognormal(-(spread**2) / 2, spread, production.shape)
+        self._mrna = _relaxed(self._mrna, production, self._decay * span) * bursts
         self._proteins = _relaxed(self._proteins, self._mrna, self._turnover * span / 2)
 
 
-def _relaxed(values: np.ndarray, goals: np.ndarray, lifetimes: np.ndarray) -> np.ndarray:
-    return goals + (values - goals) * np.exp(-lifetimes)
+def _relaxed(values: np.ndarray, production: np.ndarray, lifetimes: np.ndarray) -> np.ndarray:
+    return production + (values - production) * np.exp(-lifetimes)
+
+
+def random_lineage(
+    generator: np.random.Generator,
+    genes: int = 400,
+    regulators: int | None = None,
+    fates: int = 3,
+    kinetics: str = "hill",
+    growth: float = 0.0,
+    regulated: int = 1000,
+) -> Lineage:
+    """Draw a lineage. Genes beyond the first `regulated` are constant and scarce.
+
+    By default, one in 16 of the others is a regulator.
+    """
+    tree = 2 * fates - 1
+    regulators = regulators or max(tree, min(genes, regulated) // 16)
+    regulated = min(genes, max(regulated, 2 * regulators))
+    if not 2 <= fates <= MOST_FATES:
+        raise InputError(f"--fates is {fates}. Give 2 to {MOST_FATES}.")
+    if not 0 <= growth <= 1:
+        raise InputError(f"--growth is {growth}. Give a rate from 0 to 1 per day, such as 0.1.")
+    if not tree <= regulators <= genes / 2:
+        raise InputError(
+            f"{fates} fates need at least {tree} --regulators, and twice as many --genes as "
+            f"regulators. There are {regulators:,} regulators and {genes:,} genes."
+        )
+    names = pd.Index(gene_names(genes, generator), name="gene")
+    sources = names[:regulators]
+    targets = draw_edges(sources, names[regulators:regulated], _TARGET_DEGREE_SHARES, generator)
+    edges = [*_circuit(sources, tree, generator), with_sites(targets, generator)]
+    decay = generator.lognormal(np.log(1.2), 0.4, genes)
+    turnover = generator.lognormal(np.log(2), 0.3, regulators)
+    decay[:tree] = turnover[:tree] = 2.5
+    decay[0] = generator.uniform(0.9, 1.2)
+    abundance = generator.lognormal(0, 0.9, genes)
+    lineage = Lineage(
+        genes=pd.DataFrame({"decay": decay, "abundance": abundance}, index=names)[:regulated],
+        filler=pd.Series(_FILLER_ABUNDANCE * abundance, names)[regulated:],
+        proteins=pd.DataFrame(
+            {"turnover": turnover, "drive": np.append(0.1, np.ones(regulators - 1))}, index=sources
+        ),
+        edges=pd.concat(edges, ignore_index=True),
+        fates=fates,
+        kinetics=kinetics,
+        growth=0.0,
+    )
+    for switch in range(fates - 1):
+        lineage = _balanced(lineage, switch, generator)
+    return replace(lineage, growth=growth)
+
+
+def _circuit(regulators: pd.Index, tree: int, generator: np.random.Generator) -> list[pd.DataFrame]:
+    """Return the edges among regulators."""
+
+    def links(sources: np.ndarray, targets: np.ndarray, **site: float | np.ndarray) -> pd.DataFrame:
+        return signed_edges(regulators[sources], regulators[targets], generator).assign(**site)
+
+    children, below = np.arange(1, tree), np.arange(tree, len(regulators))
+    parents, rivals = (children - 1) // 2, children + np.where(children % 2, 1, -1)
+    first = parents == 0
+    # Half of the others follow the tree itself, and the rest any regulator before them.
+    leaders = generator.integers(np.where(below % 2, tree, below))
+    seconds = generator.integers(below)
+    has_second = (seconds != leaders) & (generator.random(len(below)) < 0.5)
+    tilting = generator.permutation(below)[: tree // 2 + 1]
+    return [
+        links(rivals, children, weight=-1, fold=30.0, half=1.0, hill=4.0),
+        links(
+            parents,
+            children,
+            weight=np.where(first, -1, 1),
+            fold=30.0,
+            half=np.where(first, 1.0, 2.2),
+            hill=4.0,
+        ),
+        with_sites(links(leaders, below), generator).assign(fold=16.0),
+        with_sites(links(seconds[has_second], below[has_second]), generator).assign(fold=3.0),
+        links(tilting, generator.choice(children, len(tilting)), fold=1.25, half=1.0, hill=2.0),
+    ]
+
+
+def _balanced(lineage: Lineage, switch: int, generator: np.random.Generator) -> Lineage:
+    """Tilt a switch until it splits its cells in a drawn ratio, so that every fate is reached."""
+    pair = [2 * switch + 1, 2 * switch + 2]
+    left, right = (_fates_below(node, lineage.fates) for node in pair)
+    odds = len(left) / len(right) * generator.uniform(0.65, 1.5)
+    seed = generator.integers(2**32)
+
+    def tilted(tilt: float) -> Lineage:
+        drive = lineage.proteins.drive.to_numpy(copy=True)
+        drive[pair] *= np.exp([tilt, -tilt])
+        return replace(lineage, proteins=lineage.proteins.assign(drive=drive))
+
+    def excess(tilt: float) -> float:
+        core = tilted(tilt).core()
+        folds = np.ones((len(core.regulators), 400))
+        shares = Population(core, folds, np.random.default_rng(seed)).advance(14).shares()[2:]
+        return shares[left].sum() - odds * shares[right].sum()
+
+    return tilted(brentq(excess, -0.4, 0.4, xtol=0.003))
+
+
+def _fates_below(node: int, fates: int) -> list[int]:
+    if node >= fates - 1:
+        return [node - (fates - 1)]
+    return _fates_below(2 * node + 1, fates) + _fates_below(2 * node + 2, fates)

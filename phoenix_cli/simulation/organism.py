@@ -1,21 +1,134 @@
-"""Cells in which a regulator's activity is not its mRNA, and a way to draw them at random."""
+"""An organism whose regulators' activities are not their mRNA, and what can be done to it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from phoenix_cli.errors import InputError
+from phoenix_cli.simulation.draws import draw_edges, gene_names, signed_edges, sorted_edges, summing
 from phoenix_cli.simulation.promoters import steepest_slopes, with_sites
-from phoenix_cli.simulation.signalling import random_gates
-from phoenix_cli.simulation.wiring import draw_edges, gene_names, listed, signed_edges, summing
 
+FOLD_OF_MODE = {"ko": 1 / 128, "kd": 1 / 4, "oe": 4.0}
+
+Hours = float | str
+"""Hours since the stimulus, or "steady"."""
+_GATED_SHARE = 0.25
 _DEGREE_SHARES = (0.22, 0.34, 0.24, 0.13, 0.07)  # of the genes with 0 to 4 regulators
 _CASCADE_SHARES = (0.15, 0.45, 0.4)  # of the regulators with 0 to 2
 _FEEDBACK_SHARE = 0.15
 _LOOP_GAIN = 0.9
+
+
+@dataclass(frozen=True)
+class Regimen:
+    doses: Mapping[str, float] = field(default_factory=dict)  # by stimulus, given at time 0
+    perturbation: str = ""  # as in a sample sheet: G1, G1:kd, G1:oe+G2
+    acute: bool = False  # the perturbation begins at time 0, and the culture rests as a wild type
+    washout: float = math.inf  # when the doses end
+    folds: Mapping[str, float] = field(default_factory=dict)  # on activities; not in the sheet
+    rewired: Sequence[str] = ()  # regulators that have other targets here; not in the sheet
+    times: Sequence[Hours] | None = None  # if not the experiment's
+    replicates: int | None = None  # if not the experiment's
+
+
+def modes(perturbation: str) -> dict[str, str]:
+    """Read `G1+G2:oe` as {G1: ko, G2: oe}."""
+    parts = (part.partition(":") for part in perturbation.split("+") if part)
+    found = {regulator: mode or "ko" for regulator, _, mode in parts}
+    if not set(found.values()) <= FOLD_OF_MODE.keys():
+        raise InputError(f"'{perturbation}' has a mode other than {', '.join(FOLD_OF_MODE)}.")
+    return found
+
+
+def perturbed_folds(perturbation: str, regulators: pd.Index) -> np.ndarray:
+    """Return the factor on each regulator's activity."""
+    folds = {regulator: FOLD_OF_MODE[mode] for regulator, mode in modes(perturbation).items()}
+    return by_name(folds, regulators, 1.0)
+
+
+def draw_mutants(regulators: pd.Index, count: int, generator: np.random.Generator) -> list[str]:
+    if count > len(regulators):
+        raise InputError(f"--mutants is {count}, but there are only {len(regulators)} regulators.")
+    return sorted(generator.choice(regulators, count, replace=False))
+
+
+def by_name(values: Mapping[str, float], names: pd.Index, otherwise: float) -> np.ndarray:
+    """Lay `values` out in the order of `names`."""
+    if unknown := [name for name in values if name not in names]:
+        raise InputError(f"{unknown[0]} is not among {', '.join(sorted(names)[:4])} and the like.")
+    result = np.full(len(names), otherwise)
+    result[names.get_indexer(pd.Index(list(values)))] = list(values.values())
+    return result
+
+
+def time_grid(times: Sequence[Hours]) -> np.ndarray:
+    """Return the times as numbers, with infinity for a steady state."""
+    numbers = np.array([math.inf if time == "steady" else float(time) for time in times])
+    if not (len(numbers) and numbers[0] >= 0 and (numbers[1:] > numbers[:-1]).all()):
+        raise InputError("--times needs times from 0 on, in rising order, such as 0,1,2,4,8.")
+    return numbers
+
+
+def time_label(time: Hours) -> str:
+    return "steady" if time in ("steady", math.inf) else f"{time:.12g}"
+
+
+class Signalling:
+    """The log2 factor on each regulator's activity, in cultures that get their doses at time 0.
+
+    A gate links a stimulus to a regulator. Its signal s follows dose / (dose + ec50) at the rate
+    `onset`, and a brake b follows `adaptation` * s at the rate `adapting`. It adds
+    `strength` * (s - b).
+    """
+
+    def __init__(self, gates: pd.DataFrame, regulators: pd.Index, arms: Sequence[Regimen]) -> None:
+        strength, ec50, self._onset, self._adaptation, self._adapting = (
+            gates[["strength", "ec50", "onset", "adaptation", "adapting"]].to_numpy().T[..., None]
+        )
+        of_gate, stimuli = gates.stimulus.factorize()
+        doses = np.column_stack([by_name(arm.doses, pd.Index(stimuli), 0.0) for arm in arms])[
+            of_gate
+        ]
+        self._height = strength * doses / (doses + ec50)
+        self._washouts = np.array([arm.washout for arm in arms], float)
+        self._by_regulator = summing(gates.regulator, regulators)
+
+    def __call__(self, time: float) -> np.ndarray:
+        """Return regulators x cultures."""
+        # The equations are linear, so a wash-out is a second step, downwards.
+        since_washout = np.zeros_like(self._washouts)
+        np.subtract(time, self._washouts, out=since_washout, where=time > self._washouts)
+        return self._by_regulator @ (self._height * (self._step(time) - self._step(since_washout)))
+
+    def _step(self, time: float | np.ndarray) -> np.ndarray:
+        fast, slow = np.exp(-self._onset * time), np.exp(-self._adapting * time)
+        brake = 1 - (self._onset * slow - self._adapting * fast) / (self._onset - self._adapting)
+        return 1 - fast - self._adaptation * brake
+
+
+def random_gates(
+    stimuli: Sequence[str], regulators: pd.Index, generator: np.random.Generator
+) -> pd.DataFrame:
+    """Let each stimulus gate some regulators from the first half, where the cascades begin."""
+    upstream = regulators[: max(2, len(regulators) // 2)]
+    each = max(2, round(_GATED_SHARE * len(regulators)))
+    count = each * len(stimuli)
+    return pd.DataFrame(
+        {
+            "stimulus": np.repeat(stimuli, each),
+            "regulator": np.concatenate([generator.choice(upstream, each, False) for _ in stimuli]),
+            "strength": generator.uniform(1.5, 3, count)
+            * generator.choice([1, -1], count, p=[0.75, 0.25]),
+            "ec50": generator.lognormal(np.log(1.5), 0.5, count),
+            "onset": generator.uniform(3, 10, count),
+            "adaptation": generator.uniform(0.6, 1, count) * (np.arange(count) % each % 2),
+            "adapting": generator.uniform(0.2, 0.8, count),
+        }
+    )
 
 
 @dataclass(frozen=True)
@@ -39,7 +152,7 @@ class Organism:
     @property
     def truth(self) -> pd.DataFrame:
         """The edges into measured genes."""
-        return listed(self.edges[self.edges.target.isin(self.measured)])
+        return sorted_edges(self.edges[self.edges.target.isin(self.measured)])
 
     def rewired(self, regulators: Sequence[str]) -> "Organism":
         """Move every edge of `regulators` to its spare target. The state at rest stays the same."""

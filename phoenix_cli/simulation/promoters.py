@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.wiring import summing
+from phoenix_cli.simulation.draws import summing
 
 _LOGISTIC_RANGE = 20.0  # between a promoter that is fully on and one that is off
 

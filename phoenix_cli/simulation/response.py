@@ -13,10 +13,17 @@ import pandas as pd
 from scipy.integrate import solve_ivp
 
 from phoenix_cli.errors import PhoenixError
-from phoenix_cli.simulation.arms import Arm, Time, by_name, modes, perturbed_folds, time_grid
-from phoenix_cli.simulation.organism import Organism
+from phoenix_cli.simulation.organism import (
+    Hours,
+    Organism,
+    Regimen,
+    Signalling,
+    by_name,
+    modes,
+    perturbed_folds,
+    time_grid,
+)
 from phoenix_cli.simulation.promoters import Promoters
-from phoenix_cli.simulation.signalling import Signalling
 
 _VALUES_AT_ONCE = 2**17  # edges x cultures: small enough for the processor's cache
 
@@ -29,7 +36,7 @@ class Response:
     activity: pd.DataFrame  # all regulators
 
 
-def respond(organism: Organism, arms: Mapping[str, Arm], times: Sequence[Time]) -> Response:
+def respond(organism: Organism, arms: Mapping[str, Regimen], times: Sequence[Hours]) -> Response:
     """Follow one culture of each arm from its own state of rest."""
     grid = time_grid(times)
     mrna = np.empty((len(organism.genes), len(arms), len(grid)))
@@ -54,10 +61,10 @@ def respond(organism: Organism, arms: Mapping[str, Arm], times: Sequence[Time]) 
 
 
 def perturbation_effects(
-    organism: Organism, perturbations: Sequence[str], time: Time, arm: Arm | None = None
+    organism: Organism, perturbations: Sequence[str], time: Hours, arm: Regimen | None = None
 ) -> pd.DataFrame:
     """Return genes x perturbations: the log2 change at `time` from adding each one to `arm`."""
-    arm = arm or Arm()
+    arm = arm or Regimen()
     arms = {
         name: replace(arm, perturbation=f"{arm.perturbation}+{name}")
         for name in ["", *perturbations]
@@ -72,7 +79,7 @@ class _Solver:
         self._transcription = self._relative_to_rest(organism.genes.index)
         self._cascades = self._relative_to_rest(organism.regulators)
 
-    def solve(self, arms: Sequence[Arm], times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def solve(self, arms: Sequence[Regimen], times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return mRNAs and activities, each as genes x arms x times."""
         regulators = self._organism.regulators
         own = np.column_stack([by_name(arm.folds, regulators, 1.0) for arm in arms])
@@ -124,7 +131,7 @@ class _Solver:
         solution = solve_ivp(derivative, span, start.ravel(), t_eval=times, rtol=1e-6, atol=1e-9)
         return solution.y.reshape(*start.shape, len(times))
 
-    def _shows_in_mrna(self, arm: Arm) -> np.ndarray:
+    def _shows_in_mrna(self, arm: Regimen) -> np.ndarray:
         """A drug leaves the mRNA alone, and so does a knock-out by a small change of sequence."""
         proteins = self._organism.proteins
         knocked_out = [name for name, mode in modes(arm.perturbation).items() if mode == "ko"]

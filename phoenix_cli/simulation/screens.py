@@ -8,24 +8,29 @@ import pandas as pd
 from scipy import sparse
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.counts import draw_counts, draw_factors
 from phoenix_cli.simulation.cultures import MOST_TEST_KNOCKOUTS, REPLICATES, TYPICAL_NOISE
+from phoenix_cli.simulation.draws import (
+    TYPICAL_PRIOR,
+    PriorQuality,
+    draw_counts,
+    draw_factors,
+    draw_prior,
+)
 from phoenix_cli.simulation.organism import Organism
 from phoenix_cli.simulation.response import perturbation_effects
-from phoenix_cli.simulation.wiring import TYPICAL_PRIOR, PriorQuality, draw_prior
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-CELLS, TARGETS, GUIDES = 6000, 24, 3
-CONTROL = "non-targeting"
+SCREEN_CELLS, SCREEN_TARGETS, GUIDES = 6000, 24, 3
+CONTROL_GUIDE = "non-targeting"
 _CONTROL_SHARE, _LEAST_EFFICACY = 0.1, 0.6
 _MEDIAN_COUNT, _DISPERSION, _MRNA_LEFT = 0.5, 0.1, 0.3
 _CELLS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
-class Screen:
+class PooledScreen:
     expression: "AnnData"  # sparse counts; obs: target, guide, replicate
     prior: pd.DataFrame
     truth: pd.DataFrame
@@ -43,11 +48,11 @@ class Screen:
 def run_screen(
     organism: Organism,
     generator: np.random.Generator,
-    cells: int = CELLS,
-    targets: int = TARGETS,
+    cells: int = SCREEN_CELLS,
+    targets: int = SCREEN_TARGETS,
     replicates: int = REPLICATES,
     prior: PriorQuality = TYPICAL_PRIOR,
-) -> Screen:
+) -> PooledScreen:
     """Half of the targets regulate, up to half of the regulators. The rest lose only their mRNA.
 
     Each guide fails in some of its cells, and each replicate has its own offsets.
@@ -77,7 +82,7 @@ def run_screen(
         depths = draw_factors(TYPICAL_NOISE.depth, (len(rows), 1), generator)
         means = folds[edited[rows]] * levels[replicate[rows]] * depths
         blocks.append(sparse.csr_matrix(draw_counts(means, _DISPERSION, generator), dtype="f4"))
-    labels = pd.Series(np.array([CONTROL, *names], object)[target])
+    labels = pd.Series(np.array([CONTROL_GUIDE, *names], object)[target])
     obs = pd.DataFrame(
         {
             "target": labels,
@@ -88,4 +93,4 @@ def run_screen(
     obs = obs.astype("category").set_axis([f"cell{number}" for number in range(cells)])
     data = AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(index=genes.rename(None)))
     listed = draw_prior(organism.truth, genes, prior, generator)
-    return Screen(data, listed, organism.truth, changes[unseen])
+    return PooledScreen(data, listed, organism.truth, changes[unseen])

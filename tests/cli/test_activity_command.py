@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.data.values import cells
+from phoenix_cli.expression import sparse_cells as cells
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_by_sample_it_follows_the_truth(phoenix, stimulus, stimulus_file, truth,
 
 def test_a_sample_is_read_alike_whatever_comes_with_it(stimulus_file, counts, monkeypatch):
     together = wide(phoenix_cli.activity(stimulus_file, counts), "sample")
-    monkeypatch.setattr(cells, "VALUES_AT_ONCE", 2 * len(counts))
+    monkeypatch.setattr(cells, "DENSE_VALUES", 2 * len(counts))
     some = wide(phoenix_cli.activity(stimulus_file, counts.iloc[::-1, 3:10]), "sample")
     np.testing.assert_allclose(some, together[some.columns], atol=0.02)
 

@@ -59,7 +59,7 @@ def test_other_genes_in_any_order_get_a_sparse_layer(
     branching_file, cells, annotated, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(annotating, "MOST_DENSE_VALUES", 0)
-    monkeypatch.setattr("phoenix_cli.analysis.annotation.batch_width", lambda _: 400)
+    monkeypatch.setattr("phoenix_cli.fates.annotation.batch_width", lambda _: 400)
     extra = anndata.AnnData(sparse.csr_matrix((cells.n_obs, 300), dtype=np.float32), cells.obs)
     wide = anndata.concat([extra, cells[:, ::-1]], axis=1)
     phoenix_cli.annotate(branching_file, wide, tmp_path / "wide.h5ad")

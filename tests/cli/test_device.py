@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from phoenix_cli.core import device
 from phoenix_cli.errors import InputError
+from phoenix_cli.tensors import device
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ ARMS = ["--target", "stimulated", "--reference", "control"]
 
 @pytest.fixture
 def quick_fits(monkeypatch):
-    monkeypatch.setattr("phoenix_cli.fitting.once.MOST_CHAINS", 1)
+    monkeypatch.setattr("phoenix_cli.bulk.fitter.MOST_CHAINS", 1)
 
 
 def read(path):

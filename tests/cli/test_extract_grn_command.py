@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.io.network_writer import FORMATS
+from phoenix_cli.io.network_writer import NETWORK_FORMATS
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def test_decoupler_gets_the_curated_sign_of_an_edge_that_the_dynamics_do_not_use
     field = model.dynamics.field
     idle = replace(field, rate=field.rate * (np.arange(len(field.rate)) % 2).astype(np.float32))
     model = replace(model, dynamics=replace(model.dynamics, field=idle))
-    plain, signed = (phoenix_cli.extract_grn(model, format=name) for name in FORMATS[:2])
+    plain, signed = (phoenix_cli.extract_grn(model, format=name) for name in NETWORK_FORMATS[:2])
     used, prior = plain.weight != 0, pd.read_csv(stimulus / "prior.tsv", sep="\t")
     assert (signed.weight[used] == plain.weight[used]).all()
     found = signed[~used].merge(prior, on=["source", "target"], suffixes=("", "_prior"))
@@ -53,7 +53,7 @@ def test_decoupler_gets_the_curated_sign_of_an_edge_that_the_dynamics_do_not_use
     np.testing.assert_allclose(found.weight, small * found.weight_prior, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", NETWORK_FORMATS)
 def test_an_unsupported_network_is_empty_in_every_format_and_says_why(phoenix, model, name):
     verdict = replace(model.validation, regulation_supported=False)
     phoenix_cli.save_model(replace(model, validation=verdict), "model")

@@ -11,12 +11,13 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.api import fit
-from phoenix_cli.api.planning import dataset_for, fits_at_once
-from phoenix_cli.api.summary import log_summary
-from phoenix_cli.data.options import InputOptions
+from phoenix_cli.api.fit import dataset_for
+from phoenix_cli.dataset.description import fits_at_once
+from phoenix_cli.fitting import fit_model
+from phoenix_cli.io.checkpoint import Checkpoint
 from phoenix_cli.io.model_file import fingerprint, load_object
-from phoenix_cli.io.schema import Checkpoint
+from phoenix_cli.options.commands import FitOptions
+from phoenix_cli.report.summary import log_summary
 
 ONE_CPU = ["--threads", 1, "--device", "cpu"]
 
@@ -34,7 +35,6 @@ def test_the_metrics_set_the_error_beside_the_baselines(model_file):
 
 def test_a_stopped_fit_resumes_to_the_same_bytes(phoenix, fit_inputs, model_file, monkeypatch):
     command = ["fit", *fit_inputs, *ONE_CPU, "--checkpoint", "state"]
-    fit_model = fit.fit_model
 
     def interrupted(*arguments, on_state, **options):
         def signal_midway(state):
@@ -45,7 +45,7 @@ def test_a_stopped_fit_resumes_to_the_same_bytes(phoenix, fit_inputs, model_file
         return fit_model(*arguments, on_state=signal_midway, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(fit, "fit_model", interrupted)
+        patch.setattr("phoenix_cli.fitting.fit_model", interrupted)
         assert phoenix(*command).status == 128 + signal.SIGUSR2
     assert [path.name for path in Path().iterdir()] == ["state"]
     assert len(load_object(Checkpoint, Path("state"), "checkpoint").finished.members) == 1
@@ -71,7 +71,7 @@ def test_python_hands_the_fit_what_the_command_does(data, model, monkeypatch):
     expression, prior, samples = (
         pd.read_csv(data / f"{name}.tsv", sep="\t") for name in ("expression", "prior", "samples")
     )
-    monkeypatch.setattr(fit, "fit_model", lambda *arguments, **_: arguments)
+    monkeypatch.setattr("phoenix_cli.fitting.fit_model", lambda *arguments, **_: arguments)
     dataset, settings = phoenix_cli.fit(expression.set_index("gene"), prior, samples)
     assert settings == model.settings
     assert fingerprint((dataset.scaling, dataset.prior)) == fingerprint(
@@ -125,8 +125,8 @@ def test_the_expected_memory_grows_with_threads_only_as_far_as_fits_run_side_by_
 
 def test_the_paper_s_model_takes_cells_in_bins(root):
     cells = root / "test_data/single_cell/cells.h5ad"
-    assert dataset_for("full", cells, None, None, InputOptions()).cells is not None
-    binned = dataset_for("paper", cells, None, None, InputOptions())
+    assert dataset_for(cells, FitOptions()).cells is not None
+    binned = dataset_for(cells, FitOptions(model="paper"))
     assert binned.cells is None
     assert binned.preparation.bins == len(set(binned.experiment.times)) > 5
 

@@ -11,17 +11,19 @@ import torch
 import typer
 
 from phoenix_cli.cli import console
+from phoenix_cli.cli.failures import explained_failures
 from phoenix_cli.cli.main import COMMANDS
-from phoenix_cli.cli.resources import thread_count
-from phoenix_cli.cli.running import running
+from phoenix_cli.cli.resources import job_resources, thread_count
 from phoenix_cli.errors import InputError, PhoenixError
 from phoenix_cli.io.output import open_output
 
 
-def status_of(body, **options):
-    options = {"threads": 1, "quiet": False, "debug": False} | options
+def status_of(body, threads=1, quiet=False, debug=False, device=None):
     try:
-        with running(**options) as progress:
+        with (
+            explained_failures(quiet=quiet, debug=debug) as progress,
+            job_resources(threads, device),
+        ):
             body(progress)
     except typer.Exit as ending:
         return ending.exit_code
@@ -162,7 +164,7 @@ def test_a_small_address_space_is_named_before_a_library_hangs_in_it(data):
     ],
 )
 def test_a_larger_limit_is_named_when_it_is_reached(error, limit_named, capsys, monkeypatch):
-    monkeypatch.setattr("phoenix_cli.cli.running.address_limit", lambda: 8 << 30)
+    monkeypatch.setattr("phoenix_cli.cli.failures.address_limit", lambda: 8 << 30)
     assert status_of(raising(error)) == 1
     shown = capsys.readouterr().err
     assert ("ulimit -v 8388608" in shown, "bug" in shown) == (limit_named, not limit_named)

@@ -6,12 +6,12 @@ import pytest
 
 import phoenix_cli
 from benchmarks.brute_force import brute_force_influence
-from phoenix_cli.core.field import Field
-from phoenix_cli.core.terms.hidden import Hidden
-from phoenix_cli.design.arms import Arm
-from phoenix_cli.dynamics.dynamics import Dynamics
+from phoenix_cli.experiment.arms import Arm
 from phoenix_cli.model import Settings
-from tests.analysis.cascade import RATES, cascade_model
+from phoenix_cli.ode.dynamics import Dynamics
+from phoenix_cli.ode.field import Field
+from phoenix_cli.ode.terms import Hidden
+from tests.models.cascade import RATES, cascade_model
 
 
 def test_the_paper_s_model_keeps_the_paper_s_formula(phoenix, tmp_path):

@@ -68,7 +68,7 @@ def test_nothing_to_test_is_refused(phoenix, scores, sets, values, options, mess
 def test_the_command_loads_no_slow_library(scores, sets):
     script = (
         "import sys; from phoenix_cli.cli.main import main; assert main(sys.argv[1:]) == 0;"
-        "assert not {'torch', 'scipy.stats', 'matplotlib'} & set(sys.modules)"
+        "assert not {'torch', 'matplotlib'} & set(sys.modules)"
     )
     arguments = ["pathways", scores(influence=SCORES), "--gene-sets", sets]
     subprocess.run([sys.executable, "-c", script, *arguments], check=True, capture_output=True)

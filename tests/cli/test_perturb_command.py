@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from tests.analysis.cascade import cascade_model
+from tests.models.cascade import cascade_model
 
 
 @pytest.fixture

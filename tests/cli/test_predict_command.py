@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.data.values.transform import Transform
+from phoenix_cli.expression.transform import Transform
 
 
 @pytest.fixture(scope="module")

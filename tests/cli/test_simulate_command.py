@@ -123,7 +123,6 @@ def test_a_screen_is_written_with_its_guides_and_the_knock_outs_that_it_lacks(ph
 
 
 def test_branching_cells_are_written_with_their_labels_and_truths(phoenix):
-    import anndata
 
     options = ["--genes", 30, "--cells", 90, "--fates", 2, "--donors", 2, "--mutants", 1]
     phoenix("simulate", "-o", ".", "--design", "branching", "--velocity-noise", 0, *options)

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from phoenix_cli.api.metrics import caveat, fit_metrics, verdict_answers
-from phoenix_cli.api.summary import log_summary
-from phoenix_cli.verdict import Validation
+from phoenix_cli.report.answers import caveat, fit_metrics, verdict_answers
+from phoenix_cli.report.summary import log_summary
+from phoenix_cli.validation.verdict import Validation
 
 GOOD = Validation(
     1.0, 3.0, 4.0, 2.0, True, "the replicates", 12, time_mean_mse=1.5, regulation_supported=True,

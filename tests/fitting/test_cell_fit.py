@@ -12,22 +12,22 @@ from sklearn.metrics import average_precision_score
 import phoenix_cli as phoenix
 from benchmarks.cells import edge_scores, hidden_time, precisions
 from benchmarks.systems import unregulated_cells
-from phoenix_cli.api.cell_arms import arms_of_cells
-from phoenix_cli.fitting.cells import fitter
-from phoenix_cli.fitting.cells.distances import Slices, energy_distances
-from phoenix_cli.fitting.cells.libraries import spread_sample
-from phoenix_cli.fitting.cells.paths import Paths
-from phoenix_cli.fitting.cells.precedence import _odds_of_pairs
-from phoenix_cli.fitting.cells.reading import read_between
-from phoenix_cli.fitting.cells.transport import _unbalanced_plan
-from phoenix_cli.inference.selection import Beliefs
-from phoenix_cli.simulation.cells import sample_cells
-from phoenix_cli.simulation.switches import random_lineage
+from phoenix_cli.arms.of_samples import arms_of_cells
+from phoenix_cli.cells import fitter
+from phoenix_cli.cells.edge_sampler import read_between
+from phoenix_cli.cells.energy_training import energy_distances
+from phoenix_cli.cells.held_out_libraries import Slices
+from phoenix_cli.cells.libraries import spread_sample
+from phoenix_cli.cells.precedence import _odds_of_pairs
+from phoenix_cli.cells.transport import Paths, _unbalanced_plan
+from phoenix_cli.inference.spike_and_slab import SlabPrior
+from phoenix_cli.simulation.branching import sample_cells
+from phoenix_cli.simulation.lineage import random_lineage
 
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    for name, value in {"MOST_CHAINS": 2, "WHOLE_STEPS": 20, "MEMBER_STEPS": 5}.items():
+    for name, value in {"MOST_CELL_CHAINS": 2, "WHOLE_STEPS": 20, "MEMBER_STEPS": 5}.items():
         monkeypatch.setattr(fitter, name, value)
 
 
@@ -92,8 +92,8 @@ def test_a_gene_is_regressed_on_activities_read_without_it():
 
 def test_the_odds_of_two_sources_are_their_marginal_likelihood():
     columns = np.random.default_rng(0).normal(size=(4, 9))
-    beliefs = Beliefs(torch.zeros(1, 3), None, torch.ones(1, 1))
-    odds = _odds_of_pairs(torch.tensor(columns @ columns.T)[None], beliefs)[0]
+    slab_prior = SlabPrior(torch.zeros(1, 3), None, torch.ones(1, 1))
+    odds = _odds_of_pairs(torch.tensor(columns @ columns.T)[None], slab_prior)[0]
     pair, alone = (
         multivariate_normal(cov=np.eye(9) + columns[rows].T @ columns[rows]).pdf(columns[3])
         for rows in ([0, 1], [2])
@@ -158,9 +158,9 @@ def test_knock_outs_of_cells_count_for_edges_and_are_held_out(lineage):
     assert {tabled[model.regulator_names.index(name)] for name in mutants} == {len(model.genes) - 1}
 
 
-@pytest.mark.parametrize("programmes", [None, 4])
-def test_cells_without_regulation_support_none(programmes):
-    made = unregulated_cells(0, genes=80, regulators=8, cells=900, programmes=programmes)
+@pytest.mark.parametrize("latent_factors", [None, 4])
+def test_cells_without_regulation_support_none(latent_factors):
+    made = unregulated_cells(0, genes=80, regulators=8, cells=900, latent_factors=latent_factors)
     model = phoenix.fit(made.expression, made.prior)
     assert model.regulation_supported is False
     assert phoenix.extract_grn(model).empty

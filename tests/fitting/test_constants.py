@@ -9,6 +9,6 @@ def test_the_manual_lists_every_constant_with_its_value():
     listed = dict(re.findall(r"^\| `([A-Z_]+)`[ †]*\| (.+?) \|", page, re.MULTILINE))
     defined = {name: value for name, value in vars(constants).items() if name.isupper()}
     assert listed.keys() == defined.keys()
-    least, *_, most = defined.pop("SPREADS")
-    assert listed.pop("SPREADS") == f"1/{1 / least:g} to {most:g}"
+    least, *_, most = defined.pop("VARIANCE_RATIOS")
+    assert listed.pop("VARIANCE_RATIOS") == f"1/{1 / least:g} to {most:g}"
     assert {name: float(value) for name, value in listed.items()} == defined

@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import false_discovery_control
 
 import phoenix_cli
-from phoenix_cli.analysis.activity_changes import describe_drivers, evident_comparisons
+from phoenix_cli.comparison.two_arms import evident_comparisons
+from phoenix_cli.report.summary import describe_drivers
 
 ARMS = {"target": "treated", "reference": "control"}
 
@@ -38,7 +39,7 @@ def calls(table):
 
 @pytest.fixture(autouse=True)
 def one_chain(monkeypatch):
-    monkeypatch.setattr("phoenix_cli.fitting.once.MOST_CHAINS", 1)
+    monkeypatch.setattr("phoenix_cli.bulk.fitter.MOST_CHAINS", 1)
 
 
 @pytest.mark.parametrize(("seed", "drivers"), [(0, 1), (1, 2)])

@@ -8,19 +8,16 @@ import torch
 import phoenix_cli
 from benchmarks import systems
 from phoenix_cli.api.inputs import load_dataset
-from phoenix_cli.data.options import InputOptions
-from phoenix_cli.design.arms import group_samples
-from phoenix_cli.design.course import choose_course
-from phoenix_cli.fitting.fit import fit_model
-from phoenix_cli.fitting.folds import NEVER, deal
-from phoenix_cli.fitting.parallel import side_by_side
-from phoenix_cli.fitting.problem import pose
-from phoenix_cli.inference.chain import Schedule
-from phoenix_cli.inference.posterior import infer
+from phoenix_cli.experiment.arms import group_samples
+from phoenix_cli.fitting import fit_model, side_by_side
+from phoenix_cli.inference.problem import problem_of
+from phoenix_cli.inference.sampler import Schedule, sample_posterior
 from phoenix_cli.io.model_file import fingerprint
 from phoenix_cli.model import Settings
-from phoenix_cli.simulation.experiment import run_experiment
-from phoenix_cli.simulation.system import build_system
+from phoenix_cli.ode.time_basis import choose_time_basis
+from phoenix_cli.options.input_files import InputOptions
+from phoenix_cli.simulation.random_starts import build_system, run_random_starts
+from phoenix_cli.validation.folds import NEVER, assign_folds
 
 PLANTED = pd.DataFrame(
     [("A", "B", 1), ("A", "C", -1), ("D", "E", -1), ("B", "F", 1)],
@@ -31,7 +28,7 @@ PLANTED = pd.DataFrame(
 @pytest.fixture(scope="module")
 def planted():
     generator = np.random.default_rng(0)
-    return run_experiment(build_system(PLANTED, generator), generator, 21, (0, 1, 2, 3), 0.02)
+    return run_random_starts(build_system(PLANTED, generator), generator, 21, (0, 1, 2, 3), 0.02)
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +121,7 @@ def test_folds_hold_out_whole_cultures_and_every_sample_once(stimulus):
     files = (stimulus / f"{name}.tsv" for name in ("counts", "prior", "samples"))
     dataset = load_dataset(*files, InputOptions(inputs=["dose"]))
     grouping = group_samples(dataset.experiment, dataset.scaling.time_unit)
-    folds = deal(dataset.experiment, grouping, 0)
+    folds = assign_folds(dataset.experiment, grouping, 0)
     assert folds.leave_out == "replicates" and NEVER not in folds.fold
     np.testing.assert_array_equal(folds.fold, folds.fold[grouping.roots])
     assert all(len(set(folds.fold[grouping.arm == arm])) > 1 for arm in set(grouping.arm))
@@ -132,9 +129,11 @@ def test_folds_hold_out_whole_cultures_and_every_sample_once(stimulus):
 
 def test_a_resumed_fit_on_two_threads_ends_as_an_unbroken_one(planted, two_threads):
     dataset = load_dataset(planted.expression, PLANTED, planted.samples)
-    unbroken = fit_model(dataset, Settings())
+    unbroken = fit_model(dataset, Settings(), device=torch.device("cpu"))
     halfway = replace(unbroken, members=[], validation=None)
-    assert fingerprint(fit_model(dataset, Settings(), resume=halfway)) == fingerprint(unbroken)
+    assert fingerprint(
+        fit_model(dataset, Settings(), device=torch.device("cpu"), resume=halfway)
+    ) == fingerprint(unbroken)
 
 
 def test_stopping_the_caller_stops_the_jobs_and_restores_the_threads(two_threads):
@@ -177,7 +176,7 @@ def test_training_through_the_solver_improves_forecasts_of_saturating_genes(monk
         return scores.set_index("measure")["model"]["whole_mse"]
 
     trained = error()
-    monkeypatch.setattr("phoenix_cli.fitting.assembly.refined", lambda fit, *_: fit.dynamics)
+    monkeypatch.setattr("phoenix_cli.bulk.assembly.refined", lambda fit, *_: fit.dynamics)
     assert trained < 0.7 * error()
 
 
@@ -186,10 +185,14 @@ def test_chains_stop_when_their_halves_agree_or_the_budget_ends(
     planted, monkeypatch, overlaps, chains
 ):
     seen, rounds = iter(overlaps), []
-    monkeypatch.setattr("phoenix_cli.inference.posterior.overlap", lambda *_: next(seen))
+    monkeypatch.setattr("phoenix_cli.inference.sampler.jaccard_index", lambda *_: next(seen))
     dataset = load_dataset(planted.expression, None, planted.samples)
     grouping = group_samples(dataset.experiment, dataset.scaling.time_unit)
     rows = np.arange(len(grouping.times))
-    posed = pose(dataset, grouping, choose_course(grouping), rows, None, torch.device("cpu"))
-    posterior = infer(posed.problem, Schedule(1, 1), list(range(6)), lambda: rounds.append(1))
+    problem = problem_of(
+        dataset, grouping, choose_time_basis(grouping), rows, None, torch.device("cpu")
+    )
+    posterior = sample_posterior(
+        problem, Schedule(6, 1, 1), np.random.default_rng(0), lambda: rounds.append(1)
+    )
     assert len(posterior.inclusion) == chains == len(rounds) / 2

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import phoenix_cli as phoenix
-from phoenix_cli.design.arms import group_samples
-from phoenix_cli.fitting.contrasts import without_sources
+from phoenix_cli.experiment.arms import group_samples
+from phoenix_cli.inference.contrasts import without_sources
 from tests.inputs.small_inputs import load
 
 

@@ -10,7 +10,7 @@ import pytest
 import phoenix_cli
 from benchmarks.systems import screen
 from phoenix_cli.api.inputs import load_dataset
-from phoenix_cli.data.options import InputOptions
+from phoenix_cli.options.input_files import InputOptions
 
 
 @cache

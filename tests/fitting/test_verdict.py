@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from phoenix_cli.dynamics.spread import FIRST_WEIGHTS
-from phoenix_cli.intervals import uncalibrated
-from phoenix_cli.stacking import MEASURED, ROWS, Unseen, stacked_weights
-from phoenix_cli.verdict import BASELINES, FoldScores, Gain, judge
+from phoenix_cli.ode.propagation import FIRST_WEIGHTS
+from phoenix_cli.validation.intervals import uncalibrated
+from phoenix_cli.validation.stacking import MEASURED, ROWS, HeldOutPerturbation, stacked_weights
+from phoenix_cli.validation.verdict import BASELINES, FoldScores, Gain, judge
 
 KO, KD, OE = range(3)
 
@@ -16,7 +16,7 @@ def unseen(seed, weights, count=12, mode=KO, noise=1.0, baselines=()):
     rows[:, MEASURED] = signal + noise * rows[:, MEASURED]
     for name in baselines:
         rows[:, ROWS.index(name)] = signal
-    return tuple(Unseen(np.cov(each)[None], (0,), mode) for each in rows)
+    return tuple(HeldOutPerturbation(np.cov(each)[None], (0,), mode) for each in rows)
 
 
 def verdict(gain, perturbations=(), cultures=30):

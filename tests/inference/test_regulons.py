@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import sparse, stats
 
+from phoenix_cli.comparison.regulon_test import saddlepoint_z
 from phoenix_cli.inference.regulon_means import regulon_means
 from phoenix_cli.inference.regulon_regression import UNKNOWN_SIGN, RegulonRegression
-from phoenix_cli.inference.regulon_test import saddlepoint_z
 
 
 def regression_of(generator, genes, regulators, density, signs=(1, -1)):

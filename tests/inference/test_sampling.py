@@ -6,20 +6,19 @@ import pytest
 import torch
 from scipy.stats import multivariate_normal, norm, truncnorm
 
-from phoenix_cli.constants import SIGN_LEAD, SPREAD_DEVIATION, SPREADS
-from phoenix_cli.fitting.equations import _with_signs
-from phoenix_cli.inference.noise import _root_of_sum
-from phoenix_cli.inference.regression import regress
-from phoenix_cli.inference.selection import Beliefs, sweep
-from phoenix_cli.inference.strongest_edge import redraw_strongest
-from phoenix_cli.inference.targets import Targets
+from phoenix_cli.bulk.production import _with_signs
+from phoenix_cli.constants import SIGN_LEAD, VARIANCE_RATIO_DEVIATION, VARIANCE_RATIOS
+from phoenix_cli.inference.edges import EdgeSampler, redraw_strongest
+from phoenix_cli.inference.gaussian_process import _root_of_sum
+from phoenix_cli.inference.spike_and_slab import SlabPrior, sweep
+from phoenix_cli.tensors.linear_algebra import batched_ridge
 
 
 def test_ridge_fits_give_the_normal_marginal_likelihood():
     generator = np.random.default_rng(0)
     features, responses = generator.normal(size=(4, 3, 10)), generator.normal(size=(4, 10))
     precisions, scales = generator.uniform(0.5, 2, (4, 10)), generator.uniform(0.2, 2, (4, 3))
-    fit = regress(*map(torch.tensor, (features, responses, precisions, scales)))
+    fit = batched_ridge(*map(torch.tensor, (features, responses, precisions, scales)))
     squares = (fit.residuals.numpy() ** 2 * precisions).sum(1) + fit.penalty.numpy()
     ours = (np.log(precisions / (2 * np.pi)).sum(1) - squares) / 2 - fit.complexity.numpy()
     expected = [
@@ -57,10 +56,12 @@ def test_the_sampler_matches_enumerating_every_set_of_regulators(signs):
 
     columns = torch.tensor(np.vstack([features, response])).float()
     log_odds, listed = (torch.tensor(x).float().expand(copies, 4) for x in (np.log(odds), signs))
-    beliefs = Beliefs(log_odds, listed, torch.full((copies, 1), ridge))
+    slab_prior = SlabPrior(log_odds, listed, torch.full((copies, 1), ridge))
     held, drawing = torch.full((copies, slots), 4), torch.Generator().manual_seed(0)
     for _ in range(8):
-        drawn = sweep((columns @ columns.T).repeat(copies, 1, 1), samples, beliefs, held, drawing)
+        drawn = sweep(
+            (columns @ columns.T).repeat(copies, 1, 1), samples, slab_prior, held, drawing
+        )
         held = drawn.held
     np.testing.assert_allclose(drawn.expected[0].mean(0), expected, atol=0.05)
 
@@ -74,7 +75,7 @@ def test_the_blocked_step_draws_edges_and_spreads_from_their_joint_posterior():
         0.4,
     )
     values = torch.tensor(response).float().repeat(copies, 1)
-    targets = Targets(torch.arange(copies), values, regulators=3, rate=0)
+    targets = EdgeSampler(torch.arange(copies), values, regulators=3, rate=0)
     targets.candidates, targets.signs = (
         torch.arange(3).repeat(copies, 1),
         torch.tensor(signs).float().repeat(copies, 1),
@@ -92,14 +93,14 @@ def test_the_blocked_step_draws_edges_and_spreads_from_their_joint_posterior():
         density = grid**2 * norm(SIGN_LEAD * sign).pdf(grid)
         errors = response - slab**0.5 * np.outer(grid, feature)
         likelihoods = multivariate_normal(cov=np.diag(noise * (1 + spread * axes))).pdf(errors)
-        by_spread = np.exp(-((np.log(spread) / SPREAD_DEVIATION) ** 2) / 2)
+        by_spread = np.exp(-((np.log(spread) / VARIANCE_RATIO_DEVIATION) ** 2) / 2)
         return np.average(likelihoods, weights=density) * odds ** (edge < 3) * by_spread
 
-    expected = np.array([[weight(edge, spread) for spread in SPREADS] for edge in range(4)])
+    expected = np.array([[weight(edge, spread) for spread in VARIANCE_RATIOS] for edge in range(4)])
     found = [
         [
-            ((targets.held[:, 0] == edge) & (targets.spreads == spread)).float().mean()
-            for spread in SPREADS
+            ((targets.held[:, 0] == edge) & (targets.variance_ratios == spread)).float().mean()
+            for spread in VARIANCE_RATIOS
         ]
         for edge in range(4)
     ]
@@ -117,6 +118,6 @@ def test_a_curated_sign_gives_the_mean_of_the_truncated_normal():
 
 
 def test_white_noise_survives_beside_programmes_that_are_far_larger():
-    programmes = 1e4 * torch.randn(40, 3, generator=torch.Generator().manual_seed(0)).double()
-    root = _root_of_sum(torch.eye(40), programmes @ programmes.T)
+    latent_factors = 1e4 * torch.randn(40, 3, generator=torch.Generator().manual_seed(0)).double()
+    root = _root_of_sum(torch.eye(40), latent_factors @ latent_factors.T)
     assert torch.linalg.svdvals(root.double()).min() == pytest.approx(1, abs=0.01)

@@ -1,11 +1,11 @@
 """Small inputs for the readers' tests, and a comparison of what was read."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.api.inputs import InputOptions, describe_dataset, load_dataset
+from phoenix_cli.api.inputs import load_dataset
+from phoenix_cli.dataset.description import describe_dataset
+from phoenix_cli.options.input_files import InputOptions
 
 GENES = ["ESRRB", "GATA6", "KLF4", "LIN28A", "MYC", "NANOG", "PAX6", "POU5F1", "SOX2", "TBXT"]
 EDGES = [
@@ -43,13 +43,6 @@ def load(table, network=None, samples=None, **options):
 
 def summary(dataset):
     return "\n".join(describe_dataset(dataset))
-
-
-def as_model(dataset):
-    """All that the readers use of a model."""
-    return SimpleNamespace(
-        genes=dataset.genes, scaling=dataset.scaling, preparation=dataset.preparation
-    )
 
 
 def named_edges(dataset):

@@ -10,12 +10,12 @@ import pytest
 from scipy import sparse
 from scipy.stats import spearmanr
 
-from phoenix_cli.api.model_inputs import load_cells, load_course, load_states
-from phoenix_cli.data.binning import assign_bins
-from phoenix_cli.data.values import expression as expression_module
-from phoenix_cli.data.values import filtering
+from phoenix_cli.api.model_inputs import load_cells, load_experiment, load_states
 from phoenix_cli.errors import InputError, PhoenixError
-from tests.inputs.small_inputs import as_model, assert_same, load, summary, table_of, values_of
+from phoenix_cli.experiment.pseudobulk import assign_bins
+from phoenix_cli.expression import matrix as expression_module
+from phoenix_cli.expression import variable_genes
+from tests.inputs.small_inputs import assert_same, load, summary, table_of, values_of
 
 CELLS = 400
 TIMES = np.random.default_rng(0).uniform(0, 1, CELLS)
@@ -46,10 +46,10 @@ def test_later_commands_normalise_cells_as_the_fit_did():
     data = cells()
     data.obsm["X_umap"] = COUNTS[:, :2]
     dataset = load(data, top_genes=4)
-    fitted, read = values_of(dataset), load_cells(data, as_model(dataset))
+    fitted, read = values_of(dataset), load_cells(data, dataset)
     values = pd.DataFrame(np.hstack([block for _, block in read.cells.blocks()]), None, NAMES)
     np.testing.assert_array_equal(values[fitted.columns], fitted)
-    np.testing.assert_array_equal(values_of(load_course(data, None, as_model(dataset))), fitted)
+    np.testing.assert_array_equal(values_of(load_experiment(data, None, dataset)), fitted)
     assert read.obs["pseudotime"].tolist() == TIMES.tolist()
     np.testing.assert_array_equal(read.obsm["X_umap"], COUNTS[:, :2])
 
@@ -60,7 +60,7 @@ def test_many_genes_are_cut_to_those_that_vary_beyond_counting_noise(monkeypatch
     levels = generator.uniform(np.where(slopes, -0.5, -4), 2)
     matrix = sparse.csr_matrix(generator.poisson(np.exp(levels + np.outer(TIMES - 0.5, slopes))))
     genes = pd.DataFrame(index=[f"G{number:03}" for number in range(900)])
-    monkeypatch.setattr(filtering, "GENES_OF_CELLS", 50)
+    monkeypatch.setattr(variable_genes, "GENES_OF_CELLS", 50)
     dataset = load(anndata.AnnData(matrix, cells().obs, genes), regulators="G800")
     assert len(set(dataset.genes) & set(genes.index[:50])) >= 47
     assert "G800" in dataset.genes
@@ -128,7 +128,7 @@ def test_layers(tmp_path):
     assert load(path).preparation.transform.zero is None
     dataset = load(path, layer="counts")
     assert_same(dataset, load(cells()))
-    assert load_states(path, as_model(dataset)).values.min() == 0
+    assert load_states(path, dataset).values.min() == 0
     with pytest.raises(InputError, match="It holds X, counts"):
         load(path, layer="spliced")
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import phoenix_cli
-from phoenix_cli.api.inputs import InputOptions
-from phoenix_cli.api.planning import dataset_for
+from phoenix_cli.api.fit import dataset_for
 from phoenix_cli.errors import InputError
+from phoenix_cli.options.commands import FitOptions
 from tests.inputs.small_inputs import (
     assert_same,
     experiment,
@@ -118,7 +118,7 @@ def test_technical_columns_are_batches(name):
     ],
 )
 def test_a_batch_that_coincides_with_a_condition_is_a_warning(batch, warned, caplog):
-    dataset_for("full", TABLE, None, BARE.assign(condition=ARM, batch=batch), InputOptions())
+    dataset_for(TABLE, FitOptions(samples=BARE.assign(condition=ARM, batch=batch)))
     assert ("Batch and condition cannot be told apart" in caplog.text) == warned
 
 

@@ -11,8 +11,8 @@ import pytest
 from scipy import io, sparse
 
 import phoenix_cli
-from phoenix_cli.data.values import expression as expression_module
 from phoenix_cli.errors import InputError, PhoenixError
+from phoenix_cli.expression import matrix as expression_module
 from tests.inputs.small_inputs import assert_same, load, prior, summary
 
 DAYS = np.resize([0, 1, 2, 4], 240)

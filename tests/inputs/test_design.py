@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_cli.data.experiment.times import SECONDS, parse_times
 from phoenix_cli.errors import InputError
+from phoenix_cli.experiment.times import SECONDS, parse_times
 from tests.inputs.small_inputs import (
     assert_same,
     counts,

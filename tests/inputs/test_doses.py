@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import phoenix_cli
-from phoenix_cli.api.arms import choose_arm
-from phoenix_cli.api.cell_arms import arms_of_cells
-from phoenix_cli.api.model_inputs import load_course
+from phoenix_cli.api.model_inputs import load_experiment
+from phoenix_cli.arms.choice import choose_arm
+from phoenix_cli.arms.of_samples import arms_of_cells
 from phoenix_cli.errors import InputError
 from tests.inputs.small_inputs import (
     assert_same,
@@ -93,7 +93,7 @@ def test_later_commands_take_doses_to_the_fits_unit(tmp_path):
     model = phoenix_cli.fit(TABLE, None, samples, inputs="dose", regulators="G000,G001")
     phoenix_cli.save_model(model, tmp_path / "model.safetensors")
     model = phoenix_cli.load_model(tmp_path / "model.safetensors")
-    assert set(load_course(TABLE, samples[HIGH], model).experiment.inputs[:, 0]) == {1000}
+    assert set(load_experiment(TABLE, samples[HIGH], model).experiment.inputs[:, 0]) == {1000}
     high = choose_arm(model, None, "dose=1000")
     assert (
         choose_arm(model, None, "dose=1uM") == choose_arm(model, None, {"dose": "0.001 mM"}) == high

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.api.metrics import held_out_errors
 from phoenix_cli.errors import InputError
+from phoenix_cli.report.answers import held_out_errors
 from tests.inputs.small_inputs import assert_same, load, summary, table_of
 
 GENES = pd.Index([f"G{number:02}" for number in range(60)], name="gene")

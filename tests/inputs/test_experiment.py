@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.api.inputs import InputOptions
-from phoenix_cli.api.model_inputs import load_course
+from phoenix_cli.api.model_inputs import load_experiment
 from phoenix_cli.errors import InputError
+from phoenix_cli.options.input_files import InputOptions
 from tests.inputs.small_inputs import (
-    as_model,
     assert_same,
     experiment,
     load,
@@ -162,7 +161,7 @@ def test_a_test_course_takes_the_fits_columns_and_regulators():
     samples = samples.replace("G003:kd+G004", "G003:kd+Hidden")
     dataset = load(table, None, samples, inputs=["light"], perturbation_mode="ko")
     few = samples[(samples["donor"] == 3) & (samples["genotype"] == "ko")]
-    course = load_course(table, few, as_model(dataset), unmeasured=dataset.unmeasured)
+    course = load_experiment(table, few, dataset)
     assert {each.name for each in course.experiment.conditions} == {"a_ko", "b_ko"}
     assert course.experiment.perturbations == dataset.experiment.perturbations
     assert (course.experiment.input_names, course.unmeasured) == (("light",), ("Hidden",))

@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from phoenix_cli.data.limits import LIMITS
-from phoenix_cli.errors import InputError
+from phoenix_cli.errors import LIMITS, InputError
 from phoenix_cli.io import source
 from tests.inputs.small_inputs import (
     GENES,

@@ -3,15 +3,14 @@ import gzip
 import pandas as pd
 import pytest
 
-from phoenix_cli.api.inputs import load_scored_sets
-from phoenix_cli.api.model_inputs import find_genes
-from phoenix_cli.data.genes.names import NameIndex
+from phoenix_cli.api.model_inputs import find_model_genes
+from phoenix_cli.api.pathways import load_scored_sets
 from phoenix_cli.errors import InputError
+from phoenix_cli.genes.names import NameIndex
 from phoenix_cli.io.gene_reader import read_scores
 from tests.inputs.small_inputs import (
     EDGES,
     GENES,
-    as_model,
     expression,
     load,
     named_edges,
@@ -47,7 +46,7 @@ def test_ids_against_symbols_are_refused_with_examples():
 def test_ids_match_through_a_gene_name_column():
     dataset = load(expression(genes=VERSIONED).assign(gene_name=GENES), prior())
     assert named_edges(dataset) == BY_ID
-    assert find_genes("sox2,MYC", as_model(dataset)).tolist() == [8, 4]
+    assert find_model_genes("sox2,MYC", dataset).tolist() == [8, 4]
 
 
 @pytest.mark.parametrize(
@@ -165,4 +164,4 @@ def test_top_genes_keeps_quiet_regulators_and_named_genes():
     assert set(dataset.genes) == {*loudest, "SOX2", "MYC", "PAX6"}
     assert named_edges(dataset) == {edge for edge in EDGES if edge[1] in dataset.genes}
     with pytest.raises(InputError, match=r"TBXT was filtered out when .* fitted.*--top-genes"):
-        find_genes(["TBXT"], as_model(dataset))
+        find_model_genes(["TBXT"], dataset)

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from phoenix_cli import evaluate_network
-from phoenix_cli.api.inputs import InputOptions, load_edges
-from phoenix_cli.api.planning import dataset_for
+from phoenix_cli.api.fit import dataset_for
+from phoenix_cli.api.inputs import load_edges
 from phoenix_cli.errors import InputError
+from phoenix_cli.options.commands import FitOptions
 from tests.inputs.small_inputs import (
     EDGES,
     GENES,
@@ -147,7 +148,7 @@ def test_an_unmeasured_source_with_enough_targets_is_a_regulator():
     assert named_edges(dataset) == {*EDGES, *hidden}
     named = load(TABLE, network, regulators="ap1,MYC")
     assert (named.unmeasured, named.regulators.tolist()) == (("AP1", "ZEB1"), [4, 10])
-    assert dataset_for("paper", TABLE, network, None, InputOptions()).unmeasured == ()
+    assert dataset_for(TABLE, FitOptions(model="paper", prior=network)).unmeasured == ()
 
 
 def test_a_source_that_is_not_expressed_is_no_unmeasured_regulator():

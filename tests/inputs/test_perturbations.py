@@ -6,18 +6,16 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.analysis.controls import evident_pairs
-from phoenix_cli.api.arms import arm_labels
-from phoenix_cli.api.cell_arms import arms_of_cells
-from phoenix_cli.api.inputs import InputOptions
-from phoenix_cli.api.model_inputs import find_perturbations, load_course
-from phoenix_cli.api.planning import dataset_for
-from phoenix_cli.data.experiment import Perturbation
-from phoenix_cli.data.perturbation_checks import own_changes
-from phoenix_cli.design.labels import Layout
+from phoenix_cli.api.fit import dataset_for
+from phoenix_cli.api.model_inputs import find_perturbations, load_experiment
+from phoenix_cli.arms.controls import evident_pairs
+from phoenix_cli.arms.names import ArmLayout, arm_labels
+from phoenix_cli.arms.of_samples import arms_of_cells
+from phoenix_cli.dataset.perturbation_checks import own_changes
 from phoenix_cli.errors import InputError
+from phoenix_cli.experiment.table import Perturbation
+from phoenix_cli.options.commands import FitOptions
 from tests.inputs.small_inputs import (
-    as_model,
     assert_same,
     experiment,
     load,
@@ -81,11 +79,13 @@ def test_a_perturbed_gene_is_kept_and_is_a_regulator():
     dataset = load(table, network, samples, perturbation_mode="ko", top_genes=10)
     names = dataset.genes + dataset.unmeasured
     assert [names[gene] for gene in dataset.regulators] == ["G001", "G005", "Zeb1"]
-    model = as_model(dataset)
-    (typed,) = find_perturbations(["zeb1+G001:oe"], model, dataset.unmeasured)
+    model = dataset
+    (typed,) = find_perturbations(["zeb1+G001:oe"], model)
     assert typed == (Perturbation(0, "oe"), Perturbation(len(dataset.genes), "ko"))
     with pytest.raises(InputError, match="not measured: Zeb1"):
-        dataset_for("paper", table, network, samples, InputOptions(perturbation_mode="ko"))
+        dataset_for(
+            table, FitOptions(model="paper", prior=network, samples=samples, perturbation_mode="ko")
+        )
 
 
 def test_a_perturbation_column_of_drugs_holds_conditions():
@@ -129,7 +129,7 @@ def test_the_mode_comes_from_the_label_the_name_or_a_column_beside(columns, opti
     assert table_of(dataset)["perturbation"].tolist() == list(np.where(KO, f"G001:{mode}", ""))
     assert f"Perturbations: 1 (G001:{mode})" in summary(dataset)
     assert_same(load(TABLE, None, dataset.design.frame()), dataset)
-    course = load_course(TABLE, BARE.assign(**columns), as_model(dataset))
+    course = load_experiment(TABLE, BARE.assign(**columns), dataset)
     assert course.experiment.perturbations == dataset.experiment.perturbations
 
 
@@ -175,19 +175,17 @@ def test_a_mode_that_its_own_mrna_contradicts_is_a_question(name, fold, logged):
     table = np.log2(table) if logged else table
     assert own_changes(load(table, None, samples)).item() == pytest.approx(np.log2(fold), abs=0.1)
     with pytest.raises(InputError, match=r"contradicts: G001:.. has.*--perturbation-mode"):
-        dataset_for("full", table, None, samples, InputOptions())
-    assert dataset_for("full", table, None, samples, InputOptions(perturbation_mode="ko"))
+        dataset_for(table, FitOptions(samples=samples))
+    assert dataset_for(table, FitOptions(samples=samples, perturbation_mode="ko"))
 
 
 def test_a_lone_moderate_rise_among_true_losses_is_only_a_warning(caplog):
     labels = np.repeat(["control"] * 3 + ["G001", "G002", "G003"], 4)
     samples, folds = BARE.assign(perturbation=labels), {"G002": 0.1, "G003": 0.1}
-    dataset_for("full", with_own_mrna(labels, folds | {"G001": 4}), None, samples, InputOptions())
+    dataset_for(with_own_mrna(labels, folds | {"G001": 4}), FitOptions(samples=samples))
     assert "Check the mode of these perturbations: G001:ko has 4" in caplog.text
     with pytest.raises(InputError, match="contradicts: G001:ko"):
-        dataset_for(
-            "full", with_own_mrna(labels, folds | {"G001": 8}), None, samples, InputOptions()
-        )
+        dataset_for(with_own_mrna(labels, folds | {"G001": 8}), FitOptions(samples=samples))
 
 
 def screen(labels, **columns):
@@ -212,7 +210,7 @@ def test_gears_labels():
     cells = screen(labels, control=[0, 0, 0, 1], condition_name=[f"K562_{n}_1+1" for n in labels])
     dataset, found = perturbations_of(cells, "condition")
     assert found == {"G001:ko": 200, "G001:ko+G002:ko": 100, "": 100}
-    layout = Layout.of(dataset)
+    layout = ArmLayout.of(dataset)
     arms = arms_of_cells(layout, cells.obs[::100], None, None)
     assert [len(arm.perturbations) for arm in arms] == [1, 1, 2, 0]
 
@@ -233,7 +231,7 @@ def test_a_few_reads_in_cells_are_no_contradiction():
     cells = screen(["G001", "control"])
     cells.X[:, 1] = np.isin(np.arange(200), [1, 2, 3, 5, 6, 7, 101])
     cells.obs = cells.obs.rename(columns={"label": "perturbation"})
-    assert dataset_for("full", cells, None, None, InputOptions())
+    assert dataset_for(cells, FitOptions())
     cells.X[:100, 1] = 1
     with pytest.raises(InputError, match="contradicts"):
-        dataset_for("full", cells, None, None, InputOptions())
+        dataset_for(cells, FitOptions())

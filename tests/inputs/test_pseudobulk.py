@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from phoenix_cli.api.model_inputs import load_cells, load_course
-from phoenix_cli.data import limits, pseudobulk
+from phoenix_cli import errors
+from phoenix_cli.api.model_inputs import load_cells, load_experiment
 from phoenix_cli.errors import InputError
-from tests.inputs.small_inputs import as_model, assert_same, load, summary, values_of
+from phoenix_cli.experiment import pseudobulk
+from tests.inputs.small_inputs import assert_same, load, summary, values_of
 
 GENES = [f"G{number:02}" for number in range(30)]
 
@@ -37,7 +38,7 @@ def test_a_pool_is_the_sum_of_one_target_in_one_library():
     np.testing.assert_allclose(np.sort(dataset.values, 1), np.sort(expected.T, 1), atol=1e-5)
     np.testing.assert_allclose(np.sort(dataset.size_factors), np.sort(depths), 1e-5)
     assert_same(dataset, load(data[::-1].copy()))
-    np.testing.assert_allclose(load_course(data, None, as_model(dataset)).values, dataset.values)
+    np.testing.assert_allclose(load_experiment(data, None, dataset).values, dataset.values)
 
 
 def test_cells_of_one_library_are_no_replicates():
@@ -110,7 +111,7 @@ def test_cells_of_one_arm_and_time_are_told_what_they_lack(obs, message):
 
 
 def test_too_many_arms_are_refused(monkeypatch):
-    monkeypatch.setitem(limits.LIMITS, "arms and times in a screen", 3)
+    monkeypatch.setitem(errors.LIMITS, "arms and times in a screen", 3)
     with pytest.raises(InputError, match="too many arms"):
         load(cells(target=targets(3)))
 
@@ -147,10 +148,10 @@ def test_scores_and_labels_are_regressed_out_and_the_rest_stays(layout, form):
 def test_later_commands_regress_out_the_same_columns(caplog):
     data, _ = cycling(sparse.csr_matrix)
     dataset = load(data, regress_out=["stress", "cc"])
-    later = load_cells(data, as_model(dataset)).cells.values(slice(None))
+    later = load_cells(data, dataset).cells.values(slice(None))
     np.testing.assert_allclose(later, values_of(dataset)[data.obs_names], atol=1e-5)
     del data.obs["cc"]
-    load_cells(data, as_model(dataset))
+    load_cells(data, dataset)
     assert "so it stays in" in caplog.text
     with pytest.raises(InputError, match="no column 'cc', which --regress-out names"):
         load(data, regress_out="cc")

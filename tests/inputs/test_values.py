@@ -2,11 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_cli.api.model_inputs import find_genes, load_course, load_states
-from phoenix_cli.data.options import MatrixOptions, SheetOptions
+from phoenix_cli.api.model_inputs import find_model_genes, load_experiment, load_states
 from phoenix_cli.errors import InputError
+from phoenix_cli.options.input_files import MatrixOptions, SheetOptions
 from tests.inputs.small_inputs import (
-    as_model,
     counts,
     experiment,
     expression,
@@ -120,10 +119,10 @@ def test_linear_values_whose_level_jumps_about_get_size_factors(replicates):
 def test_new_samples_are_transformed_as_in_training_and_come_back():
     table = (COUNTS * 2 ** (NOISE * (np.arange(60) >= 20)[:, None])).round()
     dataset = load(table, top_genes=20)
-    fitted, model = values_of(dataset)[table.columns], as_model(dataset)
+    fitted, model = values_of(dataset)[table.columns], dataset
     states = load_states(table.iloc[::-1], model)
     np.testing.assert_array_equal(states.values, fitted)
-    np.testing.assert_array_equal(load_course(table, None, model).values, dataset.values)
+    np.testing.assert_array_equal(load_experiment(table, None, model).values, dataset.values)
     back = dataset.preparation.transform.invert(states.values, states.size_factors)
     np.testing.assert_allclose(back, table.loc[list(dataset.genes)], rtol=1e-5)
     deeper = load_states(10 * table.iloc[:, 3:4], model)
@@ -137,11 +136,11 @@ def test_new_samples_are_transformed_as_in_training_and_come_back():
 )
 def test_starts_on_another_scale_are_refused(fitted, start):
     with pytest.raises(InputError, match="on another scale"):
-        load_states(start.iloc[:, :1], as_model(load(fitted)))
+        load_states(start.iloc[:, :1], load(fitted))
 
 
 def test_the_user_can_vouch_for_the_scale_of_starts():
-    states = load_states(LOGS, as_model(load(COUNTS)), MatrixOptions(scale="counts"))
+    states = load_states(LOGS, load(COUNTS), MatrixOptions(scale="counts"))
     assert np.isfinite(states.values).all()
 
 
@@ -197,7 +196,7 @@ def test_top_genes_are_those_that_respond_and_not_those_with_few_counts(replicat
 
 def test_starting_states(saved):
     table = expression()
-    model = as_model(load(table))
+    model = load(table)
     start = table.iloc[:, :1].set_axis(["start"], axis=1)
     for text in (start.to_csv(), start.T.to_csv(), start.to_csv(index_label=False)):
         states = load_states(saved(text), model)
@@ -212,7 +211,7 @@ def test_starting_states(saved):
 def test_a_test_course_is_put_in_the_models_time_unit():
     minutes = sheet().assign(time=[f"{60 * time}min" for time in sheet()["time"]])
     dataset = load(COUNTS)
-    course = load_course(COUNTS, minutes, as_model(dataset))
+    course = load_experiment(COUNTS, minutes, dataset)
     np.testing.assert_allclose(course.experiment.times, dataset.experiment.times)
     np.testing.assert_allclose(factors_of(course)[COUNTS.columns], DEPTHS, rtol=0.05)
 
@@ -227,8 +226,8 @@ def test_a_unit_on_one_side_only_is_a_question():
     ):
         dataset = load(COUNTS, None, fitted)
         with pytest.raises(InputError, match="--time-unit"):
-            load_course(COUNTS, tested, as_model(dataset))
-        course = load_course(COUNTS, tested, as_model(dataset), SheetOptions(time_unit=unit))
+            load_experiment(COUNTS, tested, dataset)
+        course = load_experiment(COUNTS, tested, dataset, SheetOptions(time_unit=unit))
         np.testing.assert_allclose(course.experiment.times, dataset.experiment.times)
 
 
@@ -240,7 +239,7 @@ def test_unexpressed_genes_and_failed_libraries_are_dropped_and_counted():
     assert "nearly so: 1 (r2_1h)" in summary(dataset)
     assert "every sample): 1 (G000)" in summary(dataset)
     with pytest.raises(InputError, match=r"G000 was filtered out.*unexpressed.*--keep-genes G000"):
-        find_genes("G000", as_model(dataset))
+        find_model_genes("G000", dataset)
     assert "G000" in load(table, keep_genes="G000").genes
 
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from phoenix_cli.cli.main import main
-from phoenix_cli.io.schema import FORMAT_VERSION
+from phoenix_cli.io.model_file import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored_models"
 DATA = Path(__file__).parents[2] / "test_data"

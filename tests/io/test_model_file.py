@@ -1,57 +1,22 @@
 import math
 import subprocess
 import sys
-from dataclasses import dataclass, replace
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from dataclasses import is_dataclass, make_dataclass, replace
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
-from phoenix_cli.core.sparse import Sparse
-from phoenix_cli.data.experiment import Perturbation
-from phoenix_cli.design.arms import Arm
-from phoenix_cli.dynamics.dynamics import Shift
 from phoenix_cli.errors import InputError
+from phoenix_cli.experiment.arms import Arm
+from phoenix_cli.experiment.table import Perturbation
 from phoenix_cli.io import model_file as module
-from phoenix_cli.io.model_file import fingerprint, load_model, load_object, save_model, save_object
-from phoenix_cli.io.schema import RECORDS, Checkpoint
+from phoenix_cli.io.checkpoint import Checkpoint
+from phoenix_cli.io.model_file import load_model, load_object, save_model, save_object
 from phoenix_cli.model import Settings
-
-
-def as_stored(hint):
-    """A class's type hint in the schema's terms."""
-    origin, parts = get_origin(hint), get_args(hint)
-    if hint is Any:  # a NumPy array at rest, and a tensor to run
-        return np.ndarray
-    if origin is Literal:
-        return str
-    if origin in (Union, UnionType):
-        first = as_stored(parts[0])
-        return first if len(parts) > 2 else first | parts[1]
-    return origin[tuple(map(as_stored, parts))] if origin else hint
-
-
-def leaves(hint):
-    return {leaf for part in get_args(hint) for leaf in leaves(part)} or {hint}
-
-
-@pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.__name__)
-def test_the_schema_and_the_classes_agree(record):
-    hints = {name: as_stored(hint) for name, hint in get_type_hints(record).items()}
-    assert hints == RECORDS[record]
-    plain = {str, int, float, bool, type(None), np.ndarray, Ellipsis}
-    assert set().union(*map(leaves, hints.values())) <= plain | set(RECORDS)
-
-
-def test_a_record_that_the_schema_lacks_is_not_dropped_in_silence():
-    @dataclass
-    class Unknown:
-        size: int
-
-    with pytest.raises(TypeError, match=r"Unknown\.size"):
-        fingerprint(Unknown(1))
+from phoenix_cli.ode.dynamics import Shift
+from phoenix_cli.tensors.sparse import Sparse
 
 
 def test_values_come_back_with_their_types(tmp_path):
@@ -85,13 +50,12 @@ def test_loading_imports_neither_torch_nor_scipy(stimulus_file):
     assert subprocess.check_output([sys.executable, "-c", script, stimulus_file]) == b"set()\n"
 
 
-def test_an_added_field_takes_its_default_but_an_unknown_one_is_refused(tmp_path, monkeypatch):
+def test_an_added_field_takes_its_default_but_an_unknown_one_is_refused(tmp_path):
+    earlier = make_dataclass("EarlierSettings", [("members", int)])
     save_object(Settings(members=4, seed=7), tmp_path / "later", "model")
-    with monkeypatch.context() as earlier:
-        earlier.delitem(RECORDS[Settings], "seed")
-        save_object(Settings(members=4), tmp_path / "earlier", "model")
-        with pytest.raises(InputError, match="does not know"):
-            load_object(Settings, tmp_path / "later", "model")
+    save_object(earlier(members=4), tmp_path / "earlier", "model")
+    with pytest.raises(InputError, match="does not know"):
+        load_object(earlier, tmp_path / "later", "model")
     assert load_object(Settings, tmp_path / "earlier", "model") == Settings(members=4)
 
 
@@ -123,3 +87,14 @@ def test_a_newer_format_or_an_older_checkpoint_is_refused(tmp_path, monkeypatch,
         load_object(Checkpoint, tmp_path / "file", "checkpoint")
     with pytest.raises(InputError, match="is a phoenix checkpoint, but a model"):
         load_model(tmp_path / "file")
+
+
+def types_under(hint):
+    parts = get_type_hints(hint).values() if is_dataclass(hint) else get_args(hint)
+    if get_origin(hint) is Literal:
+        return {str}
+    return {leaf for part in parts for leaf in types_under(part)} or {hint}
+
+
+def test_every_field_has_a_type_that_comes_back_from_a_file():
+    assert types_under(Checkpoint) <= {str, int, float, bool, type(None), np.ndarray, Any, ...}

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import phoenix_cli
-from phoenix_cli.io.model_file import fingerprint
-from phoenix_cli.io.schema import FORMAT_VERSION
+from phoenix_cli.io.model_file import FORMAT_VERSION, fingerprint
 from tests.io.store_models import STORED, TABLES
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_cli.report.figures import FORMATS, Kind, Labels, draw
+from phoenix_cli.report.figures import FIGURE_FORMATS, FigureKind, Labels, draw
 
 NAMES = ["$\\frac{a$", "<b>&amp;", "_first", "bell\x07", "遺伝子", "x" * 300]
 VALUES = np.array([3.0, -2.0, 1.5, 1.0, -0.5, 0.0])
@@ -53,7 +53,7 @@ def texts(svg):
     return [element.text for element in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
-@pytest.mark.parametrize("kind", get_args(Kind))
+@pytest.mark.parametrize("kind", get_args(FigureKind))
 def test_a_figure_shows_names_as_text_its_conditions_and_a_failed_verdict(kind):
     labels = Labels(about="mutant against wild type", caveat="It failed.")
     shown = texts(draw(kind, TABLES[kind], ".svg", labels))
@@ -79,7 +79,7 @@ def test_only_probable_edges_are_drawn_and_an_empty_network_says_why():
 
 
 @pytest.mark.parametrize(
-    ("suffix", "signature"), list(zip(FORMATS, [b"\x89PNG", b"<?xml", b"%PDF"], strict=True))
+    ("suffix", "signature"), list(zip(FIGURE_FORMATS, [b"\x89PNG", b"<?xml", b"%PDF"], strict=True))
 )
 def test_each_format_repeats_its_bytes(suffix, signature):
     first = draw("influence", TABLES["influence"], suffix)

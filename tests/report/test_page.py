@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 from phoenix_cli import InputError, build_report, extract_grn, load_model, perturb, predict
-from phoenix_cli.api.inputs import InputOptions, load_dataset
+from phoenix_cli.api.inputs import load_dataset
+from phoenix_cli.options.input_files import InputOptions
 from phoenix_cli.report import payload
-from phoenix_cli.report.packing import MISSING, quantised
+from phoenix_cli.report.payload import NO_VALUE, quantised
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><b>$\\a${{7*7}}%{x}&lt;'
 
@@ -31,7 +32,7 @@ def unpacked(page):
 def restored(matrix):
     codes = matrix["bytes"].reshape(len(matrix["genes"]), -1)
     low, high = matrix["low"][:, None], matrix["high"][:, None]
-    return np.where(codes == MISSING, np.nan, low + codes * (high - low) / (MISSING - 1))
+    return np.where(codes == NO_VALUE, np.nan, low + codes * (high - low) / (NO_VALUE - 1))
 
 
 def words(page):

@@ -46,7 +46,7 @@ def test_only_curves_change_with_time():
 
 
 def test_shared_programmes_have_nothing_to_do_with_the_prior():
-    data = systems.smooth_curves(0, programmes=4)
+    data = systems.smooth_curves(0, latent_factors=4)
     alike = centred_logs(data.expression).T.corr().abs()
     pairs = data.prior.merge(data.prior, on="source").query("target_x != target_y")
     places = (alike.index.get_indexer(pairs[column]) for column in ("target_x", "target_y"))

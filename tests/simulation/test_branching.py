@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
 
-from phoenix_cli.simulation.cells import fate_changes, sample_cells
-from phoenix_cli.simulation.lineage import Population
+from phoenix_cli.simulation.branching import fate_changes, sample_cells
+from phoenix_cli.simulation.lineage import Population, random_lineage
 from phoenix_cli.simulation.promoters import Promoters
-from phoenix_cli.simulation.switches import random_lineage
 
 
 @pytest.fixture(scope="module")

@@ -7,14 +7,11 @@ from scipy.integrate import solve_ivp
 from scipy.special import expit
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.arms import Arm
-from phoenix_cli.simulation.counts import draw_counts
-from phoenix_cli.simulation.cultures import Noise, run_cultures
-from phoenix_cli.simulation.designs import laboratory
-from phoenix_cli.simulation.organism import random_organism
+from phoenix_cli.simulation.cultures import Noise, laboratory, run_cultures
+from phoenix_cli.simulation.draws import PriorQuality, draw_counts, draw_prior
+from phoenix_cli.simulation.organism import Regimen, random_organism
 from phoenix_cli.simulation.promoters import KINETICS, Promoters, steepest_slopes
 from phoenix_cli.simulation.response import perturbation_effects, respond
-from phoenix_cli.simulation.wiring import PriorQuality, draw_prior
 
 STIMULATED = {"dose_a": 10}
 
@@ -80,7 +77,7 @@ def test_a_washed_out_mutant_matches_a_gene_by_gene_solution(kinetics):
     organism, times = organism_of(1, 16, 6, kinetics=kinetics), [0, 0.5, 2, 3, 8]
     down, up = organism.regulators[:2]
     doses = {"dose_a": 10, "dose_b": 1}
-    found = respond(organism, {"x": Arm(doses, f"{down}:kd+{up}:oe", washout=2)}, times)
+    found = respond(organism, {"x": Regimen(doses, f"{down}:kd+{up}:oe", washout=2)}, times)
     mrna, activity = slow_course(organism, doses, 2, {down: 0.25, up: 4}, times)
     mrna.loc[down] -= 2
     mrna.loc[up] += 2
@@ -93,7 +90,11 @@ def test_a_washed_out_mutant_matches_a_gene_by_gene_solution(kinetics):
 def test_cultures_start_at_rest_and_end_in_the_steady_state(seed):
     organism = organism_of(seed, 100, 40, kinetics=list(KINETICS)[seed % 3])
     mutant = organism.regulators[seed]
-    arms = {"wild": Arm(), "mutant": Arm({}, mutant), "dosed": Arm(STIMULATED, mutant, acute=True)}
+    arms = {
+        "wild": Regimen(),
+        "mutant": Regimen({}, mutant),
+        "dosed": Regimen(STIMULATED, mutant, acute=True),
+    }
     levels = respond(organism, arms, [0, 400, "steady"]).expression
     np.testing.assert_allclose(levels["wild"], 0, atol=1e-8)
     np.testing.assert_allclose(levels["dosed", 0], 0, atol=1e-8)
@@ -117,9 +118,9 @@ def test_no_edge_is_steeper_than_its_bound_or_acts_against_its_sign(kinetics):
 def test_a_knock_out_moves_only_what_lies_downstream_whatever_its_batch(monkeypatch):
     organism = organism_of()
     names = list(organism.regulators)
-    together = perturbation_effects(organism, names, 8, Arm(STIMULATED))
+    together = perturbation_effects(organism, names, 8, Regimen(STIMULATED))
     monkeypatch.setattr("phoenix_cli.simulation.response._VALUES_AT_ONCE", 1)
-    alone = perturbation_effects(organism, names, 8, Arm(STIMULATED))
+    alone = perturbation_effects(organism, names, 8, Regimen(STIMULATED))
     np.testing.assert_allclose(together, alone, atol=1e-3)
     for name in names:
         reached = {name}
@@ -134,7 +135,7 @@ def test_a_rewired_regulator_acts_on_other_genes():
     name = organism.regulators.difference(
         organism.edges.source[organism.edges.target.isin(organism.regulators)]
     )[0]
-    arms = {"before": Arm(folds={name: 2}), "after": Arm(folds={name: 2}, rewired=[name])}
+    arms = {"before": Regimen(folds={name: 2}), "after": Regimen(folds={name: 2}, rewired=[name])}
     levels = respond(organism, arms, ["steady"]).expression.droplevel("time", axis=1)
     moved = {arm: set(levels.index[levels[arm].abs() > 1e-6]) for arm in arms}
     for arm, truth in {"before": organism.truth, "after": organism.rewired([name]).truth}.items():
@@ -143,7 +144,8 @@ def test_a_rewired_regulator_acts_on_other_genes():
 
 
 @pytest.mark.parametrize(
-    "arm", [Arm({"dose_c": 1}), Arm({}, "nobody"), Arm({}, "G01:off"), Arm(rewired=["x"])]
+    "arm",
+    [Regimen({"dose_c": 1}), Regimen({}, "nobody"), Regimen({}, "G01:off"), Regimen(rewired=["x"])],
 )
 def test_an_arm_that_names_something_unknown_is_refused(arm):
     with pytest.raises(InputError):
@@ -158,7 +160,7 @@ def test_counts_have_the_negative_binomial_s_moments():
 def test_counts_follow_the_response_with_one_offset_for_each_replicate():
     organism = organism_of(genes=400)
     organism = replace(organism, genes=organism.genes.assign(abundance=1e9))
-    arms, times = {"a": Arm(), "b": Arm(STIMULATED, washout=1)}, [0, 1, 2, "steady"]
+    arms, times = {"a": Regimen(), "b": Regimen(STIMULATED, washout=1)}, [0, 1, 2, "steady"]
     noise = Noise(culture=0, batch=0.2, depth=0, dispersion=0)
     data = run_cultures(organism, arms, np.random.default_rng(0), times, 2, noise)
     columns = list(zip(data.samples.condition, data.samples.time, strict=True))
@@ -180,7 +182,7 @@ def test_the_laboratory_hides_what_it_tests():
     assert len(data.expression) == 200
     assert len(data.test_activity.index.difference(data.expression.index)) == 2
     assert list(data.expression) == list(data.test_activity) == list(data.samples["sample"])
-    unseen = respond(organism, {"x": Arm({"dose_a": 3})}, [4]).expression.iloc[:, 0]
+    unseen = respond(organism, {"x": Regimen({"dose_a": 3})}, [4]).expression.iloc[:, 0]
     np.testing.assert_allclose(data.test_inputs["dose_a=3,dose_b=0,time=4"], unseen, atol=1e-3)
 
 

@@ -4,10 +4,15 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.experiment import run_experiment
-from phoenix_cli.simulation.kinetics import Production, solve
+from phoenix_cli.simulation.random_starts import (
+    Circuit,
+    build_system,
+    corrupted_prior,
+    random_system,
+    run_random_starts,
+    solve,
+)
 from phoenix_cli.simulation.rules import Gate, format_rule, parse_rule
-from phoenix_cli.simulation.system import build_system, corrupted_prior, random_system
 
 
 def hill(x, ec50, n):
@@ -63,7 +68,7 @@ def test_held_regulators_and_rates_give_the_closed_form():
 
 
 def test_the_hill_function_is_finite_where_its_gain_is_not():
-    production = Production(small_system("A", "A", ec50=0.5**0.5))
+    production = Circuit(small_system("A", "A", ec50=0.5**0.5))
     np.testing.assert_allclose(production(np.array([[0.3], [0]])), 0.09)
 
 
@@ -104,7 +109,7 @@ def test_the_prior_has_exactly_the_asked_share_moved():
 def test_noise_has_the_asked_size():
     system = random_system(50, np.random.default_rng(0))
     clean, noisy = (
-        run_experiment(system, np.random.default_rng(1), 20, noise=noise).expression.to_numpy()
+        run_random_starts(system, np.random.default_rng(1), 20, noise=noise).expression.to_numpy()
         for noise in (0, 0.1)
     )
     assert (noisy - clean).std() == pytest.approx(0.1, rel=0.05)

@@ -9,7 +9,6 @@ from pathlib import Path
 import pandas as pd
 
 from phoenix_cli import load_model
-from phoenix_cli.api import fit
 
 
 def test_the_commands_of_every_process_lead_to_the_results(
@@ -33,7 +32,7 @@ def test_the_commands_of_every_process_lead_to_the_results(
     def ready_part(*_, only_member, **__):
         return replace(ensemble, members=[ensemble.members[only_member - 1]])
 
-    monkeypatch.setattr(fit, "fit_model", ready_part)
+    monkeypatch.setattr("phoenix_cli.fitting.fit_model", ready_part)
     staged = {"expression": "counts.tsv", "file1": "samples.tsv", "file2": "prior.tsv"}
     for name, source in {**staged, "gene_sets.gmt": "gene_sets.gmt"}.items():
         Path(name).symlink_to(stimulus / source)

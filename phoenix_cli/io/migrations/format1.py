@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from phoenix_cli.core.sparse import Sparse
-from phoenix_cli.core.terms.activity import saturated
-from phoenix_cli.data.genes.prior import Prior
-from phoenix_cli.data.values.scaling import Scaling
-from phoenix_cli.scoring.evidence import BY_DYNAMICS, BY_REGULON
-from phoenix_cli.scoring.regulons import Coexpression, PairFeatures
+from phoenix_cli.edges.coexpression import Coexpression, PairFeatures
+from phoenix_cli.edges.ranking import BY_DYNAMICS, BY_REGULON
+from phoenix_cli.expression.transform import Scaling
+from phoenix_cli.genes.prior import Prior
+from phoenix_cli.ode.terms import saturated
+from phoenix_cli.tensors.sparse import Sparse
 
 Record = dict[str, Any]
 
@@ -23,7 +23,7 @@ REGULON_SUPPORT = math.log(5)
 KNOCK_DOWN_REMAINS = 0.3
 SAME = (
     "genes", "regulators", "members_leave_out", "scaling", "time_span", "prior", "preparation",
-    "settings", "chosen", "validation", "curve",
+    "settings", "chosen", "validation",
 )  # fmt: skip
 
 
@@ -164,10 +164,10 @@ def _margins(old: Record) -> Record:
     """The members' jackknife variance and each gene's held-out error, each with its t quantile."""
     from scipy.special import stdtrit
 
-    freedom = old["settings"]["members"] - 1
-    intervals = old["validation"]["intervals"] if old["validation"] else freedom
-    by_members, by_errors = (stdtrit([freedom, intervals], 0.975) ** 2).tolist()
-    genes, members = by_errors * old["gene_errors"], by_members * freedom
+    degrees_of_freedom = old["settings"]["members"] - 1
+    intervals = old["validation"]["intervals"] if old["validation"] else degrees_of_freedom
+    by_members, by_errors = (stdtrit([degrees_of_freedom, intervals], 0.975) ** 2).tolist()
+    genes, members = by_errors * old["gene_errors"], by_members * degrees_of_freedom
     return {
         "genes": genes,
         "members": members,

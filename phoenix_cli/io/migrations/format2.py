@@ -10,10 +10,11 @@ MODES = ("ko", "kd", "oe")
 
 
 def upgraded(old: Record) -> Record:
-    new = {name: value for name, value in old.items() if name != "margins"}
+    new = {name: value for name, value in old.items() if name not in ("margins", "curve")}
     return new | {
         "preparation": _preparation(old["preparation"]),
         "dynamics": _dynamics(old["dynamics"]),
+        "profiles": old.get("profiles") and _profiles(old["profiles"]),
         "members": [
             member
             | {
@@ -33,12 +34,13 @@ def _preparation(old: Record) -> Record:
 
 
 def _dynamics(old: Record) -> Record:
-    new = {name: value for name, value in old.items() if name != "spillover"}
-    spillover = old.get("spillover")
-    return new | {"spread": spillover and _spread(spillover, old["course"]["own_effect"])}
+    new = _renamed(old, course="time_basis", reading="shrinkage", spillover="propagation")
+    if spillover := old.get("spillover"):
+        new["propagation"] = _propagation(spillover, old["course"]["own_effect"])
+    return new
 
 
-def _spread(old: Record, own_effect: list[int]) -> Record:
+def _propagation(old: Record, own_effect: list[int]) -> Record:
     """Each kind had a feature of its own, ahead of the programmes, and a factor on the loadings."""
 
     def treatment(arm: Record) -> str:
@@ -87,3 +89,12 @@ def _intervals(old: Record) -> Record:
         "residuals": old["genes"],
         "scales": np.full(len(MODES), old.get("doubts", 0.0)),
     }
+
+
+def _profiles(old: Record) -> Record:
+    replicated = [name for name in ("genes", "regulators") if old[name]]
+    return old | {name: _renamed(old[name], freedoms="degrees_of_freedom") for name in replicated}
+
+
+def _renamed(old: Record, **names: str) -> Record:
+    return {names.get(name, name): value for name, value in old.items()}

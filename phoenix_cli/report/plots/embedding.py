@@ -4,10 +4,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from phoenix_cli.report.labels import Labels
-from phoenix_cli.report.palette import GREY, by_name
+from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.plots.style import NARROW, label, legend_below, titled
-from phoenix_cli.report.selection import mean_arrows
+from phoenix_cli.report.selection import GREY, colours_by_name, mean_arrows
 
 CELLS = 20_000  # more would only hide each other
 
@@ -29,7 +28,7 @@ def _cells_with_arrows(table: pd.DataFrame, labels: Labels) -> Figure:
     dots = axes.scatter(shown["x"], shown["y"], size, linewidths=0, alpha=0.55, rasterized=True)
     if "group" in table:
         groups = shown["group"].astype(str)
-        colours = by_name(groups)
+        colours = colours_by_name(groups)
         dots.set_color(list(groups.map(colours).fillna(GREY)))
         dot = {name: Line2D([], [], color=colours[name], marker="o", ls="") for name in colours}
         legend_below(figure, {label(name): mark for name, mark in dot.items()})

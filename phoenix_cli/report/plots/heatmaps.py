@@ -7,9 +7,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
-from phoenix_cli.report.labels import Labels
+from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.plots.style import (
-    MODES,
+    MODE_NAMES,
     NARROW,
     PAGE_WIDTH,
     label,
@@ -22,9 +22,9 @@ from phoenix_cli.report.plots.style import (
 )
 from phoenix_cli.report.selection import faintest, leading_rows, strongest_changes
 
-ROWS = 30
+HEATMAP_ROWS = 30
 COLOURS = "RdBu_r"
-PANELS = 6  # with more conditions, the columns carry their names
+MOST_CONDITIONS = 6  # with more conditions, the columns carry their names
 TICKS = 72
 
 
@@ -39,11 +39,11 @@ def activity_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     means = table.groupby(["regulator", *columns], sort=False, observed=True)
     wide = means["activity"].mean().unstack(columns, sort=False)
     errors = means["se"].mean().unstack(columns, sort=False).to_numpy() if "se" in table else None
-    total, wide = len(wide), wide.iloc[leading_rows(wide.to_numpy(), errors, ROWS)]
+    total, wide = len(wide), wide.iloc[leading_rows(wide.to_numpy(), errors, HEATMAP_ROWS)]
     wide = wide.sub(wide.mean(axis=1), axis=0)
     conditions = list(wide.columns.unique(0)) if timed else []
     parts = {"": wide}
-    if 0 < len(conditions) <= PANELS:
+    if 0 < len(conditions) <= MOST_CONDITIONS:
         parts = {name: pd.DataFrame(wide[name]).sort_index(axis=1) for name in conditions}
     upright = list(parts) == [""] and len(conditions) != 1
     figure = Figure((PAGE_WIDTH, 0.9 + 0.9 * upright + 0.14 * max(len(wide), 6)))
@@ -84,7 +84,7 @@ def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     unmeasured = ~table.get("measured", pd.Series(True, table.index)).astype(bool)
     marks = np.where(unmeasured, "* ", "")  # in front, where a long name is not cut
     named = table.assign(regulator=marks + readable(table, "regulator"))
-    changes, before = strongest_changes(named, ROWS)
+    changes, before = strongest_changes(named, HEATMAP_ROWS)
     top = 100 * changes
     figure, axes = ranking(top.index, NARROW if top.shape[1] < 7 else PAGE_WIDTH)
     figure.set_figheight(figure.get_figheight() + 0.3)
@@ -100,7 +100,7 @@ def groups_figure(table: pd.DataFrame, labels: Labels) -> Figure:
             axes.text(column, row, f"{value:+.0f}", ha="center", va="center", size=7, color=colour)
     figure.colorbar(scale, ax=axes, shrink=0.7, label="Change in share (percentage points)")
     modes = list(table["mode"].unique()) if "mode" in table else []
-    kind = MODES.get(modes[0]) if len(modes) == 1 else None
+    kind = MODE_NAMES.get(modes[0]) if len(modes) == 1 else None
     return titled(figure, f"Predicted fates after each {kind or 'perturbation'}", labels)
 
 

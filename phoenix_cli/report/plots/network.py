@@ -7,9 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
-from phoenix_cli.data.wording import count
-from phoenix_cli.report.labels import Labels
-from phoenix_cli.report.palette import DOWN, GREY, INK, UP
+from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.plots.style import (
     PAGE_WIDTH,
     label,
@@ -18,8 +16,8 @@ from phoenix_cli.report.plots.style import (
     readable,
     titled,
 )
-from phoenix_cli.report.rings import NO_EDGES, on_rings
-from phoenix_cli.report.selection import probable
+from phoenix_cli.report.selection import DOWN, GREY, INK, NO_EDGES, UP, on_rings, probable
+from phoenix_cli.wording import count
 
 _KINDS = {
     1: ("Activates", UP, "-|>,head_length=4,head_width=2"),

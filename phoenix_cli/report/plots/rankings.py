@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from phoenix_cli.report.labels import Labels
-from phoenix_cli.report.palette import BLUE, DOWN, GREY, INK, UP
+from phoenix_cli.p_values import FDR_LEVEL
+from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.plots.style import (
-    MODES,
+    MODE_NAMES,
     PAGE_WIDTH,
     label,
     leading,
@@ -23,7 +23,7 @@ from phoenix_cli.report.plots.style import (
     times_of,
     titled,
 )
-from phoenix_cli.report.selection import FDR_LEVEL
+from phoenix_cli.report.selection import BLUE, DOWN, GREY, INK, UP
 
 ROWS = 20
 PANELS, ROWS_EACH = 6, 12
@@ -61,7 +61,7 @@ def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
         axes.set_yticks(range(len(rows)), [label(name, 16) for name in readable(rows)], size=7)
         axes.set_ylim(rows_each - 0.4, -0.6)
         axes.tick_params(axis="y", length=0)
-        mode = MODES.get(rows["mode"].iloc[0], "") if "mode" in rows else ""
+        mode = MODE_NAMES.get(rows["mode"].iloc[0], "") if "mode" in rows else ""
         axes.set_title(f"{label(readable(rows, 'regulator').iloc[0], 18)} {mode}".strip())
         if axes is not grid[0]:
             axes.sharex(grid[0])
@@ -77,7 +77,7 @@ def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
 def toward_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     top = table.head(ROWS)
     names = zip(readable(top, "regulator"), top["mode"], strict=True)
-    figure, axes = ranking(f"{label(name)} {MODES.get(mode, mode)}" for name, mode in names)
+    figure, axes = ranking(f"{label(name)} {MODE_NAMES.get(mode, mode)}" for name, mode in names)
     _interval_bars(axes, top, "progress")
     axes.set_xlabel("Progress: 0 is none, 1 is all the way (95% interval)")
     title = "Progress" + leading(len(top), len(table), "perturbation")

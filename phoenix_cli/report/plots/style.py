@@ -11,12 +11,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from phoenix_cli.data.wording import count
-from phoenix_cli.report.labels import Labels
+from phoenix_cli.report.figures import Labels
+from phoenix_cli.wording import count
 
 PAGE_WIDTH = 7.0  # inches: a journal's two columns
 NARROW = 4.8
-MODES = {"ko": "knock-out", "kd": "knock-down", "oe": "over-expression"}
+MODE_NAMES = {"ko": "knock-out", "kd": "knock-down", "oe": "over-expression"}
 
 _STYLE = {
     "font.size": 8,

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from phoenix_cli.report.labels import Labels
-from phoenix_cli.report.palette import INK, PALETTE
+from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.plots.style import label, legend_below, panels, readable, times_of, titled
+from phoenix_cli.report.selection import INK, PALETTE
 
 GENES = 9
 FOLD_RANGE = 100  # a panel that spans more gets a log axis

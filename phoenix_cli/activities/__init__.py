@@ -1,0 +1,1 @@
+"""Regulators' activities: as the fit found them, and read from new samples."""

@@ -1,1 +1,0 @@
-"""What a fitted model says: networks, forecasts, rankings and tests."""

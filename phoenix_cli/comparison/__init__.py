@@ -1,0 +1,1 @@
+"""What differs between two arms of a model, or between two models."""

@@ -1,1 +1,0 @@
-"""The vector field, its solvers and its training: tensors in, tensors out."""

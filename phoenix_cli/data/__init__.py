@@ -1,1 +1,0 @@
-"""Time courses, priors and their preparation. No files and no torch."""

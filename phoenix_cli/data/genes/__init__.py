@@ -1,1 +1,0 @@
-"""Genes by name, and the edges between them."""

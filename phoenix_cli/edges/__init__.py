@@ -1,0 +1,1 @@
+"""Each edge's probability, and the ranking of all edges by it."""

@@ -1,0 +1,1 @@
+"""Score networks, forecasts and predicted knock-outs against what is known, beside baselines."""

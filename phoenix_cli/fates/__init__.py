@@ -1,0 +1,1 @@
+"""Where given cells go: their velocities, their fates, and what perturbations change of those."""

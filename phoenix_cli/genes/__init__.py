@@ -1,0 +1,1 @@
+"""Genes by name, and the prior network between them."""

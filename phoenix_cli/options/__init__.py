@@ -1,0 +1,1 @@
+"""Each command's options, declared once. Light enough for `--help` to import."""

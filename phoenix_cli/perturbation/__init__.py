@@ -1,0 +1,1 @@
+"""Forecasts with and without knock-outs: screens, their intervals, and rankings by them."""

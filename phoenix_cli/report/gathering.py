@@ -1,0 +1,216 @@
+"""Gather what the page shows, from the analyses that the other commands run."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+
+from phoenix_cli.activities.table import activity_table
+from phoenix_cli.arms.choice import arm_label, plain_arms
+from phoenix_cli.arms.names import arm_labels
+from phoenix_cli.comparison.two_arms import evident_comparisons
+from phoenix_cli.dataset.alignment import AlignedData, AnnotatedCells
+from phoenix_cli.experiment.arms import Arm
+from phoenix_cli.experiment.table import Perturbation
+from phoenix_cli.fates.fate_map import FateMap, FateQuestion
+from phoenix_cli.fates.fate_screen import FateScreen
+from phoenix_cli.fates.velocity import arrow_table, likely_groups
+from phoenix_cli.model import Model
+from phoenix_cli.network import default_top, edge_tables
+from phoenix_cli.ode.forecaster import Forecaster
+from phoenix_cli.p_values import FDR_LEVEL
+from phoenix_cli.perturbation.manipulations import Manipulation
+from phoenix_cli.perturbation.origins import Origins, forecasters, usable_intervals
+from phoenix_cli.perturbation.screen import clearly_moving, screen, with_intervals
+from phoenix_cli.report.answers import (
+    caveat,
+    held_out_errors,
+    reference_of,
+    scores_cells,
+    verdict_answers,
+)
+from phoenix_cli.report.findings import (
+    ActivityCourses,
+    Comparison,
+    ExpressionCourses,
+    Findings,
+    Knockouts,
+)
+from phoenix_cli.report.selection import hubs
+from phoenix_cli.report.time_courses import DrawnSamples, arms_of, gather_courses, ordered_arms
+
+FEWEST_COMPARISONS, MOST_COMPARISONS = 30, 300
+FEWEST_KNOCKOUTS, MOST_KNOCKOUTS = 30, 250
+SCREENED_VALUES = 2_000_000  # knock-outs or comparisons, times genes
+GENES_EACH_WAY = 12
+STARTS_PER_KNOCKOUT = 8
+FEWEST_FOLLOWED, MOST_FOLLOWED = 8, 24
+FOLLOWED_VALUES = 12_000  # knock-outs x genes; each is followed in hundreds of cells
+
+
+def gather_findings(
+    model: Model,
+    data: AlignedData | None,
+    cells: AnnotatedCells | None,
+    requested: list[int],
+    device: torch.device,
+) -> Findings:
+    """`cells` are those of `data` with their annotations, if the model followed cells."""
+    measured = None if data is None else DrawnSamples.of(model, data)
+    intervals, answers = usable_intervals(model), verdict_answers(model)
+    fits = forecasters(model, device, intervals is not None and intervals.members_for_change > 0)
+    wired = all(each.answer != "no" for each in answers if each.about == "network")
+    courses, edges = gather_courses(model, fits[0], measured), _edges(model)
+    arm = _liveliest_arm(model, courses)
+    # On a genome, a screen of all regulators takes as long as the fit.
+    leading = hubs(edges if wired else edges[:0], _room(model, FEWEST_KNOCKOUTS, MOST_KNOCKOUTS))
+    flow = fates = None
+    if data is not None and cells is not None:
+        arms = arms_of(model, data.experiment, arm)
+        flow = arrow_table(model, cells, arms, device)
+        fates = _knockout_fates(model, cells, arms, arm, device)
+    return Findings(
+        answers=answers,
+        caveats={each.about: caveat(model, each.about) for each in answers},
+        errors=held_out_errors(model)[1],
+        baseline=reference_of(model),
+        cell_errors=scores_cells(model),
+        courses=courses,
+        edges=edges,
+        activities=_activities(model),
+        comparisons=_comparisons(model),
+        knockouts=_knockouts(model, fits, arm, measured, leading),
+        flow=flow,
+        fates=fates,
+        requested=requested,
+    )
+
+
+def _edges(model: Model) -> pd.DataFrame:
+    """Return what `extract-grn` writes by default, with positions for names."""
+    table = pa.concat_tables(edge_tables(model, default_top(model))).to_pandas()
+    return table.assign(**{end: _positions(model, table[end]) for end in ("source", "target")})
+
+
+def _liveliest_arm(model: Model, courses: ExpressionCourses) -> Arm:
+    """Return the unperturbed arm in which expression changes most."""
+    names = ordered_arms(model)
+
+    def movement(arm: Arm) -> float:
+        if names[arm] not in courses.tracks:
+            return 0.0
+        path = courses.fitted[:, courses.fit["track"] == courses.tracks.index(names[arm])]
+        # End points have no start. The first track is the control, if there is one.
+        start = (courses.fitted if model.preparation.end_points else path)[:, :1]
+        return float(np.square(path - start).sum(axis=0).max(initial=0))
+
+    return max(plain_arms(model), key=movement)
+
+
+def _activities(model: Model) -> ActivityCourses | None:
+    if model.profiles is None:
+        return None
+    tracks = list(ordered_arms(model).values())
+    table = activity_table(model, arm_labels(model))
+    groups = table[: len(table) // len(model.regulators)]
+    values, errors = (
+        table[name].to_numpy().reshape(-1, len(groups)) for name in ("activity", "se")
+    )
+    columns = {
+        "track": pd.Index(tracks).get_indexer(pd.Index(groups["condition"])),
+        "time": groups["time"],
+    }
+    unsigned = (table["sign_from"] == "none").to_numpy()[:: len(groups)]
+    return ActivityCourses(
+        tracks, pd.DataFrame(columns), model.regulators, values, errors, unsigned
+    )
+
+
+def _comparisons(model: Model) -> list[Comparison]:
+    """Set each arm against its control or its start: the unperturbed first, and by size."""
+    labels, found = arm_labels(model), []
+    for each in islice(
+        evident_comparisons(model), _room(model, FEWEST_COMPARISONS, MOST_COMPARISONS)
+    ):
+        target, reference = each.arms[0], None if each.contrast.from_start else each.arms[1]
+        names = {"peak_time": "time", "activity_change": "change", "activity_fdr": "fdr"}
+        genes, regulators = (
+            table.rename(columns=names).assign(gene=_positions(model, table["gene"]))
+            for table in (each.genes(), each.drivers().query("called"))
+        )
+        comparison = Comparison(
+            labels[target] if len(labels) > 1 or any(model.conditions) else "",
+            model.preparation.start if reference is None else labels[reference],
+            regulators[["gene", "change", "onset", "time", "fdr", "share"]],
+            genes[["gene", "change", "time", "fdr", "drivers"]],
+        )
+        differing, perturbed = (genes["fdr"] < FDR_LEVEL).sum(), model.arms[target].perturbations
+        quiet = reference is None and not differing  # a control that stays as it was
+        rank = quiet, bool(perturbed), reference is None, -differing, -genes["change"].std()
+        found.append((rank, comparison))
+    return [comparison for _, comparison in sorted(found, key=lambda each: each[0])]
+
+
+def _knockouts(
+    model: Model,
+    fits: Sequence[Forecaster],
+    arm: Arm,
+    samples: DrawnSamples | None,
+    tried: list[int],
+) -> Knockouts | None:
+    """Knock out each of `tried`, as `perturb` does by default."""
+    origins = Origins([arm])
+    if samples is not None and (scores_cells(model) or model.dynamics.starts is None):
+        origins = samples.earliest(model, arm).at_most(STARTS_PER_KNOCKOUT)
+    elif scores_cells(model) or model.dynamics.starts is None:
+        return None
+    times = np.array([model.last_time])
+    rows: list[dict[str, Any]] = []
+    wanted = [Manipulation((Perturbation(regulator, "ko"),)) for regulator in tried]
+    for block in screen(model, fits, origins, wanted, times) if wanted else ():
+        bounded = with_intervals(block, usable_intervals(model))
+        moving = clearly_moving(block, *bounded)[0]
+        change, lower, upper = (model.scaling.spread * part[0] for part in bounded)
+        parts = {"change": change, "lower": lower, "upper": upper}
+        for column in np.flatnonzero(moving.any(axis=0)):
+            genes = np.flatnonzero(moving[:, column])
+            row: dict[str, Any] = {"regulator": tried[block.numbers[column]], "clear": len(genes)}
+            genes = genes[np.argsort(-np.abs(change[genes, column]), kind="stable")]
+            ranks = pd.Series(genes).groupby(change[genes, column] > 0).cumcount()
+            genes = genes[ranks < GENES_EACH_WAY]
+            row |= {name: part[genes, column].tolist() for name, part in parts.items()}
+            rows.append(row | {"genes": genes.tolist()})
+    rows.sort(key=lambda row: -row["clear"])
+    condition = arm_label(model, arm) if len(model.arms) > 1 else ""
+    return (
+        Knockouts(condition, model.preparation.first_time + float(times[0]), len(tried), rows)
+        if rows
+        else None
+    )
+
+
+def _room(model: Model, fewest: int, most: int) -> int:
+    return min(max(SCREENED_VALUES // len(model.genes), fewest), most)
+
+
+def _positions(model: Model, names: pd.Series) -> np.ndarray:
+    return pd.Index(model.names).get_indexer(pd.Index(names))
+
+
+def _knockout_fates(
+    model: Model, cells: AnnotatedCells, arms: list[Arm], arm: Arm, device: torch.device
+) -> pd.DataFrame | None:
+    """Fates need a column of groups. They are of measured regulators, named by their positions."""
+    if (groups := likely_groups(cells.obs)) is None:
+        return None
+    room = min(max(FOLLOWED_VALUES // len(model.genes), FEWEST_FOLLOWED), MOST_FOLLOWED)
+    fate_screen = FateScreen(FateMap(model, cells, FateQuestion(groups, arm, arms=arms), device))
+    if not (likeliest := fate_screen.likeliest(room)):
+        return None
+    fates = fate_screen.table(likeliest)
+    positions = [likeliest[number].perturbations[0].regulator for number in fates["regulator"]]
+    return fates.assign(regulator=positions)

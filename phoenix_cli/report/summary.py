@@ -1,0 +1,134 @@
+"""What `fit` and `merge` print when they are done: the errors, the verdict and the drivers."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from phoenix_cli.arms.names import START, arm_labels, start_label
+from phoenix_cli.comparison.two_arms import evident_comparisons
+from phoenix_cli.model import Model
+from phoenix_cli.network import describe_network, has_probabilities, probable_pairs
+from phoenix_cli.report.answers import OTHER_FACTORS, held_out_errors, scores_cells, verdict_answers
+from phoenix_cli.wording import count
+
+logger = logging.getLogger(__name__)
+
+FIRM_AGREEMENT = 0.7  # between halves of the chains; two whole fits agree more
+CONDITIONS_SHOWN, REGULATORS_SHOWN = 4, 6
+EVIDENCE = {"perturbed": "perturbed", "mrna": "by its mRNA alone"}
+
+
+def log_summary(model: Model) -> None:
+    _log_errors(model)
+    _log_verdict(model)
+    if model.complete and has_probabilities(model):
+        logger.info("%s", describe_network(model))
+        _log_posterior(model)
+    for sentence in describe_drivers(model) if model.complete else ():
+        logger.info("%s", sentence)
+    if model.complete and scores_cells(model) and model.prior is not None:
+        logger.info("%s", OTHER_FACTORS)
+
+
+def _log_posterior(model: Model) -> None:
+    if (share := model.chosen.get("network_share")) is not None:
+        logger.info("%s", f"The network explains {share:.0%} of the fitted response.")
+    agreement = None if model.evidence is None else model.evidence.agreement
+    if agreement is not None and agreement < FIRM_AGREEMENT and len(probable_pairs(model)):
+        logger.warning(
+            "%s",
+            f"The sampler's chains agree on only {agreement:.0%} of the probable edges, so another "
+            "--seed would list others. Rely on those with the highest probability and stability.",
+        )
+
+
+def _log_errors(model: Model) -> None:
+    if (scores := model.validation) is None or scores.mse is None:
+        return
+    measure = "Energy distance" if scores_cells(model) else "Mean squared error"
+    what, errors = held_out_errors(model)
+    logger.info("%s of %s, holding out %s:", measure, what, scores.held_out)
+    for name, error in errors:
+        logger.info("  %-10.4g %s", error, name)
+
+
+def _log_verdict(model: Model) -> None:
+    """A failure is a warning, so that it always shows. Few designs can test every question."""
+    if not model.complete:
+        logger.info("This is one part of an ensemble. `phoenix merge` gives the verdict.")
+        return
+    for each in verdict_answers(model):
+        untestable = each.about == "perturbations" or (
+            each.about == "forecasts" and model.preparation.end_points
+        )
+        usual = each.answer == "yes" or (untestable and each.answer == "untested")
+        advice = f" What would help: {each.would_help}." if each.would_help else ""
+        logger.log(
+            logging.INFO if usual else logging.WARNING,
+            "%s",
+            f"{each.question} {each.answer.capitalize()}. {each.words}{advice}",
+        )
+
+
+def describe_drivers(model: Model) -> list[str]:
+    """Return a sentence for each of the first few comparisons, those with most to say first."""
+    labels, found = arm_labels(model), []
+    for each in evident_comparisons(model):
+        target, reference = each.arms
+        drivers, from_start = each.drivers(), each.contrast.from_start
+        against = start_label(model) if from_start else labels[reference]
+        title = f"{labels[target]} against {'its start' if against == START else against}"
+        quiet = not drivers["called"].any()
+        order = quiet, bool(model.arms[target].perturbations), from_start, -drivers["share"].sum()
+        found.append((order, "Against the start" if labels == ["all"] else title, drivers))
+    if not found:
+        advice = (
+            "No arm is evidently the control, so none is compared here. Name it with --control, "
+            "or give --target and --reference to `phoenix diff-grn`."
+        )
+        return [advice] * (model.profiles is not None and len(labels) > 1)
+    found.sort(key=lambda each: each[0])
+    shown, more = found[:CONDITIONS_SHOWN], found[CONDITIONS_SHOWN:]
+    names, unit = model.preparation.readable_names, model.preparation.time_unit
+    sentences = [_sentence(title, drivers, names, unit) for _, title, drivers in shown]
+    if further := sum(not order[0] for order, _, _ in more):
+        sentences.append(f"There are drivers in {count(further, 'more comparison')}.")
+    loose = any((_named(drivers)["sign_from"] == "none").any() for _, _, drivers in shown)
+    return sentences + ["* Nothing fixes this activity's sign: it may be the reverse."] * loose
+
+
+def _named(drivers: pd.DataFrame) -> pd.DataFrame:
+    return drivers[drivers["called"]].head(REGULATORS_SHOWN)
+
+
+def _sentence(title: str, drivers: pd.DataFrame, names: dict[str, str], unit: str | None) -> str:
+    title += ", without replicates to test it" * bool(drivers["activity_fdr"].isna().all())
+    rows = _named(drivers)
+    if rows.empty:
+        return f"{title}. No regulator stands out as a driver."
+    off = set(drivers["gene"][drivers["activity_change"] < 0])
+    parts = [_driver(row, row["induced_by"] in off, names, unit) for _, row in rows.iterrows()]
+    more = drivers["called"].sum() - len(rows)
+    return f"{title}. Drivers: {'; '.join(parts)}" + f"; and {more:,} more" * int(more > 0) + "."
+
+
+def _driver(row: pd.Series, cause_is_off: bool, names: dict[str, str], unit: str | None) -> str:
+    name, cause = (names.get(row[column], row[column]) for column in ("gene", "induced_by"))
+    when = f" by {row['onset']:.4g} {unit}" if unit else f" by time {row['onset']:.4g}"
+    when = {0: " from the start", np.inf: ""}.get(row["onset"], when)
+    link = "induced by" if row["mrna_change"] > 0 else "repressed by"
+    facts: Sequence[str] = (
+        f"{row['share']:.0%} of the response"
+        if row["share"] >= 0.01
+        else "under 1% of the response",
+        EVIDENCE.get(row["evidence"], ""),
+        "against its mRNA" * bool(row["against_mrna"]),
+        f"{'after the fall of' if cause_is_off else link} {cause}" * bool(cause),
+    )
+    mark, direction = (
+        "*" * (row["sign_from"] == "none"),
+        "on" if row["activity_change"] > 0 else "off",
+    )
+    return f"{name}{mark} switched {direction}{when} ({', '.join(filter(None, facts))})"

@@ -1,0 +1,1 @@
+"""Cross-validation: the folds, their scores, the verdict, and what held-out data calibrate."""
