@@ -36,12 +36,15 @@ def log_notes(notes: Iterable[str]) -> None:
 
 def nearest_names(name: str, choices: Sequence[str]) -> str:
     """Return a sentence that offers the choices, those most like `name` first."""
-    wanted, folded = name.strip().casefold(), {choice.casefold(): choice for choice in choices}
+    wanted = name.strip().casefold()
+    folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(wanted, folded) + [key for key in folded if wanted in key]
-    guess = f"Did you mean {examples(folded[key] for key in dict.fromkeys(close))}? " * bool(close)
-    return f"{guess}Choose from {listed_choices(choices)}."
+    guesses = examples(folded[key] for key in dict.fromkeys(close))
+    offer = f"Choose from {listed_choices(choices)}."
+    return f"Did you mean {guesses}? {offer}" if close else offer
 
 
 def listed_choices(choices: Sequence[str]) -> str:
+    shown = examples(choices[:CHOICES_SHOWN], CHOICES_SHOWN)
     more = len(choices) - CHOICES_SHOWN
-    return examples(choices[:CHOICES_SHOWN], CHOICES_SHOWN) + f" and {more:,} more" * (more > 0)
+    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -64,9 +64,8 @@ class Match:
         return np.array(sorted({gene for genes in self.genes for gene in genes}), dtype=np.int64)
 
     def notes(self, what: str) -> list[str]:
-        return [
-            note for how, names in self.inexact.items() for note in tally(f"{what} {how}", names)
-        ]
+        tallies = (tally(f"{what} {how}", names) for how, names in self.inexact.items())
+        return [note for each in tallies for note in each]
 
 
 class NameIndex:
@@ -100,7 +99,7 @@ class NameIndex:
         parts = {gene: gene.split("///") for gene in self.genes if "///" in gene}
         for gene, others in self.aliases.items():
             parts[gene] = parts.get(gene, []) + "///".join(others).split("///")
-        index = NameIndex(self.genes, {g: [p.strip() for p in parts[g]] for g in parts})
+        index = NameIndex(self.genes, {gene: list(map(str.strip, parts[gene])) for gene in parts})
         pieces = [[piece.strip() for piece in name.split("///")] for name in names]
         distinct = sorted({piece for each in pieces for piece in each})
         found = {
@@ -118,6 +117,7 @@ class NameIndex:
         return [every[key] for key in difflib.get_close_matches(name.casefold(), every)]
 
     def _candidates(self, names: Sequence[str], any_case: bool) -> list[tuple[str, list[int]]]:
+        """For each name, how it was matched or why not, and the genes that it fits."""
         found = [self._strictly(name) for name in names]
         taken = {gene for _, genes in found for gene in genes}
         folded = {
@@ -201,14 +201,10 @@ def check_overlap(label: str, names: Sequence[str], matched: int, genes: Sequenc
 
 
 def mismatch_hint(names: Sequence[str], genes: Sequence[str]) -> str:
-    def are_accessions(some: Sequence[str]) -> bool:
-        return any(map(ACCESSION.fullmatch, some[:50]))
-
-    cause = (
-        "One side has Ensembl or RefSeq IDs and the other does not."
-        if are_accessions(names) != are_accessions(genes)
-        else "They may be for different species, or use different kinds of ID."
-    )
+    has_accessions = [any(map(ACCESSION.fullmatch, side[:50])) for side in (names, genes)]
+    cause = "They may be for different species, or use different kinds of ID."
+    if has_accessions[0] != has_accessions[1]:
+        cause = "One side has Ensembl or RefSeq IDs and the other does not."
     return f"{cause} Pair the names with --gene-map FILE (two columns, or a GTF)."
 
 

@@ -1,7 +1,7 @@
 """The prior network: edges by name, and how they are matched to the measured genes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -53,6 +53,14 @@ def prior_matrices(
     return matrices[0], matrices[1] if prior.signs.any() else None
 
 
+def renumbered(prior: Prior, positions: np.ndarray, genes: int) -> Prior:
+    """The edges whose ends have new `positions`, and whose target is among the first `genes`."""
+    sources, targets = positions[prior.sources], positions[prior.targets]
+    rows = np.flatnonzero((sources >= 0) & (targets >= 0) & (targets < genes))
+    rows = rows[np.argsort(sources[rows], kind="stable")]
+    return Prior(sources[rows], targets[rows], prior.weights[rows], prior.signs[rows])
+
+
 @dataclass(frozen=True)
 class Edges:
     """A network's rows as they were written.
@@ -64,9 +72,9 @@ class Edges:
     label: str
     table: pd.DataFrame
     direction_settled: bool  # by the user or by a matrix's shape, so not to be doubted
-    checksum: str = ""
-    notes: list[str] = field(default_factory=list)
-    inferred: bool = False  # its columns are those of a tool that infers networks from expression
+    checksum: str
+    notes: list[str]
+    inferred: bool  # its columns are those of a tool that infers networks from expression
 
     def names(self, side: str) -> list[str]:
         return list(self.table[side].cat.categories)
@@ -74,9 +82,7 @@ class Edges:
 
 def unmeasured_sources(edges: Edges, index: NameIndex) -> list[str]:
     names = edges.names("source")
-    return [
-        name for name, found in zip(names, index.match(names).found(), strict=True) if not found
-    ]
+    return [name for name, genes in zip(names, index.match(names).genes, strict=True) if not genes]
 
 
 def match_edges(
@@ -91,14 +97,11 @@ def match_edges(
     found = {"source": source_match.matched(), "target": target_match.matched()}
     _check_sides(edges, found, index, needs_sources=not unmeasured)
     beyond = {name: [len(index.genes) + place] for place, name in enumerate(unmeasured)}
-    of_source = [
-        beyond.get(name, genes)
-        for name, genes in zip(source_names, source_match.genes, strict=True)
-    ]
-    rows, sources = _genes_of(edges.table["source"].cat.codes.to_numpy(), of_source)
-    repeats, targets = _genes_of(
-        edges.table["target"].cat.codes.to_numpy()[rows], target_match.genes
-    )
+    matches = zip(source_names, source_match.genes, strict=True)
+    of_source = [beyond.get(name, genes) for name, genes in matches]
+    codes = {side: edges.table[side].cat.codes.to_numpy() for side in ("source", "target")}
+    rows, sources = _genes_of(codes["source"], of_source)
+    repeats, targets = _genes_of(codes["target"][rows], target_match.genes)
     rows, sources = rows[repeats], sources[repeats]
     weights, signs = (edges.table[name].to_numpy()[rows] for name in ("weight", "sign"))
     if not (signs < 0).any():
@@ -143,14 +146,6 @@ def match_edges(
     return prior, notes
 
 
-def renumbered(prior: Prior, positions: np.ndarray, genes: int) -> Prior:
-    """The edges whose ends have new `positions`, and whose target is among the first `genes`."""
-    sources, targets = positions[prior.sources], positions[prior.targets]
-    rows = np.flatnonzero((sources >= 0) & (targets >= 0) & (targets < genes))
-    rows = rows[np.argsort(sources[rows], kind="stable")]
-    return Prior(sources[rows], targets[rows], prior.weights[rows], prior.signs[rows])
-
-
 def _genes_of(codes: np.ndarray, matches: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
     """A row and a gene for each gene that each row's name fits; -1 where it fits none."""
     choices = [genes or [-1] for genes in matches]
@@ -166,6 +161,7 @@ def _genes_of(codes: np.ndarray, matches: list[list[int]]) -> tuple[np.ndarray, 
 def _merged(
     sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, signs: np.ndarray
 ) -> tuple[Prior, int]:
+    """Each edge once, with its largest weight, and how many were listed with both signs."""
     pairs = sources << 32 | targets
     order = np.argsort(pairs, kind="stable")
     starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
@@ -190,9 +186,8 @@ def _check_sides(
                 f"{edges.label} has {count(found[other].size, other)} among the measured genes, "
                 f"but none of its {count(len(edges.names(side)), side)} "
                 f"({examples(edges.names(side))}) is. The data has {examples(index.genes)}. The "
-                f"{side}s may be motifs or complexes, or may "
-                "have been filtered out of the expression table. "
-                + mismatch_hint(edges.names(side), index.genes)
+                f"{side}s may be motifs or complexes, or may have been filtered out of the "
+                f"expression table. {mismatch_hint(edges.names(side), index.genes)}"
             )
 
 

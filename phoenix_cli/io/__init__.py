@@ -1,1 +1,1 @@
-"""Files to and from the objects in `data` and `model`."""
+"""Files to objects and back: tables, expression, networks, gene lists and models."""

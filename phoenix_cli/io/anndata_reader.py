@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.errors import InputError, check_limit
-from phoenix_cli.expression.matrix import GENE_COLUMNS, SYMBOL_COLUMNS, Expression
+from phoenix_cli.errors import InputError
+from phoenix_cli.expression.matrix import Expression
 from phoenix_cli.genes.names import column_key
-from phoenix_cli.io.delivered_cells import RNA, as_anndata, is_hdf5, is_tenx
+from phoenix_cli.io.delivered_cells import RNA, as_anndata, check_shape, is_hdf5, is_tenx
+from phoenix_cli.io.gene_reader import NAME_KEYS
 from phoenix_cli.io.source import is_path, label_of, opened
 from phoenix_cli.options.declaration import Source
 from phoenix_cli.wording import examples, tally
-
-NAME_COLUMNS = {column_key(name) for name in (*GENE_COLUMNS, *SYMBOL_COLUMNS)}
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,8 @@ def open_anndata(
         try:
             with h5py.File(stream, "r") as file:
                 parts = _parts_of_file(file, source, label)
-                yield replace(
-                    _with_velocities(label, parts, layer, velocity_layer), checksum=checksum
-                )
+                expression = _with_velocities(label, parts, layer, velocity_layer)
+                yield replace(expression, checksum=checksum)
         except OSError as error:
             raise InputError(
                 f"{label} is a damaged h5ad file, or is still being written ({error})."
@@ -82,10 +80,9 @@ def _parts_of_file(file: Any, path: Source, label: str) -> _Parts:
     def matrix(name: str, var: str) -> tuple[Any, pd.DataFrame]:
         with warnings.catch_warnings(action="ignore"):
             stored = file[name]
-            stored = (
-                stored if isinstance(stored, h5py.Dataset) else anndata.io.sparse_dataset(stored)
-            )
-        _check_size(label, stored)
+            if not isinstance(stored, h5py.Dataset):
+                stored = anndata.io.sparse_dataset(stored)
+        _check_size(label, stored)  # before the genes are read
         return stored, _frame(read(var))
 
     if isinstance(file["obs"], h5py.Dataset):  # before anndata 0.7; only this reader decodes it
@@ -108,10 +105,8 @@ def _frame(element: Any) -> pd.DataFrame:
 
 
 def _parts_of_object(data: Any) -> _Parts:
-    held = {
-        "X": (data.X, data.var),
-        "raw": (data.raw.X, data.raw.var) if data.raw else (None, None),
-    }
+    held = {"X": (data.X, data.var)}
+    held["raw"] = (data.raw.X, data.raw.var) if data.raw else (None, None)
     held |= {name: (data.layers[name], data.var) for name in data.layers if name is not None}
     matrices = {name: partial(tuple, pair) for name, pair in held.items() if pair[0] is not None}
     return _Parts(matrices, lambda: data.obs, lambda: dict(data.obsm))
@@ -148,8 +143,7 @@ def _with_velocities(
 def _check_size(label: str, matrix: Any) -> None:
     if 0 in matrix.shape:
         raise InputError(f"{label} has no cells or no genes.")
-    check_limit(label, matrix.shape[0], "samples or cells")
-    check_limit(label, matrix.shape[1], "genes")
+    check_shape(label, genes=matrix.shape[1], cells=matrix.shape[0])
 
 
 def _expression(
@@ -168,7 +162,7 @@ def _expression(
     other_names = [
         (gene, name)
         for column in var.columns
-        if column_key(str(column)) in NAME_COLUMNS
+        if column_key(str(column)) in NAME_KEYS
         for gene, name in zip(genes, var[column], strict=True)
         if isinstance(name, str)
     ]
@@ -176,7 +170,7 @@ def _expression(
     if others := [name for name in held if name != layer]:
         note += f"; --layer picks another ({examples(others, 20)})"
     annotations = obs.reset_index(drop=True).rename(columns=str)
-    is_gene = _are_genes(var)
+    is_gene = _is_rna(var)
     notes = [note, *tally("Features that are not gene expression, left out", genes[~is_gene])]
     whole = Expression(
         label, genes, samples, matrix, "", annotations, other_names, notes, True, parts.obsm
@@ -184,7 +178,7 @@ def _expression(
     return whole.of_genes(is_gene), var[is_gene]
 
 
-def _are_genes(var: pd.DataFrame) -> np.ndarray:
+def _is_rna(var: pd.DataFrame) -> np.ndarray:
     """Antibodies, guides and peaks share 10x's matrix with the genes."""
     for name in var:
         if column_key(str(name)) in ("featuretypes", "featuretype", "modality"):

@@ -13,7 +13,9 @@ import pandas as pd
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.output import open_output
 
-CHUNK_VALUES = 2**16
+# anndata's own chunks are tiny, and its offsets would overflow in a large layer.
+CSR_STORAGE = {"chunks": (2**16,), "maxshape": (None,)}
+CSR_TYPES = {"data": np.float32, "indices": np.int32, "indptr": np.int64}
 
 
 def check_h5ad_output(path: Path) -> None:
@@ -32,9 +34,7 @@ def write_forecast(
         for block in blocks:
             for name, values in block.items():
                 key = name if name == "X" else f"layers/{name}"
-                if not done:
-                    create_dense(file, key, (len(obs), len(var)))
-                file[key][done : done + len(values)] = values
+                _write_dense(file, key, values, done, (len(obs), len(var)))
             done += len(values)
 
 
@@ -75,13 +75,6 @@ def put(file: Any, key: str, element: Any) -> None:
         file[parent].attrs["column-order"] = [*columns, name]
 
 
-def create_dense(file: Any, key: str, shape: tuple[int, int]) -> None:
-    put(file, key, np.empty((0, 0), np.float32))
-    attributes = dict(file[key].attrs)
-    del file[key]
-    file.create_dataset(key, shape, np.float32).attrs.update(attributes)
-
-
 def write_rows(file: Any, key: str, blocks: Iterable[Any], shape: tuple[int, int]) -> None:
     """Write a matrix from consecutive blocks of its rows, all dense or all CSR."""
     import anndata
@@ -89,21 +82,22 @@ def write_rows(file: Any, key: str, blocks: Iterable[Any], shape: tuple[int, int
     done = 0
     for block in blocks:
         if isinstance(block, np.ndarray):
-            if not done:
-                create_dense(file, key, shape)
-            file[key][done : done + len(block)] = block
+            _write_dense(file, key, block, done, shape)
         elif done:
             anndata.io.sparse_dataset(file[key]).append(block)
         else:
             put(file, key, block)
-            # anndata's own chunks are tiny, and its offsets would overflow in a large layer.
-            for name, kind in (("data", np.float32), ("indices", np.int32), ("indptr", np.int64)):
+            for name, kind in CSR_TYPES.items():
                 del file[key][name]
-                file[key].create_dataset(
-                    name,
-                    data=getattr(block, name),
-                    dtype=kind,
-                    chunks=(CHUNK_VALUES,),
-                    maxshape=(None,),
-                )
+                file[key].create_dataset(name, data=getattr(block, name), dtype=kind, **CSR_STORAGE)
         done += block.shape[0]
+
+
+def _write_dense(file: Any, key: str, rows: np.ndarray, start: int, shape: tuple[int, int]) -> None:
+    """The first rows create the matrix, with the attributes that anndata gives to an empty one."""
+    if not start:
+        put(file, key, np.empty((0, 0), np.float32))
+        attributes = dict(file[key].attrs)
+        del file[key]
+        file.create_dataset(key, shape, np.float32).attrs.update(attributes)
+    file[key][start : start + len(rows)] = rows

@@ -9,14 +9,11 @@ import pyarrow.compute as pc
 from phoenix_cli.errors import InputError
 from phoenix_cli.genes.names import MISSING
 
-PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+PLAIN_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 NUMBER_LIKE = r"(?i)^\s*[-+\x{2212}]?([\d.,' \x{a0}\x{202f}]*\d[.]?(e[-+]?\d+)?|inf)\s*$"
 
 Place = Callable[[int], str]
 """Says where the cell at an index lies, for a message."""
-# Text that a spreadsheet would run gets an apostrophe in a CSV, and loses it when read back.
-# Apostrophes that the text had already are doubled, so that exactly one comes off again.
-FORMULA = r"('*(?:[=@\t\r]|[+-].*[^\d.]))"
 
 
 def to_numbers(cells: pa.ChunkedArray, separator: str, place: Place) -> np.ndarray:
@@ -32,7 +29,7 @@ def to_numbers(cells: pa.ChunkedArray, separator: str, place: Place) -> np.ndarr
         return _cast(text)
     except pa.ArrowInvalid:
         plain = _without_local_marks(text, separator, place)
-    index = pc.index(pc.match_substring_regex(plain, PLAIN), False).as_py()
+    index = pc.index(pc.match_substring_regex(plain, PLAIN_NUMBER), False).as_py()
     if index >= 0:
         raise InputError(
             f"{place(index)} holds '{text[index].as_py()[:40]}', which is not a number. "
@@ -75,18 +72,20 @@ def _cast(cells: pa.ChunkedArray) -> np.ndarray:
 
 
 def _without_local_marks(text: pa.ChunkedArray, separator: str, place: Place) -> pa.ChunkedArray:
-    def found(pattern: str) -> int:
+    """Drop digit groups, and make decimal commas points. One reading holds for all the cells."""
+
+    def find(pattern: str) -> int:
         return pc.index(pc.match_substring_regex(text, pattern), True).as_py()
 
     text = pc.replace_substring(text, "\u2212", "-")
     group = r"[ '\x{a0}\x{202f}]"
     grouped = pc.match_substring_regex(text, rf"^[-+]?\d{{1,3}}({group}\d{{3}})+([.,]\d+)?$")
     text = pc.if_else(grouped, pc.replace_substring_regex(text, group, ""), text)
-    comma = found(r"\d,\d")
+    comma = find(r"\d,\d")
     if comma < 0:
         return text
-    decimal = found(r"^[-+]?(0|\d{4,}|[\d.]*\.\d{3}),\d|\d,(\d{1,2}|\d{4,})([eE][-+]?\d+)?$") >= 0
-    thousands = found(r",\d{3}[,.]\d|^[^,]*\.(\d{1,2}|\d{4,})$") >= 0
+    decimal = find(r"^[-+]?(0|\d{4,}|[\d.]*\.\d{3}),\d|\d,(\d{1,2}|\d{4,})([eE][-+]?\d+)?$") >= 0
+    thousands = find(r",\d{3}[,.]\d|^[^,]*\.(\d{1,2}|\d{4,})$") >= 0
     if decimal or (separator == ";" and not thousands):
         mark, groups = ".", r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$"
     elif thousands or separator == ",":
@@ -98,9 +97,14 @@ def _without_local_marks(text: pa.ChunkedArray, separator: str, place: Place) ->
     return pc.replace_substring(text, ",", ".") if mark == "." else text
 
 
-def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+# Text that a spreadsheet would run gets an apostrophe in a CSV, and loses it when read back.
+# Apostrophes that the text had already are doubled, so that exactly one comes off again.
+FORMULA = r"('*(?:[=@\t\r]|[+-].*[^\d.]))"
+
+
+def escape_formulas(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(cells, f"^{FORMULA}", r"'\1", max_replacements=1)
 
 
-def as_typed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def unescape_formulas(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(cells, f"^'{FORMULA}", r"\1", max_replacements=1)

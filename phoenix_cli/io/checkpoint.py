@@ -27,11 +27,10 @@ class Checkpoint:
 def fit_origin(dataset: Dataset, settings: Settings, member: int | None) -> dict[str, str]:
     cells, design = dataset.cells, asdict(dataset.experiment)
     values = dataset.values if cells is None else (cells.matrix.data, cells.matrix.indices)
+    data = (dataset.genes, design, values, cells and cells.velocities, dataset.scaling)
     return {
         "version of phoenix": __version__,
-        "time course": fingerprint(
-            (dataset.genes, design, values, cells and cells.velocities, dataset.scaling)
-        ),
+        "time course": fingerprint(data),
         "prior or list of regulators": fingerprint((dataset.prior, dataset.regulators)),
         "model, prior weight, member or seed": fingerprint((settings, member)),
         "control": dataset.preparation.control or "",

@@ -13,14 +13,13 @@ import pyarrow.csv
 
 from phoenix_cli.errors import InputError
 from phoenix_cli.genes.names import column_key
-from phoenix_cli.io.source import arrow_stream
 
 SEPARATORS = "\t;,| "
 COMMENT = re.compile(r'"?(#|![A-Za-z]+_)')  # the second kind is GEO's
-LINES_SEEN, BYTES_SEEN = 60, 2_000_000
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 HEADER_WORDS = {"gene", "geneid", "sample", "sampleid", "trajectory", "target", "weight", "type"}
 TITLE_ROWS = 10
+LINES_SEEN, BYTES_SEEN = 60, 2_000_000  # from which the layout is judged
 
 
 @dataclass(frozen=True)
@@ -32,35 +31,27 @@ class TextCells:
     skipped: list[str]  # lines within the table that are not rows of it
 
 
-@dataclass(frozen=True)
-class _Line:
-    text: str
-    end: int
-
-
 def split_cells(data: bytes, label: str, *, ragged: bool) -> TextCells:
     """With `ragged`, short rows are padded; without it they are refused."""
-    lines = _leading_lines(data)
-    plain = [line for line in lines if not COMMENT.match(line.text)]
+    lines, ends = _leading_lines(data)
+    plain = [place for place, line in enumerate(lines) if not COMMENT.match(line)]
     if not plain:
         raise InputError(f"{label} holds only comments, and no table.")
-    separator = choose_separator([line.text for line in plain])
+    separator = _choose_separator([lines[place] for place in plain])
     if separator == " " and (tidy := _single_spaced(data)) != data:
         return split_cells(tidy, label, ragged=ragged)
-    rows = [split_line(line.text, separator) for line in plain]
-    top = first_row_of_table(rows)
-    place, first_row = lines.index(plain[top]), rows[top]
-    above = split_line(lines[place - 1].text, separator) if place else []
-    if header := commented_header(above, first_row):
+    rows = [split_line(lines[place], separator) for place in plain]
+    top = _first_row_of_table(rows)
+    place, first_row = plain[top], rows[top]
+    above = split_line(lines[place - 1], separator) if place else []
+    if header := _commented_header(above, first_row):
         place, first_row, top = place - 1, header, top - 1
-    width = commonest(
-        [len(row) for row in rows[top + 1 :] if filled_cells(row) > 1] or [len(first_row)]
-    )
-    columns, skipped = _parse(data, lines[place].end, separator, width, label, ragged)
+    widths = [len(row) for row in rows[top + 1 :] if _filled_cells(row) > 1]
+    width = _commonest(widths) if widths else len(first_row)
+    columns, skipped = _parse(data, ends[place], separator, width, label, ragged)
     if b'"' in data:
         _check_quotes(columns, separator, label)
-    preamble = [line.text for line in lines[:place]]
-    return TextCells(first_row, columns, separator, preamble, skipped)
+    return TextCells(first_row, columns, separator, lines[:place], skipped)
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -71,7 +62,31 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def choose_separator(lines: list[str]) -> str:
+def arrow_stream(data: bytes | memoryview) -> pa.BufferReader:
+    """A copy that Arrow owns: its threads abort the process if they free Python's bytes at exit."""
+    buffer = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(buffer).write(data)
+    return pa.BufferReader(buffer)
+
+
+def _leading_lines(data: bytes) -> tuple[list[str], list[int]]:
+    """The first lines that are not blank, and where each ends."""
+    lines, ends, plain = [], [], 0
+    for match in re.finditer(rb"[^\r\n]+", data):
+        text = match.group().decode()
+        if not text.strip(SEPARATORS + '"'):
+            continue
+        lines.append(text)
+        ends.append(match.end())
+        plain += not COMMENT.match(text)
+        if plain >= LINES_SEEN or (plain >= 8 and match.end() > BYTES_SEEN):
+            break
+    if len(lines) > 2 and re.match(r"#1\.[23]\W*$", lines[0]):
+        del lines[1], ends[1]  # GCT's line of dimensions
+    return lines, ends
+
+
+def _choose_separator(lines: list[str]) -> str:
     """The one that cuts most lines into equally many cells; commas may be decimal, so come late."""
     if 2 * sum("\t" in line for line in lines) > len(lines):
         return "\t"
@@ -88,23 +103,55 @@ def choose_separator(lines: list[str]) -> str:
     return max(SEPARATORS, key=agreement)
 
 
-def _leading_lines(data: bytes) -> list[_Line]:
-    lines, plain = [], 0
-    for match in re.finditer(rb"[^\r\n]+", data):
-        text = match.group().decode()
-        if not text.strip(SEPARATORS + '"'):
-            continue
-        lines.append(_Line(text, match.end()))
-        plain += not COMMENT.match(text)
-        if plain >= LINES_SEEN or (plain >= 8 and match.end() > BYTES_SEEN):
-            break
-    if len(lines) > 2 and re.match(r"#1\.[23]\W*$", lines[0].text):
-        del lines[1]  # GCT's line of dimensions
-    return lines
-
-
 def _single_spaced(data: bytes) -> bytes:
     return re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb" {2,}", b" ", data))
+
+
+def _first_row_of_table(rows: list[list[str]]) -> int:
+    """Pass over titles: rows above a usual header, or much emptier or wider than the rest."""
+    body = [row for row in rows if _filled_cells(row) > 1]
+    if not body:
+        return 0
+    usual = _commonest([_filled_cells(row) for row in body])
+    widest = max(len(row) for row in body[len(body) // 2 :])
+    for place, row in enumerate(rows[:TITLE_ROWS]):
+        if _filled_cells(row) >= usual and HEADER_WORDS & set(map(column_key, row[:10])):
+            return place
+        if not row[0] or _has_number(row[2:]):
+            break
+    for place, row in enumerate(rows[:-1]):
+        below, filled = rows[place + 1], _filled_cells(row)
+        above_header = not _has_number(below) and any(map(_has_number, rows[place + 2 :]))
+        if row[0] and filled != usual and above_header and _filled_cells(below) > 1:
+            header_of_words = filled > usual and len(row) <= widest
+            if not header_of_words and not _has_number(row[2:]):
+                continue
+        lone_header = filled == 1 and usual == 2 and _has_number(below) and _lacks_corner(row)
+        if lone_header or (filled > 1 and 2 * filled >= min(usual, 8)):
+            return place
+    return len(rows) - 1
+
+
+def _lacks_corner(row: list[str]) -> bool:
+    return not row[0] or (len(row) == 1 and " " not in row[0])
+
+
+def _commented_header(cells: list[str], below: list[str]) -> list[str] | None:
+    """The cells of a header such as `#source<tab>target`, unless a plain header follows it."""
+    fits = len(cells) == len(below) > 1 and all(cells[1:]) and re.match(r"# ?\S*$", cells[0])
+    return [cells[0].lstrip("# "), *cells[1:]] if fits and _has_number(below[1:]) else None
+
+
+def _filled_cells(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(map(NUMBER.fullmatch, row))
+
+
+def _commonest(numbers: list[int]) -> int:
+    return max(Counter(numbers).items(), key=lambda pair: (pair[1], pair[0]))[0]
 
 
 def _parse(
@@ -112,10 +159,11 @@ def _parse(
 ) -> tuple[list[pa.ChunkedArray], list[str]]:
     skipped: list[str] = []
     uneven: list[str] = []
+    fewest = 1 if ragged else 2  # filled cells in a row of the table
 
     def handle(row: pyarrow.csv.InvalidRow) -> str:
-        lone = "\n" not in row.text and filled_cells(split_line(row.text, separator)) < 2 - ragged
-        if lone or COMMENT.match(row.text):
+        is_remark = "\n" not in row.text and _filled_cells(split_line(row.text, separator)) < fewest
+        if is_remark or COMMENT.match(row.text):
             skipped.append(row.text)
             return "skip"
         uneven.append(row.text)
@@ -179,53 +227,5 @@ def _uneven_row(
     return InputError(
         f"{label}, line {line} ({cells[0][:40]}), has {len(cells)} cells where the other rows have "
         f"{width}. The file may be cut short, or a cell may hold the separator or a stray quote."
-        " Fix that row, and "
-        "write a missing value as NA."
+        " Fix that row, and write a missing value as NA."
     )
-
-
-def first_row_of_table(rows: list[list[str]]) -> int:
-    """Pass over titles: rows above a usual header, or much emptier or wider than the rest."""
-    body = [row for row in rows if filled_cells(row) > 1]
-    if not body:
-        return 0
-    usual = commonest([filled_cells(row) for row in body])
-    widest = max(len(row) for row in body[len(body) // 2 :])
-    for place, row in enumerate(rows[:TITLE_ROWS]):
-        if filled_cells(row) >= usual and HEADER_WORDS & set(map(column_key, row[:10])):
-            return place
-        if not row[0] or _has_number(row[2:]):
-            break
-    for place, row in enumerate(rows[:-1]):
-        below, filled = rows[place + 1], filled_cells(row)
-        above_header = not _has_number(below) and any(map(_has_number, rows[place + 2 :]))
-        if row[0] and filled != usual and above_header and filled_cells(below) > 1:
-            header_of_words = filled > usual and len(row) <= widest
-            if not header_of_words and not _has_number(row[2:]):
-                continue
-        lone_header = filled == 1 and usual == 2 and _has_number(below) and _lacks_corner(row)
-        if lone_header or (filled > 1 and 2 * filled >= min(usual, 8)):
-            return place
-    return len(rows) - 1
-
-
-def _lacks_corner(row: list[str]) -> bool:
-    return not row[0] or (len(row) == 1 and " " not in row[0])
-
-
-def commented_header(cells: list[str], below: list[str]) -> list[str] | None:
-    """The cells of a header such as `#source<tab>target`, unless a plain header follows it."""
-    fits = len(cells) == len(below) > 1 and all(cells[1:]) and re.match(r"# ?\S*$", cells[0])
-    return [cells[0].lstrip("# "), *cells[1:]] if fits and _has_number(below[1:]) else None
-
-
-def filled_cells(row: list[str]) -> int:
-    return sum(map(bool, row))
-
-
-def _has_number(row: list[str]) -> bool:
-    return any(map(NUMBER.fullmatch, row))
-
-
-def commonest(numbers: list[int]) -> int:
-    return max(Counter(numbers).items(), key=lambda pair: (pair[1], pair[0]))[0]

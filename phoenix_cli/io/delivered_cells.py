@@ -1,7 +1,7 @@
 """Cells as 10x Genomics and muon deliver them, as AnnData in memory."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,7 @@ from phoenix_cli.io.source import is_path, label_of, opened
 from phoenix_cli.options.declaration import Source
 from phoenix_cli.wording import examples
 
-MATRIX_MARKET = (".mtx", ".mtx.gz")
-RNA = ("rna", "gex", "gene expression", "gene_expression")
+RNA = ("rna", "gex", "gene expression", "gene_expression")  # as a modality or a type of feature
 
 
 def is_hdf5(path: Source, role: str) -> bool:
@@ -22,20 +21,15 @@ def is_hdf5(path: Source, role: str) -> bool:
 
 
 def is_tenx(path: Source) -> bool:
-    return Path(path).is_dir() or str(path).endswith(MATRIX_MARKET)
+    return Path(path).is_dir() or str(path).endswith((".mtx", ".mtx.gz"))
 
 
 def as_anndata(source: Source, role: str) -> Source:
     """An h5ad file, an AnnData object and a table come back as they are."""
     label = label_of(source, role)
-    if not is_path(source):
-        is_mudata = type(source).__name__ == "MuData"
-        return (
-            _rna(label, list(source.mod), lambda n: source.mod[n].copy(), source.obs)
-            if is_mudata
-            else source
-        )
-    if not is_tenx(source) and not is_hdf5(source, role):
+    if type(source).__name__ == "MuData":
+        return _rna(label, source.mod, lambda modality: modality.copy(), source.obs)
+    if not is_path(source) or not (is_tenx(source) or is_hdf5(source, role)):
         return source
     try:
         with warnings.catch_warnings(action="ignore"):  # of repeated names, which are merged later
@@ -47,26 +41,19 @@ def as_anndata(source: Source, role: str) -> Source:
 
 
 def _hdf5(label: str, path: Source) -> Source:
+    """Read MuData or 10x, and leave any other file to the reader of h5ad."""
     import h5py
     import hdf5plugin  # noqa: F401  (it registers zstd and the other filters that anndata offers)
     from anndata.io import read_elem
 
     with Path(path).open("rb") as stream, h5py.File(stream, "r") as file:
         if "mod" in file:
-            return _rna(
-                label,
-                list(file["mod"]),
-                lambda name: _modality(file["mod"][name]),
-                read_elem(file["obs"]),
-            )
-        shapes = [
-            file[name]["shape"][:]
-            for name in file
-            if f"{name}/barcodes" in file and f"{name}/shape" in file
-        ]
+            return _rna(label, file["mod"], _modality, read_elem(file["obs"]))
+        groups = [name for name in file if f"{name}/barcodes" in file and f"{name}/shape" in file]
+        shapes = [file[name]["shape"][:] for name in groups]
     if not shapes:
         return path
-    _check_shape(label, *shapes[0])
+    check_shape(label, *shapes[0])
     return _scanpy(label).read_10x_h5(path, gex_only=False)
 
 
@@ -77,7 +64,7 @@ def _modality(group: Any) -> Any:
     return AnnData(**{name: read_elem(group[name]) for name in group})
 
 
-def _rna(label: str, modalities: list[str], read: Callable[[str], Any], obs: Any) -> Any:
+def _rna(label: str, modalities: Mapping[str, Any], read: Callable[[Any], Any], obs: Any) -> Any:
     """The RNA, with the columns that describe the cells of all modalities."""
     names = [name for name in modalities if name.lower() in RNA or len(modalities) == 1]
     if len(names) != 1:
@@ -85,7 +72,7 @@ def _rna(label: str, modalities: list[str], read: Callable[[str], Any], obs: Any
             f"{label} is MuData with the modalities {examples(modalities, 12)}. Call the one of "
             "gene expression `rna`, or save it as h5ad."
         )
-    data = read(names[0])
+    data = read(modalities[names[0]])
     prefixes = tuple(f"{name}:" for name in modalities)
     shared = [name for name in obs if name not in data.obs and not name.startswith(prefixes)]
     rows = obs[shared] if obs.index.equals(data.obs_names) else obs[shared].reindex(data.obs_names)
@@ -102,7 +89,7 @@ def _tenx_folder(label: str, path: Path) -> Any:
             f"{label} is a folder with {len(found)} files called matrix.mtx. Name a table, an h5ad "
             "file, or the folder or matrix of one 10x run, such as filtered_feature_bc_matrix."
         )
-    _check_shape(label, *mminfo(found[0])[:2])
+    check_shape(label, *mminfo(found[0])[:2])
     folder, prefix = found[0].parent, found[0].name.partition("matrix.mtx")[0]
     if not any(folder.glob("*barcodes.tsv*")):
         raise InputError(
@@ -121,7 +108,7 @@ def _tenx_folder(label: str, path: Path) -> Any:
     return data
 
 
-def _check_shape(label: str, genes: int, cells: int) -> None:
+def check_shape(label: str, genes: int, cells: int) -> None:
     check_limit(label, cells, "samples or cells")
     check_limit(label, genes, "genes")
 

@@ -46,6 +46,7 @@ _WORDS = {
     0: "? +- -+ +/- unknown dual both pd pp regulates regulation",
 }
 SIGN_OF = {word: sign for sign, words in _WORDS.items() for word in words.split()}
+_NEVER_HEADERS = SIGN_OF.keys() - set(SIGNS)  # `regulation` may be a sign or head a column of them
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,11 @@ def has_header(table: Table) -> bool:
     if not table.separator:
         return True
     first = table.header
-    if any(map(is_weight, first[2:3])) or (
-        len(first) > 2 and first[1].lower() in SIGN_OF.keys() - set(SIGNS)
-    ):
+    if len(first) > 2 and (is_weight(first[2]) or first[1].lower() in _NEVER_HEADERS):
         return False
-    repeated = any(pc.any(pc.is_in(table.cells(c), pa.array(first[:2]))).as_py() for c in (0, 1))
     if len(first) > 2 and table.find([*WEIGHTS, *SIGNS]) not in (None, 0, 1):
         return True
+    repeated = any(pc.any(pc.is_in(table.cells(c), pa.array(first[:2]))).as_py() for c in (0, 1))
     above_values = any(
         name.lower() not in MISSING and not is_weight(name) and holds_weights(table, column)
         for column, name in enumerate(first[2:], 2)
@@ -81,7 +80,7 @@ def has_header(table: Table) -> bool:
 
 
 def is_weight(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) or (cell.lower() in SIGN_OF and cell.lower() not in SIGNS)
+    return bool(NUMBER.fullmatch(cell)) or cell.lower() in _NEVER_HEADERS
 
 
 def holds_digits(table: Table, column: int) -> bool:
@@ -96,15 +95,19 @@ def holds_weights(table: Table, column: int) -> bool:
     return holds_digits(table, column) or bool(_sign_words(table, column))
 
 
+def is_flag(table: Table, column: int) -> bool:
+    words = {word.lower() for word in pc.unique(table.cells(column)).to_pylist()}
+    return words <= {"true", "false"} or words <= {"1", "0"}
+
+
 def named_edge_columns(table: Table, wanted: str | Sequence[str], option: str) -> EdgeColumns:
     """From SOURCE,TARGET[,WEIGHT[,SIGN]], as names or as numbers from 1."""
-    parts = [
-        str(part).strip() for part in (wanted.split(",") if isinstance(wanted, str) else wanted)
-    ]
+    listed = wanted.split(",") if isinstance(wanted, str) else wanted
+    parts = [str(part).strip() for part in listed]
     if not 2 <= len(parts) <= 4 or parts[0] == parts[1] or not all(parts[:2]):
         raise InputError(f"{option} is '{wanted}'. Give SOURCE,TARGET and, if any, WEIGHT or SIGN.")
-    source, target, *others = (table.column(part, option) if part else None for part in parts)
-    assert source is not None and target is not None
+    source, target = (table.column(part, option) for part in parts[:2])
+    others = (table.column(part, option) if part else None for part in parts[2:])
     return EdgeColumns(source, target, *others)
 
 
@@ -113,28 +116,23 @@ def find_columns(
 ) -> EdgeColumns:
     """A `ranked` network is judged by its scores, so doubts about its weights do not matter."""
     source, target = _ends(table, index, option)
-    others = [c for c in range(len(table.header)) if c not in (source, target)]
+    others = table.other_columns(source, target)
     numeric = [c for c in others if holds_digits(table, c)]
     words = {c: found for c in others if c not in numeric and (found := _sign_words(table, c))}
     if any(table.header):
         flags = [c for c in others if c not in numeric and is_flag(table, c)]
-        weight, sign = (
-            _first(table, WEIGHTS, [*numeric, *words, *flags]),
-            _first(table, SIGNS, [*numeric, *words]),
-        )
+        weight = _first(table, WEIGHTS, [*numeric, *words, *flags])
+        sign = _first(table, SIGNS, [*numeric, *words])
         # Whole words such as `represses` speak for themselves. A + or a - may be a DNA strand.
         spelt = (c for c in words if any(len(word) > 4 and SIGN_OF[word] for word in words[c]))
         sign = next(spelt, None) if sign is None else sign
-        doubtful = [
-            c for c in words if "-" in words[c] and "strand" not in words_of(table.header[c])
-        ]
+        with_minus = (c for c in words if "-" in words[c])
+        doubtful = [c for c in with_minus if "strand" not in words_of(table.header[c])]
         doubtful += [c for c in numeric if weight is None and _may_matter(table, c, source, target)]
         doubtful = [c for c in doubtful if c != weight]
     else:
-        weight, sign = (
-            numeric[0] if numeric[:1] == others[:1] != [] else None,
-            next(iter(words), None),
-        )
+        weight = numeric[0] if numeric and numeric[0] == others[0] else None
+        sign = next(iter(words), None)
         doubtful = numeric if len(numeric) > 1 else []
     if doubtful and sign is None and not ranked and table.find(FLAGS[0]) is None:
         ends = f"{table.title(source)},{table.title(target)}"
@@ -149,9 +147,9 @@ def find_columns(
 
 def _ends(table: Table, index: NameIndex | None, option: str) -> tuple[int, int]:
     """The source's and the target's column. Among those that match, the header may say which."""
-    header, width = table.header, range(len(table.header))
+    header, every = table.header, range(table.width)
     sides = [side_of(name) for name in header]
-    texts = [c for c in width if sides[c] or c < 2 or not holds_weights(table, c)]
+    texts = [c for c in every if sides[c] or c < 2 or not holds_weights(table, c)]
     fits = {c: table.genes_in(c, index) if index and len(texts) > 2 else (1, 1) for c in texts}
     # A lone match in a column of notes is chance.
     matching = [c for c in texts if fits[c][0] > (not sides[c] and c >= 2)]
@@ -172,7 +170,7 @@ def _ends(table: Table, index: NameIndex | None, option: str) -> tuple[int, int]
         )
     # Where too few columns match, the refusal that follows shows the likeliest ones' names.
     for side in hinted:
-        likely = left if len(left) >= wanted else [*(c for c in texts if sides[c] == side), *width]
+        likely = left if len(left) >= wanted else [*(c for c in texts if sides[c] == side), *every]
         ends.setdefault(side, next((c for c in likely if c not in ends.values()), 0))
     return ends["source"], ends["target"]
 
@@ -187,11 +185,6 @@ def _sign_words(table: Table, column: int) -> set[str]:
     cells = [cell for cell in pc.utf8_lower(table.cells(column)[:10_000]).to_pylist() if cell]
     known = [cell for cell in cells if cell in SIGN_OF]
     return set(known) if 5 * len(known) > len(cells) else set()
-
-
-def is_flag(table: Table, column: int) -> bool:
-    words = {word.lower() for word in pc.unique(table.cells(column)).to_pylist()}
-    return words <= {"true", "false"} or words <= {"1", "0"}
 
 
 def _may_matter(table: Table, column: int, source: int, target: int) -> bool:

@@ -15,7 +15,7 @@ from phoenix_cli.genes.prior import Edges
 from phoenix_cli.io import edge_columns
 from phoenix_cli.io.edge_columns import FLAGS, SCORES, SIGN_OF, holds_digits, side_of
 from phoenix_cli.io.gene_reader import sets_of_content
-from phoenix_cli.io.source import Content, as_utf8, is_path, read_content
+from phoenix_cli.io.source import Content, is_path, read_content
 from phoenix_cli.io.tables import Table, read_table, table_of_content, table_of_frame
 from phoenix_cli.options.declaration import Source
 from phoenix_cli.options.input_files import Direction
@@ -29,15 +29,12 @@ def read_network(source: Source, role: str) -> Table:
     content = read_content(source, role, "edges")
     if b"TargetGenes" in content.data[:1000] and b"[(" in content.data:
         return _of_pairs(content, _pyscenic_regulons(content))
-    table = (
-        None
-        if re.search(r"(?i)\.gm[tx](\.gz)?$", str(source))
-        else table_of_content(content, "edges", ragged=True)
-    )
-    if table is None or _lists_regulons(table):
-        sets = sets_of_content(content).items()
-        return _of_pairs(content, [(name, gene, "") for name, genes in sets for gene in genes])
-    return table
+    if not re.search(r"(?i)\.gm[tx](\.gz)?$", str(source)):
+        table = table_of_content(content, "edges")
+        if not _lists_regulons(table):
+            return table
+    sets = sets_of_content(content).items()
+    return _of_pairs(content, [(name, gene, "") for name, genes in sets for gene in genes])
 
 
 def edges_of(
@@ -51,7 +48,7 @@ def edges_of(
     ranked: bool = False,
 ) -> Edges:
     """`index` has the measured genes, and `option` is the one that gives `columns`."""
-    if len(table.header) < 2:
+    if table.width < 2:
         raise InputError(
             f"{table.label} has one column ({examples([*table.header, *table.text(0)[:3]])}). "
             "A network needs a source and a target on each row. A list of regulators goes to "
@@ -72,7 +69,7 @@ def edges_of(
         else:
             chosen = edge_columns.named_edge_columns(table, columns, option)
         frame, notes = _from_list(table, chosen, by_flags=columns is None)
-        if len(table.header) > 3 and not ranked:
+        if table.width > 3 and not ranked:
             used = [table.title(column) for column in vars(chosen).values() if column is not None]
             notes.append(f"read from the columns {', '.join(used)}; {option} overrides this")
     if direction == "reverse":
@@ -90,6 +87,59 @@ def edges_of(
     settled = is_matrix or direction is not None or columns is not None
     inferred = not is_matrix and table.find(edge_columns.INFERRED) is not None
     return Edges(table.label, frame, settled, table.checksum, notes, inferred)
+
+
+def _pyscenic_regulons(content: Content) -> list[tuple[str, str, str]]:
+    """`pyscenic ctx` writes a row per motif, with its targets as a Python list of pairs."""
+    return [
+        (re.split(r"[,;\t]", line)[0].strip('"'), gene, "-" if "repressing" in line else "+")
+        for line in content.utf8().decode().splitlines()
+        for gene in re.findall(r"\((?:np\.str_\()?'([^']+)'\)?, ", line)
+    ]
+
+
+def _lists_regulons(table: Table) -> bool:
+    """Rows of uneven length with a regulator and then its targets, as in a GMT file."""
+    if table.width < 5 or not table.separator or any(map(side_of, table.header)):
+        return False
+    if _is_sif(table.headerless()):
+        return False
+    uneven = "" in table.header or "" in table.text(table.width - 1)
+    return uneven and not any(edge_columns.holds_weights(table, column) for column in (2, 3))
+
+
+def _of_pairs(content: Content, rows: list[tuple[str, str, str]]) -> Table:
+    frame = pd.DataFrame(rows, columns=["source", "target", "sign"])
+    marks = frame["source"].str.extract(r"^(.+?) ?\(([+-])\)$")  # pySCENIC's names, such as MYC(+)
+    frame["source"] = marks[0].fillna(frame["source"])
+    frame["sign"] = marks[1].fillna(frame["sign"])
+    if not frame["sign"].any():
+        del frame["sign"]
+    notes = ["read as a list of targets per regulator"]
+    return replace(table_of_frame(frame, content.label), checksum=content.checksum, notes=notes)
+
+
+def _is_sif(table: Table) -> bool:
+    """A SIF row is a source, a relation and any number of targets. There is no header."""
+    if table.width < 3 or any(table.header):
+        return False
+    relations = {word.lower() for word in pc.unique(table.cells(1)).to_pylist()} - {""}
+    if relations <= SIGN_OF.keys() or ".sif" in table.label.lower():
+        return True
+    few = len(relations) < min(6, pc.count_distinct(table.cells(2)).as_py(), len(table) / 2)
+    return few and not edge_columns.holds_weights(table, 2)
+
+
+def _from_sif(table: Table) -> Table:
+    rows = [
+        [table.cells(column).filter(pc.not_equal(table.cells(last), "")) for column in (0, last, 1)]
+        for last in range(2, table.width)
+    ]
+    columns = [
+        pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
+        for parts in zip(*rows, strict=True)
+    ]
+    return replace(table, header=["source", "target", "sign"], columns=columns)
 
 
 def _from_list(
@@ -111,7 +161,7 @@ def _from_list(
         "weight": np.where(signs < 0, -weights, weights),
         "sign": signs,
     }
-    others = [c for c in range(len(table.header)) if c not in (chosen.source, chosen.target)]
+    others = table.other_columns(chosen.source, chosen.target)
     score = table.select(others).find(SCORES)
     for column in others:
         name = table.title(column).lower()
@@ -119,8 +169,10 @@ def _from_list(
             frame[name] = _extra(table, column)
         if score is not None and column == others[score] and holds_digits(table, column):
             frame["score"] = frame[name]
-    unused = [table.title(c) for c in others if c not in (chosen.weight, chosen.sign)]
-    return pd.DataFrame(frame), notes + tally("columns not used", unused * (len(table.header) == 3))
+    if table.width == 3:  # of a wider table, the columns in use are named instead
+        unused = (table.title(c) for c in others if c not in (chosen.weight, chosen.sign))
+        notes += tally("columns not used", unused)
+    return pd.DataFrame(frame), notes
 
 
 def _flagged_signs(table: Table) -> np.ndarray | None:
@@ -134,66 +186,6 @@ def _flagged_signs(table: Table) -> np.ndarray | None:
             found = (_weights(table, up)[1] - _weights(table, down)[1]).astype(np.int8)
             signs = found if signs is None else np.where(signs == 0, found, signs)
     return signs
-
-
-def _pyscenic_regulons(content: Content) -> list[tuple[str, str, str]]:
-    """`pyscenic ctx` writes a row per motif, with its targets as a Python list of pairs."""
-    return [
-        (re.split(r"[,;\t]", line)[0].strip('"'), gene, "-" if "repressing" in line else "+")
-        for line in as_utf8(content).decode().splitlines()
-        for gene in re.findall(r"\((?:np\.str_\()?'([^']+)'\)?, ", line)
-    ]
-
-
-def _lists_regulons(table: Table) -> bool:
-    """Rows of uneven length with a regulator and then its targets, as in a GMT file."""
-    width = len(table.header)
-    if (
-        width < 5
-        or not table.separator
-        or any(map(side_of, table.header))
-        or _is_sif(table.headerless())
-    ):
-        return False
-    uneven = "" in table.header or "" in table.text(width - 1)
-    return uneven and not any(edge_columns.holds_weights(table, column) for column in (2, 3))
-
-
-def _of_pairs(content: Content, rows: list[tuple[str, str, str]]) -> Table:
-    frame = pd.DataFrame(rows, columns=["source", "target", "sign"])
-    marks = frame["source"].str.extract(r"^(.+?) ?\(([+-])\)$")  # pySCENIC's names, such as MYC(+)
-    frame = frame.assign(
-        source=marks[0].fillna(frame["source"]), sign=marks[1].fillna(frame["sign"])
-    )
-    table = table_of_frame(
-        frame if frame["sign"].any() else frame.drop(columns="sign"), content.label
-    )
-    return replace(
-        table, checksum=content.checksum, notes=["read as a list of targets per regulator"]
-    )
-
-
-def _is_sif(table: Table) -> bool:
-    if len(table.header) < 3 or side_of(table.header[1]):
-        return False
-    relations = {word.lower() for word in pc.unique(table.cells(1)).to_pylist()} - {""}
-    if relations <= SIGN_OF.keys() or ".sif" in table.label.lower():
-        return not any(table.header)
-    few = len(relations) < min(6, pc.count_distinct(table.cells(2)).as_py(), len(table) / 2)
-    return few and not any(table.header) and not edge_columns.holds_weights(table, 2)
-
-
-def _from_sif(table: Table) -> Table:
-    """A SIF row is a source, a relation and any number of targets."""
-    rows = [
-        [table.cells(column).filter(pc.not_equal(table.cells(last), "")) for column in (0, last, 1)]
-        for last in range(2, len(table.header))
-    ]
-    columns = [
-        pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
-        for parts in zip(*rows, strict=True)
-    ]
-    return replace(table, header=["source", "target", "sign"], columns=columns)
 
 
 def _weights(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
@@ -234,41 +226,35 @@ def _categories(cells: pa.ChunkedArray) -> pd.Categorical:
 def _is_matrix(table: Table) -> bool:
     if table.find(["gene_short_name"]) is not None:
         return True
-    width = len(table.header)
+    width = table.width
     if width < 3 or not len(table) or not all(map(table.is_numeric, range(1, min(width, 20)))):
         return False
     if table.find(["source", "target", "tf", "regulator", "gene", "gene2"]) not in (None, 0):
         return False
+    if width > 4 or not table.header[0]:
+        return True
     # A list of numeric IDs has no header, or repeats its sources.
     distinct = pc.count_distinct(table.cells(0)).as_py() == len(table)
-    return (
-        width > 4
-        or not table.header[0]
-        or (distinct and not edge_columns.is_weight(table.header[2]))
-    )
+    return distinct and not edge_columns.is_weight(table.header[2])
 
 
 def _from_matrix(table: Table, direction: Direction | None) -> tuple[pd.DataFrame, list[str]]:
-    peaks = table.find(["gene_short_name"])
-    names, peak = peaks or 0, table.find(["peak_id"])
+    peak_genes = table.find(["gene_short_name"])  # CellOracle has a row for each peak
+    names, peak = peak_genes or 0, table.find(["peak_id"])
     columns = [c for c, name in enumerate(table.header) if name and c not in (names, peak)]
-    cells = []
+    rows, nonzero = [], []
     for column in columns:
         values = np.nan_to_num(table.numbers(column))
-        cells.append((np.flatnonzero(values), values[values != 0]))
-    weights = np.concatenate([values for _, values in cells])
-    headers = pd.Categorical([table.header[column] for column in columns])
-    frame = pd.DataFrame(
-        {
-            "source": _categories(table.cells(names))[np.concatenate([rows for rows, _ in cells])],
-            "target": headers[np.repeat(np.arange(len(cells)), [len(rows) for rows, _ in cells])],
-            "weight": weights,
-            "sign": np.sign(weights).astype(np.int8),
-        }
-    )
+        rows.append(np.flatnonzero(values))
+        nonzero.append(values[rows[-1]])
+    weights = np.concatenate(nonzero)
+    sources = _categories(table.cells(names))[np.concatenate(rows)]
+    targets = pd.Categorical([table.header[c] for c in columns]).repeat(list(map(len, rows)))
+    signs = np.sign(weights).astype(np.int8)
+    frame = pd.DataFrame({"source": sources, "target": targets, "weight": weights, "sign": signs})
     if direction is not None or frame.empty:
         return frame, []
-    in_columns = peaks is not None or _regulators_in_columns(table, frame)
+    in_columns = peak_genes is not None or _regulators_in_columns(table, frame)
     if in_columns:
         frame["source"], frame["target"] = frame["target"], frame["source"]
     return frame, [f"read as a matrix with the regulators in {'columns' if in_columns else 'rows'}"]

@@ -45,13 +45,13 @@ def load_model(model: ModelSource) -> Model:
 
 def fingerprint(value: Any) -> str:
     """Return a SHA-256 of nested records, arrays and scalars."""
-    arrays: dict[str, np.ndarray] = {}
-    return _digest(pack(value, arrays, "content"), arrays)
+    arrays: Arrays = {}
+    return _digest(_pack(value, arrays, "content"), arrays)
 
 
 def save_object(value: Any, path: Path, kind: str) -> None:
-    arrays: dict[str, np.ndarray] = {}
-    content = pack(value, arrays, kind)
+    arrays: Arrays = {}
+    content = _pack(value, arrays, kind)
     header = {
         "kind": kind,
         "format_version": FORMAT_VERSION,
@@ -67,7 +67,7 @@ def load_object(hint: type[Stored], path: Path, kind: str) -> Stored:
     writer = f"{path} was written by phoenix {header.get('phoenix_version')}"
     if header.get("kind") != kind:
         raise InputError(f"{path} is a phoenix {header.get('kind')}, but a {kind} is needed here.")
-    version = header.get("format_version")
+    version: Any = header.get("format_version")
     if version != FORMAT_VERSION and version not in MIGRATIONS:
         raise InputError(
             f"{writer} in format {version}, but phoenix {__version__} reads formats up to "
@@ -78,10 +78,10 @@ def load_object(hint: type[Stored], path: Path, kind: str) -> Stored:
     if header.get("sha256") != _digest(header.get("content"), arrays):
         raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again, or fit again.")
     try:
-        content = with_arrays(header["content"], arrays)
-        for step in range(header["format_version"], FORMAT_VERSION):
+        content = _with_arrays(header["content"], arrays)
+        for step in range(version, FORMAT_VERSION):
             content = MIGRATIONS[step](content)
-        return unpack(hint, content)
+        return _unpack(hint, content)
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{writer} and has parts that phoenix {__version__} does not know ({error}). "
@@ -89,7 +89,7 @@ def load_object(hint: type[Stored], path: Path, kind: str) -> Stored:
         ) from error
 
 
-def _read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def _read(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
     if not path.is_file():
         raise InputError(f"There is no {kind} file at {path}. `phoenix fit` writes one.")
     path.open("rb").close()  # safetensors would report a lack of permission as a missing file
@@ -106,7 +106,7 @@ def _read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]
         ) from error
 
 
-def _digest(content: Any, arrays: dict[str, np.ndarray]) -> str:
+def _digest(content: Any, arrays: Arrays) -> str:
     digest = hashlib.sha256(json.dumps(content).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
@@ -114,7 +114,7 @@ def _digest(content: Any, arrays: dict[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def pack(value: Any, arrays: Arrays, name: str) -> Any:
+def _pack(value: Any, arrays: Arrays, name: str) -> Any:
     """Return `value` as JSON data. Each array goes into `arrays`, and its path takes its place."""
     if isinstance(value, np.generic):
         return value.item()
@@ -124,14 +124,14 @@ def pack(value: Any, arrays: Arrays, name: str) -> Any:
         arrays[name] = np.asarray(value, order="C")
         return name
     if isinstance(value, list | tuple):
-        return [pack(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
+        return [_pack(item, arrays, f"{name}.{index}") for index, item in enumerate(value)]
     items = value
     if not isinstance(value, dict):
         items = {each.name: getattr(value, each.name) for each in fields(value)}
-    return {str(key): pack(item, arrays, f"{name}.{key}") for key, item in items.items()}
+    return {str(key): _pack(item, arrays, f"{name}.{key}") for key, item in items.items()}
 
 
-def with_arrays(content: Any, arrays: Arrays) -> Any:
+def _with_arrays(content: Any, arrays: Arrays) -> Any:
     """Put each array back at its path in the JSON data."""
     for name, array in arrays.items():
         node, (_, *path, last) = content, name.split(".")
@@ -141,21 +141,21 @@ def with_arrays(content: Any, arrays: Arrays) -> Any:
     return content
 
 
-def unpack(kind: Any, data: Any) -> Any:
+def _unpack(kind: Any, data: Any) -> Any:
     """Build a value of this type. A field that the data lacks takes its default."""
     origin, parts = get_origin(kind), get_args(kind)
     if data is None:
         return None
     if origin in (Union, UnionType):  # always of one type with None
-        return unpack(parts[0], data)
+        return _unpack(parts[0], data)
     if origin is dict:
-        return {parts[0](key): unpack(parts[1], item) for key, item in data.items()}
+        return {parts[0](key): _unpack(parts[1], item) for key, item in data.items()}
     if origin is tuple and parts[-1] is not Ellipsis:
-        return tuple(unpack(part, item) for part, item in zip(parts, data, strict=True))
+        return tuple(_unpack(part, item) for part, item in zip(parts, data, strict=True))
     if origin in (list, tuple):
         # Skips a call per gene name.
-        return origin(data if parts[0] in _SCALARS else (unpack(parts[0], item) for item in data))
+        return origin(data if parts[0] in _SCALARS else (_unpack(parts[0], item) for item in data))
     if isinstance(kind, type) and is_dataclass(kind):
         types = _field_types(kind)
-        return kind(**{name: unpack(types[name], item) for name, item in data.items()})
+        return kind(**{name: _unpack(types[name], item) for name, item in data.items()})
     return data

@@ -67,6 +67,17 @@ def write_bytes(path: Path | None, content: bytes) -> None:
         file.write(content)
 
 
+def is_safetensors(path: Path) -> bool:
+    """Look for the format's start: a header length of 8 bytes, and then JSON."""
+    try:
+        if not path.is_file():  # reading would use up a pipe
+            return False
+        with path.open("rb") as file:
+            return file.read(9)[5:] == b"\0\0\0{"
+    except OSError:  # the reader that is tried next reports it
+        return False
+
+
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     unfinished = path.with_name(f".phoenix-{secrets.token_hex(8)}.part")
@@ -116,14 +127,3 @@ def _check_writable(path: Path) -> None:
         raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose another folder for {path.name}."
         ) from error
-
-
-def is_safetensors(path: Path) -> bool:
-    """Look for the format's start: a header length of 8 bytes, and then JSON."""
-    try:
-        if not path.is_file():  # reading would use up a pipe
-            return False
-        with path.open("rb") as file:
-            return file.read(9)[5:] == b"\0\0\0{"
-    except OSError:  # the reader that is tried next reports it
-        return False

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +16,6 @@ LEDGER = ".simulated.sha256"
 
 def write_simulation(files: Mapping[str, Any], folder: Path, inputs: Sequence[Path | str]) -> None:
     """Put `files` in place of an earlier simulation, or change nothing."""
-
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / name for name in files]
     check_outputs([*paths, folder / LEDGER], inputs)
@@ -25,9 +24,8 @@ def write_simulation(files: Mapping[str, Any], folder: Path, inputs: Sequence[Pa
             if name.endswith(".h5ad"):
                 content.write_h5ad(Path(drafts, name), compression="gzip", compression_opts=1)
             else:
-                write_table(
-                    content.reset_index() if content.index.name else content, Path(drafts, name)
-                )
+                table = content.reset_index() if content.index.name else content
+                write_table(table, Path(drafts, name))
         new = {_entry(Path(drafts, name)) for name in files}
         known = _read_ledger(folder) | new
         ours = _unchanged_files(folder, known)
@@ -38,13 +36,13 @@ def write_simulation(files: Mapping[str, Any], folder: Path, inputs: Sequence[Pa
             )
         outdated = [path for path in ours if path not in paths]
         check_outputs(outdated, inputs)
-        write_bytes(folder / LEDGER, _ledger_bytes(known))  # so that a stopped run can be repeated
+        _write_ledger(folder, known)  # so that a stopped run can be repeated
         for path in paths:
             with Path(drafts, path.name).open("rb") as draft, open_output(path) as file:
                 shutil.copyfileobj(draft, file)
     for path in outdated:  # truths of another system would mislead
         path.unlink()
-    write_bytes(folder / LEDGER, _ledger_bytes(new))
+    _write_ledger(folder, new)
 
 
 def _entry(path: Path) -> str:
@@ -58,8 +56,8 @@ def _read_ledger(folder: Path) -> set[str]:
     return set(path.read_text(errors="replace").splitlines()) if path.is_file() else set()
 
 
-def _ledger_bytes(entries: Iterable[str]) -> bytes:
-    return "".join(f"{line}\n" for line in sorted(entries)).encode()
+def _write_ledger(folder: Path, entries: set[str]) -> None:
+    write_bytes(folder / LEDGER, "".join(f"{line}\n" for line in sorted(entries)).encode())
 
 
 def _unchanged_files(folder: Path, entries: set[str]) -> list[Path]:

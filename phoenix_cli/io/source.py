@@ -1,13 +1,12 @@
-"""An input's bytes and text, whether it is a file or a pipe, packed or not, or a workbook."""
+"""An input's bytes and text, whether it is a file or a pipe, gzipped or not."""
 
-import csv
 import gzip
 import hashlib
 import io
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -19,7 +18,8 @@ import pyarrow.compute as pc
 from phoenix_cli.errors import LIMITS, InputError, check_limit
 from phoenix_cli.options.declaration import Source
 
-PARQUET, WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+PARQUET = b"PAR1"  # a file's first bytes
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # those of xlsx and xls
 BYTES_AT_ONCE = 1 << 24
 HEADER_LINES = 200  # allowed beyond a limit on rows
 
@@ -29,6 +29,22 @@ class Content:
     label: str  # how messages name the input, such as "The prior motif.tsv"
     data: bytes
     checksum: str
+
+    def utf8(self) -> bytes:
+        if self.data.isascii() and b"\0" not in self.data[:1024]:
+            return self.data
+        from charset_normalizer import from_bytes
+
+        # Names are not prose, so the first encoding that fits wins, however garbled the text looks.
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        matches = from_bytes(self.data, cp_isolation=encodings, threshold=float("inf"))
+        match = min(matches, key=lambda each: encodings.index(each.encoding), default=None)
+        if match is None or "\0" in str(match):
+            raise InputError(
+                f"{self.label} is not a kind of file that can be read here. Save it as a text "
+                "table (TSV or CSV, plain or gzip), xlsx or Parquet."
+            )
+        return str(match).removeprefix("\ufeff").encode()
 
 
 def is_path(source: Source) -> bool:
@@ -42,16 +58,14 @@ def label_of(source: Source, role: str) -> str:
 @contextmanager
 def opened(source: Source, role: str) -> Iterator[IO[bytes]]:
     try:
-        with (
-            nullcontext(sys.stdin.buffer)
-            if str(source) == "-"
-            else Path(source).open("rb") as stream
-        ):
-            yield stream
+        if str(source) == "-":
+            yield sys.stdin.buffer
+        else:
+            with Path(source).open("rb") as stream:
+                yield stream
     except OSError as error:
-        raise InputError(
-            f"{label_of(source, role)} cannot be read: {error.strerror or error}."
-        ) from error
+        reason = error.strerror or error
+        raise InputError(f"{label_of(source, role)} cannot be read: {reason}.") from error
 
 
 def read_content(source: Source, role: str, rows: str = "rows") -> Content:
@@ -91,11 +105,8 @@ def _within_limits(
         if is_text:
             lines += max(part.count(b"\n"), part.count(b"\r"))
             check_limit(label, lines, rows)
-            check_limit(
-                label,
-                len(part) - max(part.rfind(b"\n", 0, -1), part.rfind(b"\r", 0, -2)),
-                "bytes in a row",
-            )
+            last_break = max(part.rfind(b"\n", 0, -1), part.rfind(b"\r", 0, -2))
+            check_limit(label, len(part) - last_break, "bytes in a row")
             # A network's repeated rows add nothing, and packed they can be many gigabytes.
             if rows == "edges" and kept.tell() and b"\0" not in part:
                 part = _distinct_lines(part)
@@ -107,53 +118,3 @@ def _distinct_lines(text: bytes) -> bytes:
     lines = pc.split_pattern(pa.array([text.rstrip(b"\n")]), b"\n").flatten()
     distinct = pc.unique(lines)
     return text if len(distinct) == len(lines) else b"\n".join([*distinct.to_pylist(), b""])
-
-
-def arrow_stream(data: bytes | memoryview) -> pa.BufferReader:
-    """A copy that Arrow owns: its threads abort the process if they free Python's bytes at exit."""
-    buffer = pa.allocate_buffer(len(data))
-    pa.FixedSizeBufferWriter(buffer).write(data)
-    return pa.BufferReader(buffer)
-
-
-def as_utf8(content: Content) -> bytes:
-    if content.data.isascii() and b"\0" not in content.data[:1024]:
-        return content.data
-    from charset_normalizer import from_bytes
-
-    # Names are not prose, so the first encoding that fits wins, however garbled the text looks.
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    matches = from_bytes(content.data, cp_isolation=encodings, threshold=float("inf"))
-    match = min(matches, key=lambda each: encodings.index(each.encoding), default=None)
-    if match is None or "\0" in str(match):
-        raise InputError(
-            f"{content.label} is not a kind of file that can be read here. Save it as a text "
-            "table (TSV or CSV, plain or gzip), xlsx or Parquet."
-        )
-    return str(match).removeprefix("\ufeff").encode()
-
-
-def workbook_text(content: Content) -> tuple[bytes, list[str]]:
-    """The first sheet that holds a table, as TSV."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names]
-    except CalamineError as error:
-        raise InputError(
-            f"{content.label} cannot be read as a workbook ({error}). If it is a zip archive, "
-            "unpack it first."
-        ) from error
-    sheet = next((sheet for sheet in sheets if sheet.width > 1), sheets[0])
-    rows = sheet.to_python(skip_empty_area=False)
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
-        for row in rows[top + 1 : bottom + 1]:  # a label merged down its rows belongs to each
-            row[column : column + 1] = rows[top][column : column + 1]
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows(
-        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
-        for row in rows
-    )
-    notes = [f"Read the sheet '{sheet.name}' of {len(sheets)} in the workbook"]
-    return text.getvalue().encode(), notes if len(sheets) > 1 else []

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.io.cell_values import as_text
+from phoenix_cli.io.cell_values import escape_formulas
 from phoenix_cli.io.output import open_output
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ def _without_formulas(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for position, column in enumerate(batch.columns):
             if not _is_text(column.type):
                 continue
-            safe = as_text(column)
+            safe = escape_formulas(column)
             if count := pc.sum(pc.not_equal(safe, column)).as_py():
                 batch = batch.set_column(position, batch.field(position), safe)
                 marked += count

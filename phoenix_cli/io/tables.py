@@ -1,6 +1,8 @@
 """Any table, from text, xlsx, Parquet or a DataFrame, as a header and columns."""
 
+import csv
 import hashlib
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,23 +15,13 @@ from phoenix_cli.errors import InputError, check_limit
 from phoenix_cli.experiment.headers import named_column
 from phoenix_cli.expression.matrix import distinct_names
 from phoenix_cli.genes.names import NameIndex, column_key
-from phoenix_cli.io.cell_values import as_typed, holds_numbers, to_numbers
-from phoenix_cli.io.delimited import COMMENT, TextCells, split_cells
-from phoenix_cli.io.source import (
-    PARQUET,
-    WORKBOOKS,
-    Content,
-    arrow_stream,
-    as_utf8,
-    is_path,
-    label_of,
-    read_content,
-    workbook_text,
-)
+from phoenix_cli.io.cell_values import holds_numbers, to_numbers, unescape_formulas
+from phoenix_cli.io.delimited import COMMENT, TextCells, arrow_stream, split_cells
+from phoenix_cli.io.source import PARQUET, WORKBOOKS, Content, is_path, label_of, read_content
 from phoenix_cli.options.declaration import Source
 from phoenix_cli.wording import examples, tally
 
-NAMES_SEEN = 50_000
+NAMES_SEEN = 50_000  # of a column, to judge what it holds
 
 
 @dataclass(frozen=True)
@@ -47,6 +39,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0])
 
+    @property
+    def width(self) -> int:
+        return len(self.header)
+
+    def other_columns(self, *taken: int | None) -> list[int]:
+        return sorted(set(range(self.width)).difference(taken))
+
     def find(self, names: Sequence[str]) -> int | None:
         """The column with the earliest of these names, in any case and punctuation."""
         keys = [column_key(name) for name in self.header]
@@ -57,7 +56,7 @@ class Table:
 
     def column(self, wanted: str, option: str) -> int:
         """The column that an option names, or numbers from 1."""
-        if wanted not in self.header and wanted.isdigit() and 0 < int(wanted) <= len(self.header):
+        if wanted not in self.header and wanted.isdigit() and 0 < int(wanted) <= self.width:
             return int(wanted) - 1
         return self.header.index(named_column(self.label, self.header, wanted, option))
 
@@ -69,7 +68,7 @@ class Table:
 
     def names(self) -> list[str]:
         """The header and the distinct cells of text, among which a network's genes are."""
-        texts = [c for c in range(min(len(self.header), 12)) if c < 2 or not self.is_numeric(c)]
+        texts = [c for c in range(min(self.width, 12)) if c < 2 or not self.is_numeric(c)]
         cells = (pc.unique(self.cells(c))[:NAMES_SEEN].to_pylist() for c in texts)
         return sorted(set(self.header).union(*cells) - {""})
 
@@ -85,8 +84,8 @@ class Table:
 
     def numbers(self, column: int) -> np.ndarray:
         def place(row: int) -> str:
-            name = self.title(column)
-            return f"{self.label}, column {name}, row {row + 1} ({self.cells(0)[row].as_py()}),"
+            name = self.cells(0)[row].as_py()
+            return f"{self.label}, column {self.title(column)}, row {row + 1} ({name}),"
 
         return to_numbers(self.columns[column], self.separator, place)
 
@@ -96,10 +95,9 @@ class Table:
 
     def frame(self) -> pd.DataFrame:
         """All columns as text, under distinct names."""
-        frame = pd.DataFrame({column: self.text(column) for column in range(len(self.header))})
-        return frame.set_axis(
-            list(distinct_names(np.array(self.header, dtype=object))), axis="columns"
-        )
+        frame = pd.DataFrame({column: self.text(column) for column in range(self.width)})
+        names = distinct_names(np.array(self.header, dtype=object))
+        return frame.set_axis(list(names), axis="columns")
 
     def headerless(self) -> "Table":
         """The same table, with its first row taken as data."""
@@ -130,19 +128,17 @@ def read_frame(source: Source, role: str, required: Sequence[str] = ()) -> pd.Da
     return table.frame().set_axis(names, axis="columns")
 
 
-def table_of_content(content: Content, rows: str = "rows", *, ragged: bool) -> Table:
+def table_of_content(content: Content, rows: str = "rows", *, ragged: bool = True) -> Table:
     if content.data.startswith(PARQUET):
         table = table_of_frame(_parquet(content, rows), content.label)
         return replace(table, checksum=content.checksum)
     is_workbook = content.data.startswith(WORKBOOKS)
-    data, notes = workbook_text(content) if is_workbook else (as_utf8(content), [])
+    data, notes = _workbook_text(content) if is_workbook else (content.utf8(), [])
     cells = split_cells(data, content.label, ragged=ragged)
     header, columns = _aligned(cells, content.label, ragged)
     if b"'" in data and (cells.separator != "\t" or ".csv" in content.label.lower()):
-        header, columns = (
-            as_typed(pa.array(header, pa.string())).to_pylist(),
-            list(map(as_typed, columns)),
-        )
+        header = unescape_formulas(pa.array(header, pa.string())).to_pylist()
+        columns = list(map(unescape_formulas, columns))
     notes += tally("Lines skipped as not being rows of the table", cells.skipped)
     table = Table(
         content.label, header, columns, content.checksum, cells.separator, cells.preamble, notes
@@ -182,6 +178,32 @@ def _parquet(content: Content, rows: str) -> pd.DataFrame:
         return file.read().to_pandas()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{content.label} is a damaged Parquet file: {error}") from error
+
+
+def _workbook_text(content: Content) -> tuple[bytes, list[str]]:
+    """The first sheet that holds a table, as TSV."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names]
+    except CalamineError as error:
+        raise InputError(
+            f"{content.label} cannot be read as a workbook ({error}). If it is a zip archive, "
+            "unpack it first."
+        ) from error
+    sheet = next((sheet for sheet in sheets if sheet.width > 1), sheets[0])
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:  # a label merged down its rows belongs to each
+            row[column : column + 1] = rows[top][column : column + 1]
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t").writerows(
+        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+        for row in rows
+    )
+    notes = [f"Read the sheet '{sheet.name}' of {len(sheets)} in the workbook"]
+    return text.getvalue().encode(), notes if len(sheets) > 1 else []
 
 
 def _aligned(cells: TextCells, label: str, ragged: bool) -> tuple[list[str], list[pa.ChunkedArray]]:
@@ -224,7 +246,7 @@ def _without_blank_rows(table: Table) -> Table:
     first = table.cells(0)
     unwanted = pc.match_substring_regex(first, "^" + COMMENT.pattern).to_numpy().copy()
     remarks = [name for name in first.filter(pa.array(unwanted)).to_pylist() if name[0] != "!"]
-    for row in ([""] * len(table.header), table.header):
+    for row in ([""] * table.width, table.header):
         same = np.flatnonzero(pc.equal(first, row[0]).to_numpy())
         for column, name in zip(table.columns[1:], row[1:], strict=True):
             if not same.size:
@@ -240,11 +262,11 @@ def _without_blank_rows(table: Table) -> Table:
 
 def _without_row_numbers(table: Table) -> Table:
     """Drop the unnamed 1, 2, 3 that R and pandas write, if a column of names follows it."""
-    if table.header[0] or len(table.header) < 3 or not len(table) or table.is_numeric(1):
+    if table.header[0] or table.width < 3 or not len(table) or table.is_numeric(1):
         return table
     counting = pc.all(pc.match_substring_regex(table.columns[0], r"^\d+$")).as_py()
     named_symbols = column_key(table.header[1]) in ("symbol", "genename", "genesymbol")
     starts_low = table.columns[0][0].as_py() in ("0", "1")
     if counting and (starts_low or not named_symbols):
-        return table.select(range(1, len(table.header)))
+        return table.select(table.other_columns(0))
     return table

@@ -136,9 +136,8 @@ def _evidence(old: Record) -> Record:
         coefficients[0] -= UNLISTED_HANDICAP
         described = PairFeatures(prior, Coexpression(**regulons["coexpression"]), regulators)
         features = described.of_pairs(pairs)
-        by_prior = np.minimum(
-            coefficients[0] + coefficients[1:3] @ features[:2], -UNLISTED_HANDICAP
-        )
+        unlisted = coefficients[0] + coefficients[1:3] @ features[:2]
+        by_prior = np.minimum(unlisted, -UNLISTED_HANDICAP)
         by_prior[np.searchsorted(pairs, listed)] = LISTED_LOG_ODDS + np.log(described.confidences)
         by_regulon = coefficients[3:] @ features[2:]
         support[by_regulon > REGULON_SUPPORT] |= BY_REGULON
@@ -161,16 +160,11 @@ def _evidence(old: Record) -> Record:
 
 
 def _margins(old: Record) -> Record:
-    """The members' jackknife variance and each gene's held-out error, each with its t quantile."""
+    """The fold models' jackknife variance and each gene's held-out error, with t quantiles."""
     from scipy.special import stdtrit
 
     degrees_of_freedom = old["settings"]["members"] - 1
     intervals = old["validation"]["intervals"] if old["validation"] else degrees_of_freedom
     by_members, by_errors = (stdtrit([degrees_of_freedom, intervals], 0.975) ** 2).tolist()
     genes, members = by_errors * old["gene_errors"], by_members * degrees_of_freedom
-    return {
-        "genes": genes,
-        "members": members,
-        "members_for_change": members,
-        "relative": 0.0,
-    }
+    return {"genes": genes, "members": members, "members_for_change": members, "relative": 0.0}

@@ -15,16 +15,14 @@ def upgraded(old: Record) -> Record:
         "preparation": _preparation(old["preparation"]),
         "dynamics": _dynamics(old["dynamics"]),
         "profiles": old.get("profiles") and _profiles(old["profiles"]),
-        "members": [
-            member
-            | {
-                "dynamics": _dynamics(member["dynamics"]),
-                "scores": member.get("scores") and _scores(member["scores"]),
-            }
-            for member in old["members"]
-        ],
+        "members": [_fold_model(member) for member in old["members"]],
         "intervals": old["margins"] and _intervals(old["margins"]),
     }
+
+
+def _fold_model(old: Record) -> Record:
+    dynamics = _dynamics(old["dynamics"])
+    return old | {"dynamics": dynamics, "scores": old.get("scores") and _scores(old["scores"])}
 
 
 def _preparation(old: Record) -> Record:
@@ -41,7 +39,7 @@ def _dynamics(old: Record) -> Record:
 
 
 def _propagation(old: Record, own_effect: list[int]) -> Record:
-    """Each kind had a feature of its own, ahead of the programmes, and a factor on the loadings."""
+    """Each kind had its own feature, ahead of the latent factors, and a scale for the loadings."""
 
     def treatment(arm: Record) -> str:
         return repr((arm["condition"] if arm["condition"] in own_effect else -1, arm["schedule"]))
