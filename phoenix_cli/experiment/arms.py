@@ -1,9 +1,10 @@
-"""Group samples by what was done to them, and link each to its earlier ones."""
+"""Arms, the `Grouping` that puts samples in them and links each to its past, and dose series."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Arm:
     schedule: DoseSchedule = ((0.0, ()),)  # from each model time on
 
     def treatment(self, own_effect: tuple[int, ...]) -> tuple[int, object]:
+        """Equal for arms that differ only in their perturbations or in a name without effect."""
         return self.condition if self.condition in own_effect else -1, self.schedule
 
 
@@ -140,9 +142,8 @@ def rows_by(labels: np.ndarray) -> list[np.ndarray]:
 
 def group_samples(experiment: Experiment, time_unit: float) -> Grouping:
     finite = np.isfinite(experiment.times)
-    times = (
-        experiment.times - experiment.times[finite].min(initial=np.inf if finite.any() else 0)
-    ) / time_unit
+    start = experiment.times[finite].min() if finite.any() else 0
+    times = (experiment.times - start) / time_unit
     # Rounded, so that the same times in another unit give the very same fit.
     mantissas, exponents = np.frexp(times)
     times = np.ldexp(np.round(mantissas * 2**20) / 2**20, exponents)
@@ -152,26 +153,22 @@ def group_samples(experiment: Experiment, time_unit: float) -> Grouping:
     series = number_rows(np.where(shared, -1, condition), experiment.perturbation, culture)
 
     schedules = _schedules(experiment, times, series, alone)
-    wanted = [
-        Arm(int(number), experiment.perturbations[perturbation], schedule)
-        for number, perturbation, schedule in zip(
-            condition, experiment.perturbation, schedules, strict=True
-        )
-    ]
+    perturbations = [experiment.perturbations[number] for number in experiment.perturbation]
+    wanted = list(map(Arm, condition.tolist(), perturbations, schedules))
     # What is given at time 0 has not acted yet, so such a sample joins an arm that goes on.
-    later = {(a.condition, a.perturbations): a for a, t in zip(wanted, times, strict=True) if t > 0}
-    going_on = {arm for arm, time in zip(wanted, times, strict=True) if time > 0}
+    after_start = list(compress(wanted, times > 0))
+    going_on = set(after_start)
+    later = {(arm.condition, arm.perturbations): arm for arm in after_start}
     wanted = [a if a in going_on else later.get((a.condition, a.perturbations), a) for a in wanted]
     numbers = {arm: number for number, arm in enumerate(dict.fromkeys(wanted))}
     arm = np.array([numbers[each] for each in wanted])
-    previous = _previous(experiment, times, series, culture)
-    links = series, previous, number_rows(experiment.batch, experiment.replicate)
-    return Grouping(tuple(numbers), arm, shared, times, *links, experiment.conditions)
+    previous = _previous(experiment, times, culture)
+    sources = number_rows(experiment.batch, experiment.replicate)
+    arms, conditions = tuple(numbers), experiment.conditions
+    return Grouping(arms, arm, shared, times, series, previous, sources, conditions)
 
 
-def _previous(
-    experiment: Experiment, times: np.ndarray, series: np.ndarray, culture: np.ndarray
-) -> np.ndarray:
+def _previous(experiment: Experiment, times: np.ndarray, culture: np.ndarray) -> np.ndarray:
     """A series goes back to its culture's own earlier samples, which several arms may share."""
     previous = np.full(len(times), -1)
     for members in rows_by(culture):
@@ -180,11 +177,10 @@ def _previous(
         members = members[np.argsort(times[members], kind="stable")]
         serves, perturbation = experiment.serves[members], experiment.perturbation[members]
         for place, sample in enumerate(members):
-            earlier = times[members] < times[sample]
-            fits = serves[:, serves[place]].all(1) & (perturbation == perturbation[place])
-            # A culture may be perturbed once its first sample has been taken.
-            before = serves[:, serves[place]].all(1) & (perturbation == 0) & (times[members] == 0)
-            found = members[earlier & fits] if (earlier & fits).any() else members[earlier & before]
+            earlier = (times[members] < times[sample]) & serves[:, serves[place]].all(1)
+            found = members[earlier & (perturbation == perturbation[place])]
+            if not len(found):  # a culture may be perturbed once its first sample has been taken
+                found = members[earlier & (perturbation == 0) & (times[members] == 0)]
             previous[sample] = found[-1] if len(found) else -1
     return previous
 
@@ -213,7 +209,7 @@ def _schedules(
 
 
 def interior_doses(arms: Sequence[Arm], own_effect: tuple[int, ...]) -> dict[int, tuple[int, int]]:
-    """Return each such arm's two neighbours, series by series and in the order of the doses.
+    """The two neighbours of each arm inside a dose series, series by series and by rising dose.
 
     A series raises one input alone, in unperturbed arms of one kind.
     """

@@ -49,8 +49,11 @@ class Design:
     def labels(self, name: str | None) -> pd.Series:
         return pd.Series("", self.table.index, object) if name is None else self.table[name]
 
+    def names_in(self, rows: pd.DataFrame) -> np.ndarray:
+        return self.names[rows["sample"].unique()]
+
     def leave_out(self, why: str, marks: pd.Series) -> None:
-        lost = self.names[self.rows["sample"][marks].unique()]
+        lost = self.names_in(self.rows[marks])
         self.notes += tally(f"{'Cells' if self.cells else 'Samples'} {why}, left out", lost)
         self.rows, self.table = self.rows[~marks].copy(), self.table[~marks].copy()
         self.inputs = self.inputs[~marks]
@@ -119,7 +122,8 @@ def arrange(
 
     conditions, serves = several_each("condition")
     labels, perturbation = one_each("perturbation")
-    sets = (design.perturbations[label] for label in labels)
+    named = (design.perturbations[label] for label in labels)
+    sets = (tuple(sorted(Perturbation(positions[n], mode) for n, mode in each)) for each in named)
     experiment = Experiment(
         tuple(design.names[samples["sample"]]),
         rows.groupby("rank")["time"].mean().to_numpy(),
@@ -127,10 +131,7 @@ def arrange(
         design.pseudotime,
         tuple(Condition(name, design.factors.get(name, {})) for name in conditions or [""]),
         serves if conditions else np.ones((len(samples), 1), dtype=bool),
-        (
-            (),
-            *(tuple(sorted(Perturbation(positions[n], mode) for n, mode in each)) for each in sets),
-        ),
+        ((), *sets),
         perturbation + 1,
         tuple(design.inputs.columns),
         design.inputs.loc[samples["sample"]].to_numpy(np.float64),

@@ -1,7 +1,7 @@
 """The columns that --input names, as people type them: 10, 10 nM, 2,5 uM, 1 mg/ml."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -32,9 +32,8 @@ def read_inputs(design: Design, options: SheetOptions, units: Mapping[str, str])
         # At the first time nothing has acted yet.
         design.inputs[name], unit = read_doses(label, table, name, times == times.min(), units)
         design.input_units |= {name: unit} if unit else {}
-        design.table = design.table.drop(
-            columns=[name, _unit_column(header, name)], errors="ignore"
-        )
+        read = [name, _unit_column(header, name)]
+        design.table = design.table.drop(columns=read, errors="ignore")
 
 
 def read_doses(
@@ -54,7 +53,8 @@ def read_doses(
             f"{name}, which --input names. Give every sample a number, with 0 for none."
         )
     given = parts[1].mask(parts[1] == "", beside)
-    unit = smallest(given[amounts != 0])
+    units = filter(None, given[amounts != 0])
+    unit = min(units, key=lambda each: (_power_of(each), each), default="")
     unit = unit and wanted.get(name, unit)
     pairs = list(zip(amounts, given, strict=True))
     doses = {pair: converted(*pair, unit) for pair in dict.fromkeys(pairs)}
@@ -70,7 +70,7 @@ def _unit_column(header: list[str], name: str) -> str | None:
     return next((n for n in headers.unit_columns(header, name) if "time" not in n.lower()), None)
 
 
-def power_of(unit: str) -> tuple[int, str]:
+def _power_of(unit: str) -> tuple[int, str]:
     """(-9, "m") for nM. Case says nothing, as people type nm and UM. Other units stay apart."""
     text = unit.strip().casefold()
     for long, short in _SHORT.items():
@@ -82,14 +82,12 @@ def power_of(unit: str) -> tuple[int, str]:
     return above - sum(below), "/".join(part[2] for part in parts).replace("mol/l", "m")
 
 
-def smallest(units: Iterable[str]) -> str:
-    return min(filter(None, units), key=lambda unit: (power_of(unit), unit), default="")
-
-
 def converted(amount: float, unit: str, wanted: str) -> float | None:
     """None if the units measure different things."""
-    (ours, kind), (theirs, wanted_kind) = power_of(unit), power_of(wanted)
-    if ours == theirs or not amount:
-        return amount if kind == wanted_kind or not amount else None
+    if not amount:
+        return amount
+    (ours, kind), (theirs, wanted_kind) = _power_of(unit), _power_of(wanted)
+    if kind != wanted_kind:
+        return None
     # Rounded, so that 0.1 uM is the very dose that 100 nM is.
-    return float(f"{amount * 10.0 ** (ours - theirs):.12g}") if kind == wanted_kind else None
+    return amount if ours == theirs else float(f"{amount * 10.0 ** (ours - theirs):.12g}")

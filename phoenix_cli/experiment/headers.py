@@ -33,13 +33,12 @@ _WORDS: dict[ColumnKind, str] = {
 _KIND_OF = {word: kind for kind, words in _WORDS.items() for word in words.split()}
 _AGENTS = {"drug", "compound", "agent"}
 _FILLERS = {"id", "no", "nr", "num", "number", "name", "label", "ch", "code"}
+_SDRF = re.compile(r"(?i)(?:characteristics|factor ?value|comment) ?\[(.*)\](?: \(\d+\))?")
 
 
 def bare(name: str) -> str:
     """`time` for an SDRF's `Factor Value[time]` and for GEOquery's `time:ch1`."""
-    wrapped = re.fullmatch(
-        r"(?i)(?:characteristics|factor ?value|comment) ?\[(.*)\](?: \(\d+\))?", name
-    )
+    wrapped = _SDRF.fullmatch(name)
     return re.sub(r"[:.]ch1$", "", wrapped[1] if wrapped else name)
 
 

@@ -1,7 +1,6 @@
-"""A column of a sheet as clean labels, "" where there is none."""
+"""A column of a sheet as clean labels, "" where there is none, and the labels of controls."""
 
 import re
-from string import ascii_lowercase
 from unicodedata import normalize
 
 import numpy as np
@@ -40,12 +39,6 @@ def has_a_control(labels: pd.Series) -> bool:
     """`no`, `none` and `0` also answer questions that have nothing to do with the design."""
     names = labels.unique()
     return "" not in names and any(control_rank(n) and not _NOTHING.fullmatch(n) for n in names)
-
-
-def repeat(labels: pd.Series, places: pd.Series | None = None) -> bool:
-    """Whether half of the samples, those of the commonest label aside, have a like one."""
-    pairs = pd.DataFrame({"label": labels, "place": places})[labels != labels.mode().iloc[0]]
-    return pairs.empty or pairs.duplicated(keep=False).mean() >= 0.5
 
 
 def numbers_in(labels: pd.Series) -> pd.Series | None:
@@ -115,15 +108,9 @@ def filled_down(cells: pd.Series, name: str) -> tuple[pd.Series, list[str]]:
     return given.reindex(cells.index, method="ffill"), [note]
 
 
-def are_numbered(labels: pd.Series) -> bool:
-    """Whether labels only count things, as r1, r2, r3 or A, B, C do."""
-    names = set(labels) - {""}
-    if {name.lower() for name in names} == set(ascii_lowercase[: len(names)]):
-        return True
-    matches = [match for name in names if (match := re.fullmatch(r"(\D*)(\d+)", name))]
-    stems, numbers = {match[1] for match in matches}, {int(match[2]) for match in matches}
-    counted = stems != {""} or numbers == set(range(1, len(names) + 1))
-    return len(matches) == len(names) and len(stems) == 1 and counted
+def varies_within(values: pd.Series, groups: pd.Series) -> bool:
+    """Whether any group holds more than one distinct value."""
+    return bool(values.groupby(groups, observed=True).nunique().max() > 1)
 
 
 def places_of(*columns: pd.Series | pd.DataFrame) -> pd.Series:

@@ -10,7 +10,7 @@ import pandas as pd
 from phoenix_cli.errors import InputError
 from phoenix_cli.experiment import headers
 from phoenix_cli.experiment.design import Design
-from phoenix_cli.experiment.labels import CONTROL, labels_of, one_spelling
+from phoenix_cli.experiment.labels import CONTROL, labels_of, one_spelling, varies_within
 from phoenix_cli.experiment.table import Named
 from phoenix_cli.genes.names import MISSING, NameIndex, column_key
 from phoenix_cli.options.input_files import Mode, SheetOptions
@@ -122,11 +122,10 @@ def read_perturbation_column(design: Design, known: NameIndex, options: SheetOpt
     sets = {pair: parse_perturbation(pair[0], known, pair[1]) for pair in dict.fromkeys(pairs)}
     texts = {pair: perturbation_text(each) for pair, each in sets.items()}
     design.perturbations = {texts[pair]: sets[pair] for pair in sets}
-    design.rows["perturbation"] = [texts[pair] for pair in pairs]
-    others = list(table.columns.difference(options.columns())) * (not design.exact)
-    guides = [
-        n for n in others if _tells_guides_apart(table[n], typed, design.rows["perturbation"])
-    ]
+    labels = pd.Series([texts[pair] for pair in pairs], design.rows.index)
+    design.rows["perturbation"] = labels
+    others = [] if design.exact else list(table.columns.difference(options.columns()))
+    guides = [other for other in others if _tells_guides_apart(table[other], typed, labels)]
     design.table = table.drop(columns=guides)
     note = f"Perturbations were read from {name}; --perturbation-column overrides this"
     design.notes += [note] * (not _is(_USUAL, name)) + tally("Columns of guides, not used", guides)
@@ -148,9 +147,8 @@ def _is(pattern: str, name: str) -> bool:
 def _candidates(table: pd.DataFrame, options: SheetOptions) -> list[str]:
     """The columns that may hold perturbations, the likeliest first."""
     names = list(table.columns.difference(options.columns()))
-    usual, targets, guides, gears = (
-        [n for n in names if _is(each, n)] for each in (_USUAL, _TARGETS, _GUIDES, "condition")
-    )
+    patterns = _USUAL, _TARGETS, _GUIDES, "condition"
+    usual, targets, guides, gears = ([n for n in names if _is(each, n)] for each in patterns)
     gears = [n for n in gears if any(str(each).endswith("+ctrl") for each in table[n].unique())]
     return [*usual, *gears, *filter(mode_in, names), *targets, *guides]
 
@@ -160,12 +158,11 @@ def _modes(design: Design, name: str, perturbed: pd.Series, options: SheetOption
     table, mode = design.table, options.perturbation_mode or mode_in(name)
     beside = [n for n in table.columns if not {"genotype", "strain", "line"} & {*headers.words(n)}]
     beside.sort(key=lambda other: (not _is(_MODE_COLUMN, other), other))
-    for other in beside * (not mode and not design.exact):
+    for other in [] if mode or design.exact else beside:
         cells = [cell for cell in map(str, table[other][perturbed].dropna().unique()) if cell]
         if cells and all(map(mode_in, cells)):
-            return (
-                table[other].astype(str).map({cell: mode_in(cell) for cell in cells}).fillna("ko")
-            )
+            stated = {cell: mode_in(cell) for cell in cells}
+            return table[other].astype(str).map(stated).fillna("ko")
         if cells and _is(_MODE_COLUMN, other):
             raise InputError(
                 f"{design.label} has {examples(cells)} in the column {other}. Say whether that is "
@@ -177,7 +174,7 @@ def _modes(design: Design, name: str, perturbed: pd.Series, options: SheetOption
 
 def _tells_guides_apart(column: pd.Series, typed: pd.Series, labels: pd.Series) -> bool:
     """Whether it divides perturbations, and only by their guides or their spellings."""
-    if column.nunique() == len(column) or labels.groupby(column, observed=True).nunique().max() > 1:
+    if column.nunique() == len(column) or varies_within(labels, column):
         return False
     spelt = column.groupby(typed.where(labels != "", "")).nunique().max() == 1
-    return column.groupby(labels).nunique().max() > 1 and (spelt or _is(_GUIDES, str(column.name)))
+    return varies_within(column, labels) and (spelt or _is(_GUIDES, str(column.name)))

@@ -1,4 +1,8 @@
-"""Pseudobulk: cells that are averaged in bins along time, or summed by arm, time and library."""
+"""Pseudobulk: cells that are averaged in bins along time, or summed by arm, time and library.
+
+n cells get 0.8 sqrt(n) bins, from 2 to `MOST_BINS`. The bins are equally wide in the mean of a
+time's rank and its value, each scaled to 0..1, and a bin with too few cells joins the next.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -16,7 +20,7 @@ FEWEST_IN_BIN = 5
 MOST_ARMS_FOLLOWED = 12  # perturbations whose cells a landscape can be trained on
 MOST_POOLS = 1500  # the sampler's time grows with the cube of the samples
 FEWEST_IN_POOL = 20  # in the typical pool
-CELLS_IN_SCREEN = 200  # the same: smaller pools' uneven noise would pass for programmes
+CELLS_IN_SCREEN = 200  # the same: smaller pools' uneven noise would pass for latent factors
 MOST_POOLED_VALUES = 3_000_000  # genes x pools
 
 
@@ -53,9 +57,8 @@ def bin_cells(cells: Experiment, wanted: int | None) -> tuple[Experiment, Any]:
     """
     from scipy import sparse
 
-    cell, lineage = np.nonzero(
-        cells.lineages if cells.lineage_names else np.ones((len(cells.times), 1))
-    )
+    lineages = cells.lineages if cells.lineage_names else np.ones((len(cells.times), 1))
+    cell, lineage = np.nonzero(lineages)
     columns = {"arm": cells.arm, "trajectory": cells.trajectory, "time": cells.times}
     rows = pd.DataFrame({name: each[cell] for name, each in columns.items()})
     rows = rows.assign(cell=cell, lineage=lineage).sort_values(["time", "cell"], ignore_index=True)
@@ -64,18 +67,16 @@ def bin_cells(cells: Experiment, wanted: int | None) -> tuple[Experiment, Any]:
     shares = bool((followed == 1).any() or not followed.any())
     if shares:
         rows["trajectory"] = -1
-    rows["bin"] = rows.groupby(series)["time"].transform(
-        lambda t: assign_bins(t.to_numpy(), wanted)
-    )
+    in_series = rows.groupby(series)["time"]
+    rows["bin"] = in_series.transform(lambda times: assign_bins(times.to_numpy(), wanted))
     in_bin = rows.groupby([*series, "bin"])["time"]
     rows["share"] = in_bin.cumcount() % (5 if in_bin.size().median() >= 50 else 3) if shares else -1
     rows["time"] = in_bin.transform("mean").where(in_bin.transform("nunique") > 1, rows["time"])
 
     groups = rows.groupby([*series, "share", "bin"])
     first = groups.first().reset_index()
-    members = sparse.csr_matrix(
-        (np.ones(len(rows)), (groups.ngroup(), rows["cell"])), (len(first), len(cells.times))
-    )
+    shape = len(first), len(cells.times)
+    members = sparse.csr_matrix((np.ones(len(rows)), (groups.ngroup(), rows["cell"])), shape)
 
     def common(labels: np.ndarray) -> np.ndarray:
         found = pd.Series(labels[rows["cell"]]).groupby(groups.ngroup())
@@ -95,9 +96,8 @@ def bin_cells(cells: Experiment, wanted: int | None) -> tuple[Experiment, Any]:
     )
     if len(cells.lineage_names) > 1:  # as trajectories, so that no branches are averaged
         paths = first.groupby(["lineage", "trajectory", "share"])
-        names = [
-            f"{cells.lineage_names[key]} {n + 1}" for n, key in enumerate(paths["lineage"].first())
-        ]
+        of_path = paths["lineage"].first()
+        names = [f"{cells.lineage_names[key]} {n + 1}" for n, key in enumerate(of_path)]
         bins = replace(bins, trajectory=paths.ngroup().to_numpy(), trajectory_names=tuple(names))
     order = bins.order()
     return bins.take(order), members[order]
@@ -146,7 +146,7 @@ def pool_cells(label: str, cells: Experiment) -> tuple[Experiment, Any]:
 
 
 def _most_pools(cells: Experiment, groups: pd.Series, pools: pd.Series) -> int:
-    """For one arm and time."""
+    """How many pools one arm may have at one time."""
     wanted = CELLS_IN_SCREEN if len(cells.perturbations) > FEWEST_IN_SCREEN else FEWEST_IN_POOL
     if pools.nunique() <= MOST_POOLS and pools.value_counts().median() >= wanted:
         return len(pools)

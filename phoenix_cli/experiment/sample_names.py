@@ -33,6 +33,7 @@ _REPLICATE_WORD = (
 _REPLICATE = re.compile(rf"(?i:{_REPLICATE_WORD})?\d+|(?i:rep|donor|patient|mouse)[A-Z]")
 _ID = re.compile(r"(?i)(gsm|[sed]r[rx]|sample|lib)\d+")
 _NUMBERED = re.compile(rf"(.*?[^\W_])(?:[\s_.-]+(?i:{_REPLICATE_WORD})?[\s_.-]?|(?i:rep)?)(\d+)")
+_WORD = re.compile(r"[^\s_.,;:/()-]+")
 DRAFT_ROWS = 40
 
 
@@ -42,6 +43,11 @@ class _Parts:
     before: list[str]
     after: list[str]
     bare: bool  # the time is a number that nothing marks as one
+
+    @property
+    def words(self) -> list[str]:
+        """All but the time and any accession numbers."""
+        return [word for word in self.before + self.after if not _ID.fullmatch(word)]
 
 
 class _Unclear(Exception):
@@ -69,10 +75,9 @@ def times_in(names: Sequence[str]) -> dict[str, str]:
 def without_time(name: str) -> str | None:
     """`wt` for `wt_2h` and `wt_2h_r1`; None if the name holds no time."""
     try:
-        parts = _split(name)
+        words = _split(name).words
     except _Unclear:
         return None
-    words = [word for word in parts.before + parts.after if not _ID.fullmatch(word)]
     return "_".join([word for word in words if not _REPLICATE.fullmatch(word)] or words)
 
 
@@ -87,7 +92,9 @@ def sheet_from_names(label: str, samples: Sequence[str], names: Sequence[str]) -
     try:
         parts = [_split(name) for name in names]
         sheet = _labels(parts)
-        _check_bare_numbers(parts, names, sheet)
+        _check_renamed_repeats(parts, names)
+        _check_split_decimals(parts, names)
+        _check_bare_numbers(parts, names)
     except _Unclear as reason:
         if (end_points := _numbered_replicates(names)) is not None:
             return end_points
@@ -123,9 +130,7 @@ def _split(name: str) -> _Parts:
             raise _Unclear(f"the time of the sample {name} could be {options}")
         if matches:
             start, end = matches[0].span()
-            before, after = (
-                re.findall(r"[^\s_.,;:/()-]+", part) for part in (text[:start], text[end:])
-            )
+            before, after = _WORD.findall(text[:start]), _WORD.findall(text[end:])
             if rank == _PREFIXED and "0" in after:  # D1_0, D1_5: a donor, and then the time?
                 raise _Unclear(f"the time of the sample {name} could be {matches[0].group()} or 0")
             return _Parts(matches[0].group(), before, after, rank == _BARE)
@@ -135,13 +140,12 @@ def _split(name: str) -> _Parts:
 def _labels(parts: list[_Parts]) -> pd.DataFrame:
     columns: dict[str, list[str]] = defaultdict(list)
     for part in parts:
-        words = [word for word in part.before + part.after if not _ID.fullmatch(word)]
         early = [word for word in part.before if _REPLICATE.fullmatch(word)]
         late = [w for w in part.after if _REPLICATE.fullmatch(w) or re.fullmatch("[A-Za-z]", w)]
         columns["time"].append(part.time)
         columns["trajectory"].append("_".join(early))
         columns["replicate"].append("_".join(late))
-        columns["condition"].append("_".join(word for word in words if word not in early + late))
+        columns["condition"].append("_".join(w for w in part.words if w not in early + late))
     sheet = pd.DataFrame(columns)
     if sheet["condition"].nunique() > 1 and sheet["condition"].str.len().max() == 1:
         letters = examples(sheet["condition"].unique())
@@ -151,41 +155,43 @@ def _labels(parts: list[_Parts]) -> pd.DataFrame:
     return sheet[[name for name in sheet.columns if name == "time" or varies[name]]]
 
 
-def _check_bare_numbers(parts: list[_Parts], names: Sequence[str], sheet: pd.DataFrame) -> None:
-    if _renamed_repeats([part.time for part in parts]):
+def _check_renamed_repeats(parts: list[_Parts], names: Sequence[str]) -> None:
+    """0, 0.1, 0.2, 5, 5.1, 5.2 may be a header 0, 0, 0, 5, 5, 5 that was made unique."""
+    suffixes = defaultdict(list)
+    for time in {part.time for part in parts}:
+        if not (match := re.fullmatch(r"(\d+)(?:\.([1-8]))?", time)):
+            return
+        suffixes[match[1]].append(int(match[2] or 0))
+    counted = all(sorted(found) == list(range(len(found))) for found in suffixes.values())
+    if counted and sum(len(found) > 1 for found in suffixes.values()) > 1:
         raise _Unclear(
             f"the names {examples(names)} may be times, or repeats of one time that R or pandas "
             "has numbered"
         )
+
+
+def _check_split_decimals(parts: list[_Parts], names: Sequence[str]) -> None:
+    """Beside wt_1h, the time of wt_0_5h may be 0.5h."""
     series = {tuple(part.before) for part in parts}
-    for name, part in zip(names, parts, strict=True):  # wt_0_5h beside wt_1h
+    for name, part in zip(names, parts, strict=True):
         if part.before and part.before[-1].isdigit() and tuple(part.before[:-1]) in series:
             raise _Unclear(f"the time of the sample {name} may have a decimal part")
+
+
+def _check_bare_numbers(parts: list[_Parts], names: Sequence[str]) -> None:
     bare = [part for part in parts if part.bare]
     if not bare:
         return
     numbers = np.unique([float(part.time.lower().replace("p", ".")) for part in bare])
-    counts_samples = sheet["time"].is_unique or numbers[0] == 1
+    counts_samples = len({part.time for part in parts}) == len(parts) or numbers[0] == 1
     generic = any(re.match(r"(?i)sample|cell|col|lib", word) for word in bare[0].before)
     evenly = (np.diff(numbers) == 1).all()
     if (numbers[0] != 0 and (evenly or counts_samples)) or generic:
         raise _Unclear(f"the numbers in {examples(names)} may count samples and not time")
 
 
-def _renamed_repeats(times: list[str]) -> bool:
-    """Whether these are 0, 0.1, 0.2, 5, 5.1, 5.2: a header 0, 0, 0, 5, 5, 5 made unique."""
-    suffixes = defaultdict(list)
-    for time in dict.fromkeys(times):
-        if not (match := re.fullmatch(r"(\d+)(?:\.([1-8]))?", time)):
-            return False
-        suffixes[match[1]].append(int(match[2] or 0))
-    counted = all(sorted(found) == list(range(len(found))) for found in suffixes.values())
-    return counted and sum(len(found) > 1 for found in suffixes.values()) > 1
-
-
 def _draft(samples: Sequence[str]) -> str:
-    draft = pd.DataFrame(
-        {"sample": samples[:DRAFT_ROWS], "time": "", "trajectory": "", "condition": ""}
-    )
+    columns = {"sample": samples[:DRAFT_ROWS], "time": "", "trajectory": "", "condition": ""}
+    draft = pd.DataFrame(columns)
     more = len(samples) - DRAFT_ROWS
     return (draft.to_csv(index=False) + f"(and {more:,} more)" * (more > 0)).strip()

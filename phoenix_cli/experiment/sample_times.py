@@ -46,19 +46,18 @@ def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOpti
         notes.append(f"{found} were read from the samples' names; --samples overrides this")
     if timing and timing.times.isna().all(axis=None) and not options.velocity_layer:
         table, timing = table.drop(columns=timing.columns), None
-    no_times = timing is None
+    untimed_sheet = timing is None
     if timing is None:
         if options.time_column is None:
             unnamed = table.drop(columns=options.columns(), errors="ignore")
-            check_no_hidden_times(label, unnamed, names[samples])
+            _check_no_hidden_times(label, unnamed, names[samples])
         timing = Timing(pd.DataFrame({"time": np.inf}, table.index), None, False, [], [])
 
     width = timing.times.shape[1]
     row = np.tile(np.arange(len(table)), width)
     lineages = np.repeat(timing.times.columns, len(table)) if width > 1 else ""
-    rows = pd.DataFrame(
-        {"sample": samples[row], "time": timing.times.to_numpy().T.ravel(), "lineage": lineages}
-    )
+    times = timing.times.to_numpy().T.ravel()
+    rows = pd.DataFrame({"sample": samples[row], "time": times, "lineage": lineages})
     timed = rows["time"].notna().to_numpy()
     timed = timed | ~timed.any()
     untimed = np.setdiff1d(samples, rows["sample"][timed])
@@ -66,18 +65,16 @@ def list_samples(expression: Expression, sheet: Sheet | None, options: SheetOpti
     notes += timing.notes + tally("Samples without a finite time, left out", names[untimed])
     others = table.drop(columns=timing.columns).iloc[row[timed]].reset_index(drop=True)
     rows = rows[timed].reset_index(drop=True)
-    header = list(others.columns) if no_times else None
+    header = list(others.columns) if untimed_sheet else None
     return Design(label, names, rows, others, timing.unit, timing.pseudotime, exact, header, notes)
 
 
 def _check_blanks(label: str, table: pd.DataFrame, timing: Timing, untimed: np.ndarray) -> None:
     """A few samples may lack a time. Many blanks more likely mean the time above them."""
     few = max(1, len(table) / 5)
-    if (
-        len(untimed) > few
-        and not timing.pseudotime
-        and table[timing.columns[0]].isin([""]).sum() > few
-    ):
+    if len(untimed) <= few or timing.pseudotime:
+        return
+    if table[timing.columns[0]].isin([""]).sum() > few:
         raise InputError(
             f"{label} leaves the time of many samples blank ({examples(untimed)}). Fill in every "
             "row, and write NA for a sample that is to be left out."
@@ -85,14 +82,11 @@ def _check_blanks(label: str, table: pd.DataFrame, timing: Timing, untimed: np.n
 
 
 def _ordered(
-    label: str,
-    table: pd.DataFrame,
-    expression: Expression,
-    samples: np.ndarray,
-    options: SheetOptions,
+    label: str, table: pd.DataFrame, expression: Expression, rows: np.ndarray, options: SheetOptions
 ) -> Timing:
+    """The pseudotime that --order-from asks for. `rows` holds each row's sample."""
     wanted, _, value = (part.strip() for part in (options.order_from or "").partition("="))
-    named = pd.DataFrame({"sample": expression.samples[samples], **dict(table.items())})
+    named = pd.DataFrame({"sample": expression.samples[rows], **dict(table.items())})
     column = headers.named_column(label, list(named.columns), wanted, "--order-from")
     labels = labels_of(named[column])
     roots = labels.str.casefold().isin([value.casefold(), f"{value}.0"])
@@ -101,9 +95,9 @@ def _ordered(
             f"{label} has no sample whose {column} is '{value}', as --order-from asks. "
             f"It has {examples(labels.unique(), 20)}."
         )
-    distinct, rows = np.unique(samples, return_inverse=True)
-    scale = expression.preview(distinct, options.scale).scale
-    times = pseudotimes(expression, distinct, np.isin(distinct, samples[roots]), scale)[rows]
+    samples, of_row = np.unique(rows, return_inverse=True)
+    scale = expression.preview(samples, options.scale).scale
+    times = pseudotimes(expression, samples, np.isin(samples, rows[roots]), scale)[of_row]
     used = [name for name in table.columns if name in (column, *time_columns(list(table.columns)))]
     note = f"Times are a diffusion pseudotime, which starts where {column} is {value}"
     return Timing(pd.DataFrame({"time": times}), None, True, used, [note])
@@ -131,7 +125,7 @@ def _from_names(expression: Expression, given: pd.DataFrame) -> pd.DataFrame | N
     return pd.concat([implied, given.drop(columns="title", errors="ignore")], axis=1)
 
 
-def check_no_hidden_times(label: str, table: pd.DataFrame, samples: np.ndarray) -> None:
+def _check_no_hidden_times(label: str, table: pd.DataFrame, samples: np.ndarray) -> None:
     """Ask before a time course is taken for end points, only because its times were not found."""
     for name in table.columns:
         if headers.kind_of(name) not in (None, "arm", "state"):

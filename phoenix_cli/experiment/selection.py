@@ -18,23 +18,21 @@ def select_condition(
     That is a condition; else a lineage; else the conditions with that level of a factor; else a
     trajectory of cells, as a sheet may call its lineages.
     """
-    rows, conditions = np.arange(len(experiment.samples)), experiment.conditions
-    name = conditions[0].name or None if len(conditions) == 1 else None
-    if wanted is not None:
-        name, marks, serves = _named_part(label, experiment, wanted)
-        experiment = replace(experiment, serves=serves)
-        order = experiment.order()
-        rows = order[marks[order]]
-        experiment = _without_unused(experiment.take(rows), name)
-    return experiment, rows, name
+    if wanted is None:
+        name = experiment.conditions[0].name if len(experiment.conditions) == 1 else None
+        return experiment, np.arange(len(experiment.samples)), name or None
+    name, marks, serves = _named_part(label, experiment, wanted)
+    experiment = replace(experiment, serves=serves)
+    order = experiment.order()
+    rows = order[marks[order]]
+    return _without_unused(experiment.take(rows), name), rows, name
 
 
 def check_two_times(label: str, experiment: Experiment, name: str | None, why: str) -> None:
     times = np.unique(experiment.times)
     if len(times) == 1 and np.isfinite(times[0]):
-        raise InputError(
-            f"{label} has one time point{f' for {name}' if name else ''}, {times[0]:g}. {why}"
-        )
+        part = f" for {name}" if name else ""
+        raise InputError(f"{label} has one time point{part}, {times[0]:g}. {why}")
 
 
 def has_part(experiment: Experiment, name: str | None) -> bool:
@@ -61,9 +59,7 @@ def _named_part(
         return name, experiment.lineages[:, experiment.lineage_names.index(name)], serves
     if name := spelt(experiment.trajectory_names):
         return name, experiment.trajectory == experiment.trajectory_names.index(name), serves
-    choices = sorted(
-        {condition.name for condition in conditions}.union(experiment.lineage_names) - {""}
-    )
+    choices = sorted({*(each.name for each in conditions), *experiment.lineage_names} - {""})
     if not choices:
         raise InputError(
             f"{label} has no conditions, so --condition {wanted} selects nothing. "

@@ -5,7 +5,7 @@ import pandas as pd
 
 from phoenix_cli.errors import InputError
 from phoenix_cli.experiment.design import Design
-from phoenix_cli.experiment.labels import joined, one_spelling, places_of
+from phoenix_cli.experiment.labels import joined, one_spelling, places_of, varies_within
 from phoenix_cli.experiment.table import MOST_BINS, has_one_time
 from phoenix_cli.wording import count, examples, tally
 
@@ -34,48 +34,42 @@ def complete_series(design: Design, rows: pd.DataFrame) -> pd.DataFrame:
     one_each = own["trajectory"].groupby(arms).nunique().max() == 1
     if not design.cells and one_each and own.duplicated([*ARM, "time"], keep=False).mean() > 0.5:
         return rows.assign(trajectory="")
-    if (rows["replicate"] == "").all() and arms.groupby(own["trajectory"]).nunique().max() > 1:
+    if (rows["replicate"] == "").all() and varies_within(arms, own["trajectory"]):
         return rows.assign(replicate=rows["trajectory"])
     return rows
 
 
 def one_place_each(design: Design, rows: pd.DataFrame) -> pd.DataFrame:
     """Make a sample that is listed several times one sample, or refuse it."""
-    label, names, rows = design.label, design.names, rows.drop_duplicates()
+    rows = rows.drop_duplicates()
     repeated = rows["sample"].duplicated(keep=False)
+    if not repeated.any():
+        return rows
 
     def several(column: str, *within: str) -> pd.Series:
         found = rows[repeated].groupby(["sample", *within])[column].transform("nunique") > 1
         return found.reindex(rows.index, fill_value=False)
 
-    def which(mask: pd.Series) -> str:
-        return examples(names[rows["sample"][mask].unique()])
-
-    if not repeated.any():
-        return rows
     if (twice := several("time", "lineage")).any():
         raise InputError(
-            f"{label} gives more than one time to {which(twice)}. A sample has one row, or one "
-            "for each trajectory or condition that shares it."
+            f"{design.label} gives more than one time to {examples(design.names_in(rows[twice]))}. "
+            "A sample has one row, or one for each trajectory or condition that shares it."
         )
     shared, arms = several("condition") | several("perturbation"), places_of(rows[ARM])
     late = shared & (rows["time"] > arms.map(rows["time"][~shared].groupby(arms).min()))
     if late.any():
         raise InputError(
-            f"{label} puts {which(late)} in several arms after these have parted. Only samples "
-            "taken before then can be shared."
+            f"{design.label} puts {examples(design.names_in(rows[late]))} in several arms after "
+            "these have parted. Only samples taken before then can be shared."
         )
     # Trajectories of different arms that share their start are one culture, split between them.
     split = rows[several("trajectory") & ~several("trajectory", *ARM) & (rows["trajectory"] != "")]
-    common = (
-        split.groupby("sample")["trajectory"].transform("min").groupby(split["trajectory"]).min()
-    )
-    names_now = rows["trajectory"].map(common)
+    first_name = split.groupby("sample")["trajectory"].transform("min")
+    names_now = rows["trajectory"].map(first_name.groupby(split["trajectory"]).min())
     rows = rows.assign(trajectory=names_now.where(names_now.notna(), rows["trajectory"]))
     labels = ("trajectory", "replicate", "perturbation", "batch")
-    return rows.assign(
-        **{name: rows[name].mask(several(name), "") for name in labels}
-    ).drop_duplicates()
+    agreed = {name: rows[name].mask(several(name), "") for name in labels}
+    return rows.assign(**agreed).drop_duplicates()
 
 
 def check_no_switch(label: str, rows: pd.DataFrame) -> None:
@@ -95,7 +89,7 @@ def check_no_switch(label: str, rows: pd.DataFrame) -> None:
 def complete_lineages(design: Design, rows: pd.DataFrame) -> pd.DataFrame:
     """Each cell in each of its lineages. Trajectories that share cells are lineages too."""
     if (rows["lineage"] == "").all():
-        if not (rows.groupby("sample")["trajectory"].nunique() > 1).any():
+        if not varies_within(rows["trajectory"], rows["sample"]):
             return rows
         design.notes += ["The trajectories share cells, so they are lineages with a common trunk"]
         return rows.assign(lineage=rows["trajectory"], trajectory="")

@@ -45,18 +45,18 @@ def match_rows(
         found = {name: match_samples(table[name].to_numpy(), samples) for name in [column, *header]}
         column = max(found, key=lambda name: len(set(found[name]) - {-1}))
         positions = found[column]
-    names = table[column].to_numpy()
-    repeated = np.delete(samples != expression.samples, positions[positions >= 0])
-    if repeated.any():
-        twice = examples(sorted(set(expression.samples[samples != expression.samples])))
+    names, measured = table[column].to_numpy(), positions >= 0
+    listed, renamed = positions[measured], samples != expression.samples
+    if np.delete(renamed, listed).any():
+        twice = examples(sorted(set(expression.samples[renamed])))
         raise InputError(
             f"{expression.label} has several samples called {twice}, which a sample sheet cannot "
             "tell apart. Give each a name of its own."
         )
     timed = table[time_columns(header) or header].ne("").any(axis=1)
-    unmeasured = sorted(set(names[(positions < 0) & timed]) - {""})
-    unlisted = sorted(np.delete(samples, positions[positions >= 0]))
-    if (unmeasured and unlisted) or not (positions >= 0).any():
+    unmeasured = sorted(set(names[~measured & timed]) - {""})
+    unlisted = sorted(np.delete(samples, listed))
+    if (unmeasured and unlisted) or not measured.any():
         raise InputError(
             f"{sheet.label} does not match the expression data. {count(len(unmeasured), 'name')} "
             f"only in the sheet: {examples(unmeasured, 10)}. {count(len(unlisted), 'name')} "
@@ -65,11 +65,10 @@ def match_rows(
         )
     notes = tally("Samples in the sheet that were not measured", unmeasured)
     notes += tally("Samples that the sheet does not list, left out", unlisted)
-    found_rows = positions >= 0
-    respelled = names[found_rows][names[found_rows] != samples[positions[found_rows]]]
+    respelled = names[measured][names[measured] != samples[listed]]
     notes += tally("Samples matched under another spelling", set(respelled))
-    others = table[found_rows].drop(columns=[] if column in time_columns(header) else column)
-    return others.reset_index(drop=True), positions[found_rows], notes
+    others = table[measured].drop(columns=[] if column in time_columns(header) else column)
+    return others.reset_index(drop=True), listed, notes
 
 
 def match_samples(

@@ -1,4 +1,4 @@
-"""The experiment as it was run: all that later code knows about the design."""
+"""The `Experiment`, which is all that later code knows about the design, and what it implies."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -80,18 +80,16 @@ class Experiment:
 
     def take(self, rows: np.ndarray) -> "Experiment":
         """These samples, with every numbering as it was."""
-        taken = {
-            key: each[rows] for key, each in vars(self).items() if isinstance(each, np.ndarray)
-        }
+        fields = vars(self).items()
+        taken = {name: each[rows] for name, each in fields if isinstance(each, np.ndarray)}
         return replace(self, samples=tuple(np.array(self.samples, dtype=object)[rows]), **taken)
 
 
 def typical_interval(experiment: Experiment, *, cells: bool) -> float:
     """Between the times of a series. Along a pseudotime of cells, the width of a bin."""
     columns = {"arm": experiment.arm, "series": experiment.trajectory, "time": experiment.times}
-    places = (
-        pd.DataFrame(columns)[np.isfinite(experiment.times)].drop_duplicates().sort_values("time")
-    )
+    places = pd.DataFrame(columns)[np.isfinite(experiment.times)]
+    places = places.drop_duplicates().sort_values("time")
     if cells and places["time"].nunique() > MOST_BINS:
         return float(np.ptp(places["time"].to_numpy())) / MOST_BINS
     steps = places.groupby(["arm", "series"])["time"].diff().dropna()
@@ -114,9 +112,8 @@ def contrasts(experiment: Experiment) -> Any:
     if 4 * len(pairs) < size:
         firsts, weights = np.flatnonzero(arms[2:] == arms[:-2]), np.array([1, -2, 1]) / np.sqrt(6)
     row, offset = np.indices((len(firsts), len(weights))).reshape(2, -1)
-    return sparse.csr_matrix(
-        (weights[offset], (row, order[firsts[row] + offset])), (len(firsts), size)
-    )
+    columns = order[firsts[row] + offset]
+    return sparse.csr_matrix((weights[offset], (row, columns)), (len(firsts), size))
 
 
 def has_one_time(times: np.ndarray | pd.Series) -> bool:

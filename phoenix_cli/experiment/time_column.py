@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -36,10 +36,10 @@ class Timing:
 def time_columns(names: Sequence[str]) -> list[str]:
     """The columns with a usual name for time or, failing that, for a pseudotime."""
     usual = [name for name in names if _is_usual(column_key(headers.bare(name)))]
-    return usual or [name for name in names if is_pseudotime(name)]
+    return usual or [name for name in names if _is_pseudotime(name)]
 
 
-def is_pseudotime(name: str) -> bool:
+def _is_pseudotime(name: str) -> bool:
     return bool(_OTHER_PSEUDOTIME.fullmatch(column_key(name)) or _OF_LINEAGE.fullmatch(name))
 
 
@@ -69,10 +69,9 @@ def read_timing(label: str, table: pd.DataFrame, options: SheetOptions) -> Timin
 
 def _is_usual(key: str) -> bool:
     """MIN, SEC and HR are also genes, so a unit on its own must be the whole word."""
-    unit = _WITH_UNIT.fullmatch(key)
-    return bool(
-        _USUAL.fullmatch(key) or _WHOLE_UNIT.fullmatch(key) or (unit and unit[1] in UNIT_OF)
-    )
+    joined = _WITH_UNIT.fullmatch(key)
+    with_unit = joined and joined[1] in UNIT_OF
+    return bool(with_unit or _USUAL.fullmatch(key) or _WHOLE_UNIT.fullmatch(key))
 
 
 def mentions_time(name: str) -> bool:
@@ -86,7 +85,7 @@ def _unit_in_name(name: str) -> str | None:
     joined = _WITH_UNIT.fullmatch(key := column_key(headers.bare(name)))
     last = joined[1] if joined and not _USUAL.fullmatch(key) else ""
     found = [*words_of(headers.bare(name)), last]
-    return None if is_pseudotime(name) else next(filter(None, map(UNIT_OF.get, found)), None)
+    return None if _is_pseudotime(name) else next(filter(None, map(UNIT_OF.get, found)), None)
 
 
 def _unit_column(table: pd.DataFrame, name: str) -> str | None:
@@ -97,7 +96,7 @@ def _unit_column(table: pd.DataFrame, name: str) -> str | None:
 
 
 def _read(label: str, table: pd.DataFrame, names: list[str], unit: str | None) -> Timing:
-    used, pseudotime = list(names), is_pseudotime(names[0])
+    used, pseudotime = list(names), _is_pseudotime(names[0])
     notes: list[str] = []
     times, found = {}, None
     for name in names:
@@ -112,7 +111,7 @@ def _read(label: str, table: pd.DataFrame, names: list[str], unit: str | None) -
             cells = text_of(cells) + words.where(bare, "")
         times[name], found = times_in_column(cells, label, _unit_in_name(name) or unit)
     if [name.lower() for name in names] != ["time"]:
-        others = [n for n in table.columns.drop(used) if is_pseudotime(n) or mentions_time(n)]
+        others = [n for n in table.columns.drop(used) if _is_pseudotime(n) or mentions_time(n)]
         hint = f"; --time-column picks another ({examples(others)})" * bool(others)
         notes.append(f"Times were read from {examples(names, 12)}{hint}")
     return Timing(pd.DataFrame(times), found, pseudotime, used, notes)
@@ -164,4 +163,4 @@ def _one_of(label: str, table: pd.DataFrame, readings: list[Timing]) -> Timing:
             f"{examples((each.columns[0] for each in readings), 12)}. Choose with --time-column."
         )
     used = [name for each in readings for name in each.columns]
-    return Timing(best.times, best.unit, best.pseudotime, used, best.notes)
+    return replace(best, columns=used)

@@ -99,9 +99,8 @@ def parse_times(times: str | Iterable[float | str], unit: str | None) -> list[fl
                 f"The time {text} has a unit, but the model's times had none. Give bare numbers "
                 "as in its sample sheet, or fit again with --time-unit."
             )
-        found.append(
-            time.number * (SECONDS[time.unit] / SECONDS[unit] if time.unit and unit else 1)
-        )
+        ratio = SECONDS[time.unit] / SECONDS[unit] if time.unit and unit else 1
+        found.append(time.number * ratio)
     if not found:
         raise InputError("No time is given. Give times such as 1,2,5 or 30min,2h or steady.")
     return found

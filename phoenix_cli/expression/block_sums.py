@@ -71,9 +71,8 @@ def cell_moments(
         scaled = known * scale if isinstance(known, np.ndarray) else known.multiply(scale)
         above = mapped(scaled, lambda values: transform.apply(values) - zero)
         sums[:, columns] += [used[rows] @ above, used[rows] @ mapped(above, np.square)]
-    means, variances = (
-        np.bincount(expression.gene_of_column, each) for each in (sums[0], sums[1] - sums[0] ** 2)
-    )
+    means = np.bincount(expression.gene_of_column, sums[0])
+    variances = np.bincount(expression.gene_of_column, sums[1] - sums[0] ** 2)
     return means + zero, np.where(variances > 1e-6 * means**2, variances, 0)
 
 

@@ -14,6 +14,7 @@ from phoenix_cli.expression.scales import check_values, recognise_scale
 from phoenix_cli.expression.sparse_cells import slices
 from phoenix_cli.options.input_files import Scale
 
+# What the readers of all formats take for genes' IDs, their symbols, and rows that are no genes.
 GENE_COLUMNS = (
     "gene", "gene_id", "genes", "gene_ids", "ensembl_gene_id", "ensembl_id", "ensembl",
     "gene_stable_id", "id", "id_ref", "probe", "probe_id", "feature", "feature_id", "orf", "locus",
@@ -23,8 +24,9 @@ SYMBOL_COLUMNS = (
     "external_gene_name", "feature_name",
 )  # fmt: skip
 SUMMARY_ROW = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:totals?)")
+
 BLOCK_VALUES = 1 << 24
-GLANCE_SAMPLES = (500, 4000)  # the fewest and the most
+PREVIEW_SAMPLES = (500, 4000)  # the fewest and the most
 
 
 @dataclass(frozen=True)
@@ -96,14 +98,13 @@ class Expression:
         for rows, genes, block in self.blocks():
             first, end, _ = genes.indices(len(self.genes))
             wanted, here = places[rows] >= 0, (first <= columns) & (columns < end)
-            values[np.ix_(places[rows][wanted], here)] = dense(block[wanted])[
-                :, columns[here] - first
-            ]
+            target = np.ix_(places[rows][wanted], here)
+            values[target] = dense(block[wanted])[:, columns[here] - first]
         return values.T
 
     def preview(self, samples: np.ndarray, scale: Scale | None) -> Preview:
         """Check these distinct samples' values, and recognise their scale unless it is given."""
-        most = max(GLANCE_SAMPLES[0], min(GLANCE_SAMPLES[1], BLOCK_VALUES // len(self.genes)))
+        most = max(PREVIEW_SAMPLES[0], min(PREVIEW_SAMPLES[1], BLOCK_VALUES // len(self.genes)))
         if len(samples) > most:
             samples = np.sort(np.random.default_rng(0).choice(samples, most, replace=False))
         values = replace(self, correction=None).values(samples).T
@@ -112,7 +113,7 @@ class Expression:
 
     def merged(self, values: np.ndarray, *, add: bool) -> np.ndarray:
         """From a row for each of the file's genes to one for each distinct gene."""
-        return combine_rows(values, np.arange(len(values)), self.gene_of_column, add=add)
+        return _combine_rows(values, self.gene_of_column, add=add)
 
     def sparse(self, samples: np.ndarray, genes: np.ndarray, *, add: bool) -> Any:
         """These samples x these distinct genes as CSR, with a repeated gene added or averaged."""
@@ -128,9 +129,8 @@ class Expression:
         if len(distinct) == len(groups):
             matrix = matrix[:, np.argsort(groups)[order]]
         else:
-            columns = np.arange(len(groups))
             parts = (matrix[rows].toarray().T for rows in slices(len(samples), len(groups)))
-            merged = (combine_rows(part, columns, groups, add=add)[order].T for part in parts)
+            merged = (_combine_rows(part, groups, add=add)[order].T for part in parts)
             matrix = sparse.vstack([sparse.csr_matrix(part) for part in merged])
         matrix.sort_indices()
         return matrix
@@ -139,10 +139,10 @@ class Expression:
         if self.columns is None:
             return self.matrix[rows, genes]
         wanted = self.columns[genes]
-        first = 0 if genes.start is None else wanted[0]  # on disk, only a run is quick to read
-        return self.matrix[
-            rows, slice(None) if genes.start is None else slice(first, wanted[-1] + 1)
-        ][:, wanted - first]
+        if genes.start is None:
+            return self.matrix[rows, :][:, wanted]
+        # On disk, only a run of columns is quick to read.
+        return self.matrix[rows, wanted[0] : wanted[-1] + 1][:, wanted - wanted[0]]
 
     def _check_finite(self, block: Any, rows: slice, genes: slice) -> None:
         if np.isinf(block if isinstance(block, np.ndarray) else block.data).any():
@@ -166,19 +166,16 @@ def dense(block: Any) -> np.ndarray:
     return block if isinstance(block, np.ndarray) else block.toarray()
 
 
-def combine_rows(
-    values: np.ndarray, rows: np.ndarray, groups: np.ndarray, *, add: bool = False
-) -> np.ndarray:
+def _combine_rows(values: np.ndarray, groups: np.ndarray, *, add: bool) -> np.ndarray:
     """For each group, numbered from 0, the mean or sum of its rows' known values."""
     order = np.argsort(groups, kind="stable")
     starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
     sizes = np.diff(starts, append=len(order))
-    combined = values[rows[order[starts]]]
+    combined = values[order[starts]]
     for group in np.flatnonzero(sizes > 1):
-        members = values[rows[order[starts[group] : starts[group] + sizes[group]]]]
+        members = values[order[starts[group] : starts[group] + sizes[group]]]
         known = np.sum(~np.isnan(members), axis=0)
         total = np.nansum(members, axis=0, dtype=np.float64)
-        combined[group] = np.where(
-            known > 0, total if add else total / np.maximum(known, 1), np.nan
-        )
+        found = total if add else total / np.maximum(known, 1)
+        combined[group] = np.where(known > 0, found, np.nan)
     return combined

@@ -1,4 +1,8 @@
-"""A pseudotime for samples that have no time: scanpy's diffusion pseudotime."""
+"""Diffusion pseudotime, by scanpy, for samples that have no time.
+
+It is a sample's distance from the root in a diffusion map, which comes from the nearest neighbours
+in the principal components of the most variable genes.
+"""
 
 import warnings
 
@@ -52,9 +56,8 @@ def _diffusion_pseudotime(matrix: object, roots: np.ndarray) -> np.ndarray:
             ) from error
         data = scanpy.AnnData(matrix)
         scanpy.pp.pca(data, n_comps=min(DIFFUSION_COMPONENTS, min(data.shape) - 1))
-        scanpy.pp.neighbors(
-            data, n_neighbors=min(DIFFUSION_NEIGHBOURS, max(5, data.n_obs // 8)), use_rep="X_pca"
-        )
+        neighbours = min(DIFFUSION_NEIGHBOURS, max(5, data.n_obs // 8))
+        scanpy.pp.neighbors(data, n_neighbors=neighbours, use_rep="X_pca")
         scanpy.tl.diffmap(data)
         # A root at the group's edge would already be on its way along one branch.
         points = data.obsm["X_diffmap"][roots]

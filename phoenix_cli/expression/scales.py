@@ -18,8 +18,9 @@ def recognise_scale(values: np.ndarray) -> Scale:
     if not nonzero.size:
         return "unit"
     low, middle, high, top = np.quantile(nonzero, [0.005, 0.5, 0.995, 0.999])
+    as_logs: Scale = "centred" if np.mean(nonzero < 0) > 0.3 else "log"
     if -low >= 0.35 * high or middle <= 0:
-        return "centred" if np.mean(nonzero < 0) > 0.3 else "log"
+        return as_logs
     whole = _share_whole(nonzero)
     if low > 0 and whole < 1 and (_are_normalised_counts(values) or _are_fold_changes(values)):
         return "linear"
@@ -31,7 +32,7 @@ def recognise_scale(values: np.ndarray) -> Scale:
     if top > LARGEST_LOG or (top > 16 and _skewness(nonzero) > 2):
         # Salmon and RSEM give fractional counts, yet whole ones for genes with unique reads.
         return "counts" if whole > 0.2 and nonzero.min() > 0 else "linear"
-    return "centred" if np.mean(nonzero < 0) > 0.3 else "log"
+    return as_logs
 
 
 def remarks_on_scale(values: np.ndarray, scale: Scale) -> list[str]:
@@ -61,12 +62,12 @@ def check_values(
         stray |= _far_outside(values)
     if stray.any():
         sample, gene = np.argwhere(stray)[0]
+        value = values[sample, gene]
+        hint = " If the values are not logged, pass --scale linear." if value > 0 else ""
         raise InputError(
-            f"{label} holds {values[sample, gene]:g} for gene {genes[gene]} in sample "
+            f"{label} holds {value:g} for gene {genes[gene]} in sample "
             f"{samples[sample]}, far from its other values ({count(stray.sum(), 'such cell')}). "
-            "If it stands for a missing value, leave the cell blank or write NA."
-            + " If the values are not logged, pass --scale linear."
-            * int(values[sample, gene] > 0)
+            f"If it stands for a missing value, leave the cell blank or write NA.{hint}"
         )
 
 

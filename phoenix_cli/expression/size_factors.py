@@ -1,10 +1,10 @@
 """Size factors: a Huber mean of log ratios to reference genes, as in DESeq's median of ratios.
 
-    log size factor_s = robust mean over g of log(x_gs / level_g)
+    log size factor_s = Huber mean over g of log(x_gs / level_g)
 
-A whole transcriptome is levelled by its typical gene. In a panel most genes may respond, and that
-level would drift, so it is levelled by the genes that change least over the experiment. A sample's
-factor depends on its own values alone, so a later command finds the one that the fit used.
+A whole transcriptome is normalised by its typical gene. In a panel most genes may respond, and that
+level would drift, so it is normalised by the genes that change least over the experiment. A
+sample's factor depends on its own values alone, so a later command finds the one that the fit used.
 """
 
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ FEWEST_GENES = 10  # with fewer, depth cannot be told from regulation
 MOST_GENES = 2000
 LARGEST_PANEL = 5000  # a table with more expressed genes was not preselected
 NEAR_MEDIAN = 0.05  # Huber's mean is about the median at so small a deviation
-ROUNDS = 3
+ROUNDS = 3  # of iteratively reweighted least squares
 
 
 @dataclass(frozen=True)
 class DepthReference:
-    """Genes that level the samples, and their values in a typical sample."""
+    """Genes that normalise the samples, and their values in a typical sample."""
 
     genes: tuple[str, ...]
     levels: np.ndarray  # float64, above 0
@@ -32,7 +32,7 @@ class DepthReference:
     def size_factors(self, values: np.ndarray) -> np.ndarray:
         """One factor per bulk sample, from the values of `genes` (NaN where unknown)."""
         ratios = _logs(values) - np.log(self.levels)[:, None]
-        return np.exp(_robust_mean(ratios, self.deviation, _median(ratios)))
+        return np.exp(_huber_mean(ratios, self.deviation, _median(ratios)))
 
 
 def totals_reference(
@@ -44,9 +44,8 @@ def totals_reference(
         return None, "the cells are normalised already"
     if len(rows) < FEWEST_GENES:
         return None, f"fewer than {FEWEST_GENES} genes are expressed"
-    return DepthReference(
-        tuple(genes[row] for row in rows.tolist()), means[rows], by_totals=True
-    ), ""
+    names = tuple(genes[row] for row in rows.tolist())
+    return DepthReference(names, means[rows], by_totals=True), ""
 
 
 def choose_reference(
@@ -59,38 +58,36 @@ def choose_reference(
     usable = np.flatnonzero(np.mean(values > 0, axis=1) > 0.5)
     means = np.nanmean(values[usable], axis=1, dtype=np.float64)
     ranked, is_panel = usable[np.argsort(-means, kind="stable")], len(usable) <= LARGEST_PANEL
-    # The most abundant genes of a transcriptome share programmes, such as growth.
+    # The most abundant genes of a transcriptome share latent factors, such as growth.
     always = max(MOST_GENES, np.sum(np.mean(values[usable] > 0, axis=1) > 0.99))
     rows = np.sort(ranked[:MOST_GENES] if is_panel else ranked[: always : always // MOST_GENES])
     if len(rows) < FEWEST_GENES:
         return None, f"fewer than {FEWEST_GENES} genes are well expressed"
     logs = _logs(values[rows])
-    start = _median(logs - np.nanmean(logs, axis=1, keepdims=True))
-    shift = start
+    shift = start = _median(logs - np.nanmean(logs, axis=1, keepdims=True))
     for _ in range(2 * ROUNDS):
         steady = _steadiest(np.nanvar(logs - shift, axis=1))
-        shift, deviation = _levelled(logs[steady], shift)
-    # Where no genes stand out as steady, the steadiest only share a programme, and all do better.
+        shift, deviation = _refit_shift(logs[steady], shift)
+    # Where none stand out as steady, the steadiest only share a latent factor, and all do better.
     if not is_panel or 2 * deviation**2 > np.median(np.nanvar(logs - shift, axis=1)):
         steady[:] = True
-        shift, deviation = _levelled(logs, start)
+        shift, deviation = _refit_shift(logs, start)
     centres = np.nanmean(logs - shift, axis=1)
     residuals = np.nan_to_num(logs - shift - centres[:, None])
     error = deviation / np.sqrt(steady.sum())
-    if not counts and (
-        _already_level(shift, residuals, contrasts, error) if is_panel else shift.std() < 3 * error
-    ):
+    flat = shift.std() < 3 * error
+    if not counts and (_is_normalised(shift, residuals, contrasts, error) if is_panel else flat):
         return None, "the samples are normalised already, so a change that genes share is kept"
     names = tuple(genes[row] for row in rows[steady])
     deviation = deviation if is_panel else min(deviation, NEAR_MEDIAN)
     return DepthReference(names, np.exp(centres[steady] + shift.mean()), deviation), ""
 
 
-def _levelled(logs: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, float]:
+def _refit_shift(logs: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, float]:
     """A better shift of each sample, and the typical deviation of these genes."""
     deviation = max(float(np.median(np.nanstd(logs - shift, axis=1))), 0.01)
     centres = np.nanmean(logs - shift, axis=1, keepdims=True)
-    return _robust_mean(logs - centres, deviation, shift), deviation
+    return _huber_mean(logs - centres, deviation, shift), deviation
 
 
 def _steadiest(variances: np.ndarray) -> np.ndarray:
@@ -102,7 +99,7 @@ def _steadiest(variances: np.ndarray) -> np.ndarray:
     return variances <= ordered[fewest - 1 + np.argmin(of_mean[fewest - 1 :])]
 
 
-def _already_level(shift: np.ndarray, residuals: np.ndarray, contrasts: Any, error: float) -> bool:
+def _is_normalised(shift: np.ndarray, residuals: np.ndarray, contrasts: Any, error: float) -> bool:
     """In a panel, depth shows only between samples that should agree. The rest may be biology."""
     if not contrasts.shape[0]:
         return True
@@ -119,7 +116,7 @@ def _median(ratios: np.ndarray) -> np.ndarray:
     return np.nanmedian(np.where(np.isnan(ratios).all(axis=0), 0, ratios), axis=0)
 
 
-def _robust_mean(ratios: np.ndarray, deviation: float, start: np.ndarray) -> np.ndarray:
+def _huber_mean(ratios: np.ndarray, deviation: float, start: np.ndarray) -> np.ndarray:
     """Per sample, Huber's mean: a gene two deviations out pulls no harder for more."""
     known, ratios, mean = ~np.isnan(ratios), np.nan_to_num(ratios), start
     for _ in range(ROUNDS):

@@ -1,7 +1,7 @@
-"""Single cells, kept sparse, and transformed a few at a time."""
+"""Single cells, kept sparse and transformed a few at a time, and velocities in their counts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,9 +32,8 @@ class Cells:
         """Genes x numbered groups of cells. Counts are summed before their log is taken."""
         from scipy import sparse
 
-        members = sparse.csc_matrix(
-            (np.ones(len(groups), np.float32), (groups, range(len(groups))))
-        )
+        ones = np.ones(len(groups), np.float32)
+        members = sparse.csc_matrix((ones, (groups, range(len(groups)))))
         if self.transform.scale == "counts" and not np.isnan(self.matrix.data).any():
             sums = (members @ self.matrix).toarray().T
             return self.transform.apply(sums, members @ self.size_factors)
@@ -45,12 +44,8 @@ class Cells:
         return (sums / np.where(sizes, sizes, np.nan)).T
 
     def take(self, rows: np.ndarray) -> "Cells":
-        return replace(
-            self,
-            matrix=self.matrix[rows],
-            size_factors=self.size_factors[rows],
-            velocities=None if self.velocities is None else self.velocities[:, rows],
-        )
+        velocities = None if self.velocities is None else self.velocities[:, rows]
+        return Cells(self.matrix[rows], self.size_factors[rows], self.transform, velocities)
 
 
 def slices(rows: int, columns: int) -> Iterator[slice]:

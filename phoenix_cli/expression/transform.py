@@ -1,4 +1,7 @@
-"""From the user's scale to the one that is fitted, on to the model's state x, and back."""
+"""From the user's scale to the one that is fitted, on to the model's state x, and back.
+
+x = 1/2 + (transformed value - gene's mean) / (4 standard deviations, pooled over genes)
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +14,8 @@ from phoenix_cli.options.input_files import Scale
 
 LOGGED: tuple[Scale, ...] = ("counts", "linear")
 CYCLES = 40  # of a usual qPCR run
+CENTRE = 0.5  # a gene's mean, in x
+UNIT = 1 / SATURATION  # a pooled standard deviation, in x
 
 _DESCRIPTIONS: dict[Scale, str] = {
     "counts": "counts",
@@ -20,8 +25,6 @@ _DESCRIPTIONS: dict[Scale, str] = {
     "unit": "values within about 0..1",
     "ct": "qPCR cycles",
 }
-CENTRE = 0.5
-UNIT = 1 / SATURATION  # a pooled standard deviation, in x
 
 
 @dataclass(frozen=True)
@@ -109,10 +112,8 @@ def scaling_of(blocks: Iterable[np.ndarray], time_unit: float) -> Scaling:
     counts, sums, squares, lows, highs = np.array(parts).transpose(1, 0, 2)
     counts = np.maximum(counts.sum(axis=0), 1)
     means = sums.sum(axis=0) / counts
-    lowest, highest = (
-        np.fmin.reduce(lows).astype(np.float32),
-        np.fmax.reduce(highs).astype(np.float32),
-    )
+    lowest = np.fmin.reduce(lows).astype(np.float32)
+    highest = np.fmax.reduce(highs).astype(np.float32)
     variances = (squares.sum(axis=0) / counts - means**2)[highest > lowest]
     spread = SATURATION * float(np.float32(np.sqrt(variances.mean())))
     return Scaling(means.astype(np.float32), spread, lowest, highest, time_unit)

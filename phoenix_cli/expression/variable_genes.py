@@ -1,4 +1,10 @@
-"""Highly variable genes: each gene's variance beyond the mean-variance trend, and whom to drop."""
+"""Highly variable genes, by their variance beyond the mean-variance trend, and genes to drop.
+
+    excess_g = (variance_g - trend_g) / (trend_g + median trend)
+
+The trend is a running median of the variances, in the order of the means. A few genes, or values
+whose level says nothing about their noise, are ranked by variance alone.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -31,10 +37,8 @@ class Variation:
     def of_values(
         cls, values: np.ndarray, transform: Transform, detected: np.ndarray | None
     ) -> Self:
-        means, variances = (
-            values.mean(axis=1, dtype=np.float64),
-            values.var(axis=1, dtype=np.float64),
-        )
+        means = values.mean(axis=1, dtype=np.float64)
+        variances = values.var(axis=1, dtype=np.float64)
         gaps = np.isnan(means) & ~np.isnan(values).all(axis=1)
         means[gaps] = np.nanmean(values[gaps], axis=1, dtype=np.float64)
         variances[gaps] = np.nanvar(values[gaps], axis=1, dtype=np.float64)
@@ -51,9 +55,8 @@ class Variation:
         transform: Transform,
         detected: np.ndarray | None,
     ) -> Self:
-        return cls(
-            *cell_moments(expression, cells, factors, transform), transform, detected=detected
-        )
+        means, variances = cell_moments(expression, cells, factors, transform)
+        return cls(means, variances, transform, detected=detected)
 
     def reasons_to_drop(
         self, named: np.ndarray, regulators: np.ndarray, top_genes: int | None
@@ -91,7 +94,7 @@ class Variation:
         genes = genes[np.argsort(self.means[genes].astype(np.float32), kind="stable")]
         excess = self.variances[genes]
         if len(genes) > TREND_GENES and self.transform.scale not in ("unit", "centred"):
-            usual = pd.Series(excess).rolling(TREND_GENES, 1, center=True).median().to_numpy()
+            trend = pd.Series(excess).rolling(TREND_GENES, 1, center=True).median().to_numpy()
             # The median keeps genes with hardly a read, and so hardly a variance, from winning.
-            excess = (excess - usual) / (usual + np.median(usual) + 1e-12)
+            excess = (excess - trend) / (trend + np.median(trend) + 1e-12)
         return np.sort(genes[np.argsort(-excess.astype(np.float32), kind="stable")[:number]])
