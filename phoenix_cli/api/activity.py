@@ -1,4 +1,4 @@
-"""`phoenix activity`: how active each regulator is, by condition and time or in given samples."""
+"""`activity`: how active each regulator is, by condition and time or in given samples."""
 
 import logging
 from collections.abc import Iterable, Iterator

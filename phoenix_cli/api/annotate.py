@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.api.model_inputs import cells_of, opened_for
+from phoenix_cli.api.model_inputs import opened_for
 from phoenix_cli.arms.of_samples import arms_of_cells
 from phoenix_cli.fates.annotation import (
     ACTIVITY,
@@ -71,7 +71,7 @@ class AnnotationPlan:
     fates: FateMap | None
     contents: Any  # an h5ad file's path, or an AnnData object that must not be changed
     columns: np.ndarray  # of the model's genes in it, or -1
-    width: int
+    width: int  # its number of genes
 
     def write(self, path: Path, progress: Progress) -> None:
         from anndata.io import read_elem
@@ -80,10 +80,8 @@ class AnnotationPlan:
         with anndata_writer.open_h5ad(path, self.contents) as file:
             anndata_writer.write_rows(file, f"layers/{VELOCITY}", self._blocks(progress), shape)
             obs, var = (pd.DataFrame(read_elem(file[name])) for name in ("obs", "var"))
-            elements = self._elements(
-                obs, var, "obsp/connectivities" in file or "uns/neighbors" in file
-            )
-            for key, element in elements.items():
+            has_graph = "obsp/connectivities" in file or "uns/neighbors" in file
+            for key, element in self._elements(obs, var, has_graph).items():
                 anndata_writer.put(file, key, element)
         logger.info('Wrote %s, with layers["%s"] and obsm["%s"].', path, VELOCITY, ACTIVITY)
 
@@ -114,33 +112,29 @@ class AnnotationPlan:
         from scipy import sparse
 
         order = np.argsort(self.columns)[(self.columns < 0).sum() :]
-        genes = len(order)
-        dense = (
-            self.width <= 2 * genes or self.width * len(self.annotation.arms) <= MOST_DENSE_VALUES
-        )
+        genes, cells = len(order), len(self.annotation.arms)
+        dense = self.width <= 2 * genes or self.width * cells <= MOST_DENSE_VALUES
         for values in self.annotation.velocities(progress):
-            places = np.tile(self.columns[order], len(values)), genes * np.arange(len(values) + 1)
-            block = sparse.csr_matrix(
-                (values[:, order].ravel(), *places), (len(values), self.width)
-            )
+            indices = np.tile(self.columns[order], len(values))
+            offsets = genes * np.arange(len(values) + 1)
+            shape = len(values), self.width
+            block = sparse.csr_matrix((values[:, order].ravel(), indices, offsets), shape)
             yield block.toarray() if dense else block
 
     def _elements(self, obs: pd.DataFrame, var: pd.DataFrame, has_graph: bool) -> dict[str, Any]:
-        obsm = self.annotation.obsm(obs.index, self.fates)
+        """All that is added besides the layer, by its place in an h5ad file."""
+        annotation = self.annotation
+        obsm = annotation.obsm(obs.index, self.fates)
+        elements = {f"obsm/{name}": element for name, element in obsm.items()}
+        if annotation.pseudotimes is not None:
+            elements[f"obs/{PSEUDOTIME_KEY}"] = annotation.pseudotimes
+        modelled = np.isin(np.arange(self.width), self.columns)
+        elements["var"] = var.assign(**{f"{VELOCITY}_genes": modelled})
         bases = [name.removeprefix(f"{VELOCITY}_") for name in obsm if name.startswith(VELOCITY)]
-        modelled, ages = np.isin(np.arange(self.width), self.columns), self.annotation.pseudotimes
-        return (
-            {f"obsm/{name}": element for name, element in obsm.items()}
-            | ({} if ages is None else {f"obs/{PSEUDOTIME_KEY}": ages})
-            | {"var": var.assign(**{f"{VELOCITY}_genes": modelled})}
-            | {f"uns/{VELOCITY}_params": {"embeddings": np.array(bases, object)}}
-            | {
-                f"uns/{ACTIVITY}": {
-                    "regulators": np.array(self.annotation.model.regulator_names, object)
-                }
-            }
-            | ({} if has_graph else self.annotation.neighbours())
-        )
+        elements[f"uns/{VELOCITY}_params"] = {"embeddings": np.array(bases, object)}
+        regulators = np.array(annotation.model.regulator_names, object)
+        elements[f"uns/{ACTIVITY}"] = {"regulators": regulators}
+        return elements if has_graph else elements | annotation.neighbours()
 
 
 def plan_annotation(
@@ -151,26 +145,23 @@ def plan_annotation(
 
     source = as_anndata(source, ROLE)
     with opened_for(source, None, model, options) as file:
-        cells, read = cells_of(file, model, options), file.expression
-        columns = np.unique(read.gene_of_column, return_index=True)[1][file.genes]
+        cells, read = file.cells(), file.expression
+        modelled = np.unique(read.gene_of_column, return_index=True)[1][file.genes]
         contents, genes = source, pd.Index(read.genes)
-        names, columns, width = genes[columns], read.in_matrix(columns), read.matrix.shape[1]
+        columns, width = read.in_matrix(modelled), read.matrix.shape[1]
         if not read.from_anndata:
             obs = cells.obs.set_axis(list(cells.samples))
             contents = AnnData(np.asarray(read.matrix), obs, pd.DataFrame(index=genes))
         elif (options.layer or model.preparation.layer) == "raw":
-            columns, width = _among_own_genes(source, names)
+            columns, width = _among_own_genes(source, genes[modelled])
     choose_embedding(cells, embedding)
     arms = arms_of_cells(model, cells.obs, options.condition, options.inputs)
     warn_if_unsupported(model, "forecasts")
     if sentence := outdated(model):
         logger.warning("%s", sentence)
     if len(columns) < width:
-        logger.info(
-            "The model has %s of the %s genes. The others get no velocity.",
-            f"{len(columns):,}",
-            f"{width:,}",
-        )
+        share = f"{len(columns):,} of the {width:,}"
+        logger.info("The model has %s genes. The others get no velocity.", share)
     annotation = Annotation(model, cells, arms, choose_device(options.device))
     fates = commonest_fates(annotation, options.groups, options.terminal)
     return AnnotationPlan(annotation, fates, contents, columns, width)

@@ -1,4 +1,4 @@
-"""`phoenix diff-grn`: compare two conditions of one model, or two models."""
+"""`diff-grn`: compare two conditions of one model, or two models."""
 
 import logging
 from typing import Any
@@ -65,10 +65,10 @@ def comparison_of(
 
 def usage(model: ModelSource | None) -> InputError:
     names = [] if model is None else sorted(arm_labels(load_model(model)))
-    return InputError(
-        "Give one model with --target NAME and --reference NAME, or two models and neither."
-        + f" This model's conditions are {examples(names, 12)}." * (len(names) > 1)
-    )
+    text = "Give one model with --target NAME and --reference NAME, or two models and neither."
+    if len(names) > 1:
+        text += f" This model's conditions are {examples(names, 12)}."
+    return InputError(text)
 
 
 class TwoArms:
@@ -82,9 +82,8 @@ class TwoArms:
                 "conditions together with the default model."
             )
         ours = find_arm(model, target, "--target")
-        theirs = (
-            None if names_start(model, reference) else find_arm(model, reference, "--reference")
-        )
+        from_start = names_start(model, reference)
+        theirs = None if from_start else find_arm(model, reference, "--reference")
         if ours == theirs:
             raise InputError(
                 f"--target and --reference are both {labels[ours]}. To compare it with its own "

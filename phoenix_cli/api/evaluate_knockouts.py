@@ -1,14 +1,18 @@
 """`evaluate --knockouts`: a model against measured changes."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from phoenix_cli.api.model_inputs import find_perturbations, load_change_matrix, read_times
+from phoenix_cli.api.inputs import gene_pairs, index_of
+from phoenix_cli.api.model_inputs import find_perturbations, read_times
 from phoenix_cli.arms.choice import choose_arm
+from phoenix_cli.dataset.alignment import on_model_genes
 from phoenix_cli.errors import InputError
 from phoenix_cli.evaluation.knockout_accuracy import KnockoutAccuracy, score_knockouts
+from phoenix_cli.io.expression_reader import Clues, open_expression
 from phoenix_cli.io.model_file import ModelSource, load_model
 from phoenix_cli.model import Model
 from phoenix_cli.options.commands import KnockoutScoreOptions
@@ -35,7 +39,7 @@ def evaluate_knockouts(model: ModelSource, knockouts: Source, **keywords: Any) -
     grid, origins = read_times(model, options.times), fitted_start(model, arm)
     if len(grid) > 1:
         raise InputError("The table's changes are of one time. Give --times that one.")
-    columns, measured = load_change_matrix(knockouts, model, options)
+    columns, measured = _load_changes(knockouts, model, options)
     found = _predictable(model, columns, measured)
     names, manipulations = [columns[number] for number in found], list(found.values())
 
@@ -53,6 +57,18 @@ def evaluate_knockouts(model: ModelSource, knockouts: Source, **keywords: Any) -
     blocks = screen(model, fits, origins, manipulations, grid)
     predicted = model.scaling.spread * np.hstack([block.estimates[0, 0] for block in blocks])
     return score_knockouts(model, names, manipulations, predicted.T, measured[:, list(found)].T)
+
+
+def _load_changes(
+    source: Source, model: Model, options: KnockoutScoreOptions
+) -> tuple[list[str], np.ndarray]:
+    """Return the columns' names, and the model's genes x columns, NaN where absent."""
+    # Both axes hold genes' names, so nothing could tell which is which.
+    options = replace(options, genes_in=options.genes_in or "rows")
+    with open_expression(source, options, Clues([], model.genes)) as read:
+        values = read.merged(read.values(np.arange(len(read.samples))), add=False)
+        index = index_of(read, gene_pairs(options.gene_map))
+        return list(read.samples), on_model_genes(read.label, index, values, model)
 
 
 def _predictable(model: Model, columns: list[str], measured: np.ndarray) -> dict[int, Manipulation]:
@@ -73,10 +89,8 @@ def _predictable(model: Model, columns: list[str], measured: np.ndarray) -> dict
             "each perturbation, named as A, A+B or A:oe."
         )
     if others:
+        which = f"{len(others)} of {len(columns)} ({examples(others)})"
         logger.warning(
-            "Columns that are empty or name no regulator of the model, left out: %d of %d (%s)",
-            len(others),
-            len(columns),
-            examples(others),
+            "Columns that are empty or name no regulator of the model, left out: %s", which
         )
     return found

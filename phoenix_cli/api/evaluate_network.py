@@ -22,7 +22,7 @@ from phoenix_cli.io.output import is_safetensors
 from phoenix_cli.io.source import is_path
 from phoenix_cli.model import Model
 from phoenix_cli.options.commands import NetworkScoreOptions
-from phoenix_cli.options.declaration import GeneList, Source, with_keywords
+from phoenix_cli.options.declaration import Source, with_keywords
 from phoenix_cli.wording import count, examples, log_notes
 
 logger = logging.getLogger(__name__)
@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Network:
+    """The network that is judged, and the prior that it holds."""
+
     genes: Sequence[str]
     unmeasured: Sequence[str]  # sources that are numbered after the genes
     aliases: Aliases
@@ -44,80 +46,55 @@ def evaluate_network(network: Source, truth: Source, **keywords: Any) -> pd.Data
     Judged are the truth's regulators x all genes, or with `all_pairs` every pair of genes.
     """
     options = NetworkScoreOptions.of(keywords)
-    prior, genes, gene_map = options.prior, options.genes, options.gene_map
-    all_pairs, direction = options.all_pairs, options.prior_direction
+    prior, direction = options.prior, options.prior_direction
     truth_table = read_network(truth, "known network")
     columns = options.truth_columns or (options.prior_columns if prior is None else None)
 
     def known_among(index: NameIndex) -> Edges:
         return edges_of(truth_table, "known network", index, columns, direction, "--truth-columns")
 
-    if _holds_model(network):
-        if genes is not None:
+    if is_safetensors(Path(network)) if is_path(network) else isinstance(network, Model):
+        if options.genes is not None:
             raise InputError("A model knows its genes. --genes is for a table of edges.")
-        found, known = _from_model(load_model(network), known_among, all_pairs, gene_map)
+        found, known = _from_model(load_model(network), known_among, options)
     else:
         table = read_network(network, "network")
-        known = known_among(name_index(table.names(), None, gene_map))
-        theirs = name_index(
-            sorted({*known.names("source"), *known.names("target")}), None, gene_map
-        )
-        listed = edges_of(
-            table,
-            "network",
-            theirs,
-            options.network_columns,
-            option="--network-columns",
-            ranked=True,
-        )
+        known = known_among(name_index(table.names(), None, options.gene_map))
+        theirs, named = name_index(_names(known), None, options.gene_map), options.network_columns
+        listed = edges_of(table, "network", theirs, named, option="--network-columns", ranked=True)
         log_notes(listed.notes)
-        found = _from_table(listed, _scores(listed, options.score_column), known, genes, gene_map)
-    index = name_index(found.genes, found.aliases, gene_map)
+        found = _from_table(listed, known, options)
+    index = name_index(found.genes, found.aliases, options.gene_map)
     matched = _matched(known, index, found.unmeasured, "Known network")
     baseline = found.prior
     if prior is not None:
-        edges = edges_of(
-            read_network(prior, "prior"), "prior", index, options.prior_columns, direction
-        )
+        prior_table = read_network(prior, "prior")
+        edges = edges_of(prior_table, "prior", index, options.prior_columns, direction)
         baseline = _matched(edges, index, found.unmeasured, "Prior")
     if baseline is None:
         logger.info("Without --prior, its baselines are empty and every edge counts as new.")
     size, unmeasured = len(found.genes), len(found.unmeasured)
-    sources = size + unmeasured if all_pairs else len(np.unique(matched.sources))
-    logger.info(
-        "Judging %s among %s x %s.",
-        count(len(matched.sources), "known edge"),
-        count(sources, "source"),
-        count(size, "gene"),
-    )
-    return compare_with_truth(found.edges, matched, baseline, size, all_pairs, unmeasured)
-
-
-def _holds_model(network: Source) -> bool:
-    return is_safetensors(Path(network)) if is_path(network) else isinstance(network, Model)
+    sources = size + unmeasured if options.all_pairs else len(np.unique(matched.sources))
+    pairs = f"{count(sources, 'source')} x {count(size, 'gene')}"
+    logger.info("Judging %s among %s.", count(len(matched.sources), "known edge"), pairs)
+    return compare_with_truth(found.edges, matched, baseline, size, options.all_pairs, unmeasured)
 
 
 def _from_model(
-    model: Model,
-    known_among: Callable[[NameIndex], Edges],
-    all_pairs: bool,
-    gene_map: Source | None,
+    model: Model, known_among: Callable[[NameIndex], Edges], options: NetworkScoreOptions
 ) -> tuple[_Network, Edges]:
     """Score every candidate edge, probable or not, or only those of the known network's sources."""
-    aliases = model.preparation.aliases
+    aliases, gene_map = model.preparation.aliases, options.gene_map
     known = known_among(name_index(model.genes, aliases, gene_map))
     named = name_index(model.names, aliases, gene_map).match(known.names("source")).matched()
-    edges = ScoredEdges.of_model(
-        model, np.flatnonzero(all_pairs | np.isin(model.regulators, named))
-    )
+    judged = options.all_pairs | np.isin(model.regulators, named)
+    edges = ScoredEdges.of_model(model, np.flatnonzero(judged))
     prior = ScoredEdges.of_prior(model.prior) if model.prior else None
     return _Network(model.genes, model.unmeasured, aliases, edges, prior), known
 
 
-def _from_table(
-    listed: Edges, scores: np.ndarray, known: Edges, genes: GeneList | None, gene_map: Source | None
-) -> _Network:
-    table = listed.table.assign(score=scores)
+def _from_table(listed: Edges, known: Edges, options: NetworkScoreOptions) -> _Network:
+    table = listed.table.assign(score=_scores(listed, options.score_column))
     table = table.sort_values("score", ascending=False, kind="stable")
     repeated = table.duplicated(["source", "target"])
     if repeated.any():
@@ -132,14 +109,14 @@ def _from_table(
     regulators, regulated = set(listed.names("source")), set(listed.names("target"))
     complete = len(table) >= len(regulators) * len(regulated) - len(regulators & regulated)
     names = sorted(regulated if complete and len(regulators) > 1 else regulators | regulated)
-    if genes is not None:
-        names = read_gene_list(genes, "list of genes")
+    if options.genes is not None:
+        names = read_gene_list(options.genes, "list of genes")
     elif not complete:
-        names += _absent_genes(known, name_index(names, aliases, gene_map))
+        names += _absent_genes(known, name_index(names, aliases, options.gene_map))
     # A source that is neither a gene nor anything's target is a regulator that was not measured.
-    outside = set(unmeasured_sources(listed, name_index(names, aliases, gene_map)))
+    outside = set(unmeasured_sources(listed, name_index(names, aliases, options.gene_map)))
     unmeasured = sorted(outside - regulated)
-    index = name_index([*names, *unmeasured], aliases, gene_map)
+    index = name_index([*names, *unmeasured], aliases, options.gene_map)
     sources, targets = (
         index.match(listed.names(end)).positions[table[end].cat.codes.to_numpy()]
         for end in ("source", "target")
@@ -187,9 +164,13 @@ def _scores(listed: Edges, wanted: str | None) -> np.ndarray:
     return scores
 
 
+def _names(edges: Edges) -> list[str]:
+    return sorted({*edges.names("source"), *edges.names("target")})
+
+
 def _absent_genes(known: Edges, index: NameIndex) -> list[str]:
     """Count the truth's other genes as measured: to leave them out would flatter a top slice."""
-    names = sorted({*known.names("source"), *known.names("target")})
+    names = _names(known)
     absent = np.array(names)[~index.match(names).found()].tolist()
     if len(absent) == len(names):
         check_overlap(known.label, names, 0, index.genes)

@@ -8,16 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from phoenix_cli import network
 from phoenix_cli.io.model_file import ModelSource, load_model
 from phoenix_cli.io.network_writer import SIGNED_FORMATS, in_layout, network_format
 from phoenix_cli.model import Model
-from phoenix_cli.network import (
-    default_top,
-    describe_network,
-    edge_tables,
-    has_probabilities,
-    pair_count,
-)
 from phoenix_cli.options.commands import ExtractOptions
 from phoenix_cli.options.declaration import with_keywords
 from phoenix_cli.report.answers import warn_if_unsupported
@@ -42,18 +36,18 @@ def extract_grn(model: ModelSource, **keywords: Any) -> pd.DataFrame:
 
 def network_tables(model: Model, options: ExtractOptions, format: str) -> Iterator[pa.Table]:
     """Yield the rows of `extract_grn` in batches."""
-    top, all_pairs, pairs = options.top, options.all_pairs, pair_count(model)
-    listed = pairs if all_pairs else min(top or default_top(model), pairs)
-    if not all_pairs and top is None and has_probabilities(model):
-        logger.log(logging.INFO if listed else logging.WARNING, "%s", describe_network(model))
+    top, all_pairs, pairs = options.top, options.all_pairs, network.pair_count(model)
+    listed = pairs if all_pairs else min(top or network.default_top(model), pairs)
+    if not all_pairs and top is None and network.has_probabilities(model):
+        level = logging.INFO if listed else logging.WARNING
+        logger.log(level, "%s", network.describe_network(model))
     elif listed < pairs:
-        logger.info(
-            "%s", f"The top {listed:,} of {pairs:,} candidate edges. --all lists every pair."
-        )
+        share = f"{listed:,} of {pairs:,}"
+        logger.info("The top %s candidate edges. --all lists every pair.", share)
     warn_if_unsupported(model, "network")
     named = with_gene_names(pd.DataFrame({"gene": model.names}), model)
     genes, names = pa.array(model.names), named.get("gene_name")
-    for table in edge_tables(model, listed, signed=format in SIGNED_FORMATS):
+    for table in network.edge_tables(model, listed, signed=format in SIGNED_FORMATS):
         if names is not None:
             for end in ("source", "target"):
                 positions = pc.index_in(table[end], genes)

@@ -22,7 +22,7 @@ from phoenix_cli.tensors.device import choose_device
 
 logger = logging.getLogger(__name__)
 
-STEPS = 5
+STEPS = 5  # the default times, evenly across the training span
 
 
 @with_keywords(InfluenceOptions)
@@ -39,7 +39,8 @@ def influence(
     starts, seed, shard = options.starts, options.seed, options.shard
     named = options.condition or options.inputs
     arms = [choose_arm(model, options.condition, options.inputs)] if named else plain_arms(model)
-    positions, grid, given = _positions(model, options.genes), _times(model, options.times), None
+    positions, grid = _positions(model, options.genes), _times(model, options.times)
+    given = None
     if options.states is not None:
         states = load_states(options.states, model, options, MOST_STARTS, seed)
         given = model.scaling.to_state(states.values)

@@ -1,6 +1,5 @@
-"""Read and prepare what the user brings. Every command's inputs come through here."""
+"""Read and prepare what the user brings to a fit. `model_inputs` does so for a fitted model."""
 
-import logging
 from collections.abc import Sequence
 
 from phoenix_cli.dataset.gene_selection import GeneRequest
@@ -13,17 +12,12 @@ from phoenix_cli.genes.names import Aliases, NameIndex, add_aliases
 from phoenix_cli.genes.prior import Edges
 from phoenix_cli.io.edge_reader import edges_of, read_network
 from phoenix_cli.io.expression_reader import Clues, open_expression
-from phoenix_cli.io.gene_reader import (
-    names_a_file,
-    read_gene_list,
-    read_gene_map,
-)
+from phoenix_cli.io.gene_reader import names_a_file, read_gene_list, read_gene_map
 from phoenix_cli.io.tables import read_table
 from phoenix_cli.options.declaration import Source
-from phoenix_cli.options.input_files import Direction, InputOptions, SheetOptions
+from phoenix_cli.options.input_files import InputOptions, SheetOptions
 from phoenix_cli.wording import log_notes
 
-logger = logging.getLogger(__name__)
 DEFAULTS = InputOptions()
 
 
@@ -49,9 +43,8 @@ def load_dataset(
     with open_expression(expression, options, clues, options.velocity_layer) as read:
         index, edges = index_of(read, pairs), None
         if network is not None:
-            edges = edges_of(
-                network, "prior", index, options.prior_columns, options.prior_direction
-            )
+            columns, direction = options.prior_columns, options.prior_direction
+            edges = edges_of(network, "prior", index, columns, direction)
             del network  # its text may be larger than all that follows
         found = {
             "expression": read.checksum,
@@ -60,13 +53,13 @@ def load_dataset(
             "gene_map": map_checksum,
         }
         checksums = {role: checksum for role, checksum in found.items() if checksum}
-        inputs = FitInputs(read, index, sheet, edges, request, checksums, bin_any_cells)
-        return prepare(inputs, options)
+        inputs = FitInputs(read, index, sheet, edges, request, options, checksums, bin_any_cells)
+        return prepare(inputs)
 
 
-def load_edges(source: Source, direction: Direction | None = None) -> Edges:
+def load_edges(source: Source) -> Edges:
     """Read a network whose genes are not known beforehand, with its other columns."""
-    edges = edges_of(read_network(source, "network"), "network", direction=direction)
+    edges = edges_of(read_network(source, "network"), "network")
     log_notes(edges.notes)
     return edges
 
@@ -75,6 +68,10 @@ def name_index(genes: Sequence[str], aliases: Aliases | None, gene_map: Source |
     """Finds these genes by their own names, their aliases or the names in a gene map."""
     pairs = gene_pairs(gene_map)
     return NameIndex(genes, add_aliases(genes, aliases, pairs) if pairs else aliases)
+
+
+def gene_pairs(gene_map: Source | None) -> list[tuple[str, str]]:
+    return [] if gene_map is None else read_gene_map(gene_map)[0]
 
 
 def index_of(expression: Expression, pairs: list[tuple[str, str]]) -> NameIndex:
@@ -99,15 +96,8 @@ def clues_from(sheet: Sheet | None, genes: Sequence[str], options: SheetOptions)
 
 def _gene_request(options: InputOptions, measured_only: bool) -> GeneRequest:
     everything = isinstance(options.regulators, str) and options.regulators.lower() == "all"
-    listed, kept = None if everything else options.regulators, options.keep_genes
-    return GeneRequest(
-        None if listed is None else read_gene_list(listed, "list of regulators"),
-        everything,
-        names_a_file(listed),
-        () if kept is None else tuple(read_gene_list(kept, "list of genes")),
-        measured_only,
-    )
-
-
-def gene_pairs(gene_map: Source | None) -> list[tuple[str, str]]:
-    return [] if gene_map is None else read_gene_map(gene_map)[0]
+    listed = None if everything else options.regulators
+    regulators = None if listed is None else read_gene_list(listed, "list of regulators")
+    kept = [] if options.keep_genes is None else read_gene_list(options.keep_genes, "list of genes")
+    from_file = names_a_file(listed)
+    return GeneRequest(regulators, everything, from_file, kept, options.top_genes, measured_only)

@@ -1,4 +1,4 @@
-"""`phoenix pathways`: which gene sets hold more of a score than chance would give them."""
+"""`pathways`: which gene sets hold more of a score than chance would give them."""
 
 import logging
 from collections.abc import Sequence
@@ -13,14 +13,8 @@ from phoenix_cli.api.inputs import name_index
 from phoenix_cli.enrichment import score_pathways, testable_sets
 from phoenix_cli.errors import InputError
 from phoenix_cli.genes.names import Aliases, NameIndex, check_overlap
-from phoenix_cli.io.gene_reader import (
-    GeneScores,
-    holds_p_values,
-    names_a_file,
-    read_gene_list,
-    read_gene_sets,
-    read_scores,
-)
+from phoenix_cli.io import gene_reader
+from phoenix_cli.io.gene_reader import GeneScores
 from phoenix_cli.io.output import is_safetensors
 from phoenix_cli.io.source import label_of
 from phoenix_cli.model import Model
@@ -30,6 +24,8 @@ from phoenix_cli.progress import Progress, no_progress
 from phoenix_cli.wording import count, log_notes
 
 logger = logging.getLogger(__name__)
+
+DEFAULTS = PathwayOptions()
 
 
 @with_keywords(PathwayOptions)
@@ -42,11 +38,8 @@ def pathways(
     genes and scores. The genes of `background`, a model or a list, score 0 where it lacks them.
     """
     options = PathwayOptions.of(keywords)
-    background = None if options.background is None else _background(options.background)
-    scored, sets = load_scored_sets(
-        scores, gene_sets, options.score_column, options.gene_map, background
-    )
-    if scored.movers_only and background is None:
+    scored, sets = load_scored_sets(scores, gene_sets, options)
+    if scored.movers_only and options.background is None:
         logger.warning(
             "The table has only the genes that move, so all genes of the sets are the background. "
             "That favours sets of expressed genes: give --background MODEL for the measured ones."
@@ -61,10 +54,44 @@ def pathways(
     return score_pathways(genes, values, tested, options.seed)
 
 
-def _background(source: Model | GeneList) -> tuple[Sequence[str], dict[str, list[str]]]:
+def load_scored_sets(
+    scores: Source, gene_sets: Source, options: PathwayOptions = DEFAULTS
+) -> tuple[GeneScores, dict[str, np.ndarray]]:
+    """Read a score for each gene, and each set as its members' ascending positions among those.
+
+    The positions count on through the background's unscored genes.
+    """
+    background = None if options.background is None else _background(options.background)
+    sets, label = gene_reader.read_gene_sets(gene_sets), label_of(gene_sets, "gene set file")
+    members = sorted({name for listed in sets.values() for name in listed})
+    column, gene_map = options.score_column, options.gene_map
+    scored = gene_reader.read_scores(scores, column, NameIndex(members), by_regulator=True)
+    log_notes(scored.notes)
+    index = name_index(scored.genes, scored.aliases, gene_map)
+    if background is not None or scored.movers_only:
+        names, aliases = background or (members, {})
+        matches = index.match_all(names)
+        covered = len({gene for positions in matches for gene in positions})
+        check_overlap("The background" if background else label, names, covered, scored.genes)
+        others = sorted(name for name, found in zip(names, matches, strict=True) if not len(found))
+        scored = replace(scored, unscored=tuple(others))
+        index = name_index([*scored.genes, *others], {**aliases, **scored.aliases}, gene_map)
+    genes = scored.genes + scored.unscored
+    found = dict(zip(members, index.match_all(members), strict=True))
+    covered = len({gene for positions in found.values() for gene in positions})
+    check_overlap(label, members, covered, genes)
+    logger.info("The gene sets hold %s of %s", f"{covered:,}", count(len(genes), "gene"))
+    log_notes(index.match([name for name in members if len(found[name]) < 2]).notes("Set members"))
+    return scored, {
+        name: np.array(sorted({gene for member in sets[name] for gene in found[member]}), np.int64)
+        for name in sorted(sets)
+    }
+
+
+def _background(source: Model | GeneList) -> tuple[Sequence[str], Aliases]:
     if not isinstance(source, Model):
-        if not (names_a_file(source) and is_safetensors(Path(str(source)))):
-            return read_gene_list(source, "background"), {}
+        if not (gene_reader.names_a_file(source) and is_safetensors(Path(str(source)))):
+            return gene_reader.read_gene_list(source, "background"), {}
         from phoenix_cli.io.model_file import load_model
 
         source = load_model(Path(str(source)))
@@ -94,9 +121,8 @@ def _by_regulator(
         progress("Testing", number, len(regulators))
     if not tables:
         raise _all_alike(scored)
-    return pd.concat(tables).sort_values(
-        ["p_value", "z"], ascending=[True, False], ignore_index=True
-    )
+    joined = pd.concat(tables)
+    return joined.sort_values(["p_value", "z"], ascending=[True, False], ignore_index=True)
 
 
 def _perturbed(rows: pd.DataFrame) -> np.ndarray:
@@ -118,46 +144,9 @@ def _all_alike(scored: GeneScores) -> InputError:
 
 def _magnitudes(values: np.ndarray, column: str) -> np.ndarray:
     """Return scores for which larger means more, whatever the direction."""
-    if holds_p_values(values, column):
+    if gene_reader.holds_p_values(values, column):
         logger.info("'%s' holds p-values, so its scores are -log10 of them.", column)
         values = -np.log10(np.maximum(values, values[values > 0].min(initial=1.0)))
     elif values.min() < 0:
         logger.info("'%s' is signed, so its absolute values are the scores.", column)
     return np.abs(values)
-
-
-def load_scored_sets(
-    scores: Source,
-    gene_sets: Source,
-    column: str | None = None,
-    gene_map: Source | None = None,
-    background: tuple[Sequence[str], Aliases] | None = None,
-) -> tuple[GeneScores, dict[str, np.ndarray]]:
-    """Read a score for each gene, and each set as its members' ascending positions among those.
-
-    The positions count on through the unscored genes of the `background`, which has their aliases.
-    """
-    sets = read_gene_sets(gene_sets)
-    members = sorted({name for listed in sets.values() for name in listed})
-    scored = read_scores(scores, column, NameIndex(members), by_regulator=True)
-    log_notes(scored.notes)
-    index = name_index(scored.genes, scored.aliases, gene_map)
-    if background is not None or scored.movers_only:
-        names, aliases = background or (members, {})
-        matches = index.match_all(names)
-        covered = len({gene for positions in matches for gene in positions})
-        label = "The background" if background else label_of(gene_sets, "gene set file")
-        check_overlap(label, names, covered, scored.genes)
-        others = sorted(name for name, found in zip(names, matches, strict=True) if not len(found))
-        scored = replace(scored, unscored=tuple(others))
-        index = name_index([*scored.genes, *others], {**aliases, **scored.aliases}, gene_map)
-    genes = scored.genes + scored.unscored
-    found = dict(zip(members, index.match_all(members), strict=True))
-    covered = len({gene for positions in found.values() for gene in positions})
-    check_overlap(label_of(gene_sets, "gene set file"), members, covered, genes)
-    logger.info("The gene sets hold %s of %s", f"{covered:,}", count(len(genes), "gene"))
-    log_notes(index.match([name for name in members if len(found[name]) < 2]).notes("Set members"))
-    return scored, {
-        name: np.array(sorted({gene for member in sets[name] for gene in found[member]}), np.int64)
-        for name in sorted(sets)
-    }

@@ -10,15 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from phoenix_cli.api.model_inputs import (
-    find_model_genes,
-    load_starts,
-    read_perturbations,
-    read_times,
-    states_of,
-)
+from phoenix_cli.api import model_inputs
 from phoenix_cli.arms.choice import arm_label, choose_arm
 from phoenix_cli.arms.names import perturbation_label
+from phoenix_cli.dataset.alignment import states_of
 from phoenix_cli.errors import InputError
 from phoenix_cli.experiment.table import Perturbation
 from phoenix_cli.expression.transform import CENTRE, LOGGED
@@ -27,15 +22,9 @@ from phoenix_cli.io.model_file import ModelSource, load_model
 from phoenix_cli.model import Model
 from phoenix_cli.options.commands import PredictOptions, Times
 from phoenix_cli.options.declaration import GeneList, Source, with_keywords
+from phoenix_cli.perturbation import origins
 from phoenix_cli.perturbation.forecast import ForecastColumns, forecast_columns
 from phoenix_cli.perturbation.manipulations import Manipulation, note_manipulations
-from phoenix_cli.perturbation.origins import (
-    Origins,
-    fitted_start,
-    forecasters,
-    given_starts,
-    note_extrapolation,
-)
 from phoenix_cli.progress import Progress, no_progress
 from phoenix_cli.report.answers import caveat
 from phoenix_cli.result_columns import gene_columns, time_column, time_text
@@ -110,50 +99,52 @@ def plan_forecast(
     hold = list(options.hold.items() if isinstance(options.hold, Mapping) else options.hold or ())
     if times is None and not model.preparation.end_points:
         raise InputError("Give the times to forecast with --times, such as 30min,2h or steady.")
-    arm, grid = choose_arm(model, options.condition, options.inputs), read_times(model, times)
+    arm = choose_arm(model, options.condition, options.inputs)
+    grid = model_inputs.read_times(model, times)
     removed = _knocked_out(model, options.knockout)
-    read = None if initial is None else load_starts(initial, model, options)
-    samples = (FITTED_START,) if read is None else read.samples
-    size_factors = np.ones(1) if read is None else read.cells.size_factors
+    if initial is None:
+        fitted = origins.fitted_start(model, arm)
+        samples: tuple[str, ...] = (FITTED_START,)
+        size_factors, obs = np.ones(1), pd.DataFrame(index=range(1))
+    else:
+        read = model_inputs.load_starts(initial, model, options)
+        samples, size_factors, obs = read.samples, read.cells.size_factors, read.obs
 
-    def origins(rows: np.ndarray) -> Origins:
-        if read is None:
+    def starts(rows: np.ndarray) -> origins.Origins:
+        if initial is None:
             return fitted
-        return given_starts(model, arm, states_of(read, rows, model))
+        return origins.given_starts(model, arm, states_of(read, rows, model))
 
-    if read is None:
-        fitted = fitted_start(model, arm)
     genes, levels = _held(model, hold, size_factors, removed)
     each_start = [Manipulation(removed, tuple(zip(genes, row, strict=True))) for row in levels]
     manipulated = bool(removed or genes)
 
-    sentences = [
-        caveat(model, "forecasts"),
-        caveat(model, "perturbations") if manipulated else None,
-    ]
+    sentences = [caveat(model, "forecasts")]
+    if manipulated:
+        sentences.append(caveat(model, "perturbations"))
     if warning := " ".join(filter(None, sentences)):
         logger.warning("%s", warning)
     note_manipulations(model, each_start[:1])
-    fits = forecasters(model, choose_device(options.device))
+    fits = origins.forecasters(model, choose_device(options.device))
     every = np.arange(len(samples))
-    checked = origins(every[:: -(-len(every) // MOST_CHECKED)])
-    note_extrapolation(model, fits[0], checked, grid, each_start[0].held)
+    checked = starts(every[:: -(-len(every) // MOST_CHECKED)])
+    origins.note_extrapolation(model, fits[0], checked, grid, each_start[0].held)
 
     def blocks() -> Iterator[tuple[np.ndarray, ForecastColumns]]:
         length = block_length(len(model.genes) * len(grid), fits[0].device)
         for rows in np.split(every, every[length::length]):
             done = [each_start[row] for row in rows if manipulated]
-            yield rows, forecast_columns(model, fits, origins(rows), size_factors[rows], done, grid)
+            yield rows, forecast_columns(model, fits, starts(rows), size_factors[rows], done, grid)
             progress("Forecasting", int(rows[-1]) + 1, len(samples))
 
-    said = [arm_label(model, arm) * (len(model.arms) > 1), perturbation_label(model, removed)]
-    about = ", ".join(filter(None, [*said, *(f"{name} held at {x:g}" for name, x in hold)]))
-    obs = pd.DataFrame(index=range(1)) if read is None else read.obs
+    label = arm_label(model, arm) if len(model.arms) > 1 else ""
+    held = [f"{name} held at {value:g}" for name, value in hold]
+    about = ", ".join(filter(None, [label, perturbation_label(model, removed), *held]))
     return Forecast(model, about, warning or None, samples, obs, grid, blocks())
 
 
 def _knocked_out(model: Model, knockout: GeneList | None) -> tuple[Perturbation, ...]:
-    named = read_perturbations(model, knockout) if knockout else []
+    named = model_inputs.read_perturbations(model, knockout) if knockout else []
     removed = tuple(sorted({each for some in named for each in some}))
     if len({each.regulator for each in removed}) < len(removed):
         raise InputError("--knockout gives one gene two modes. Keep one.")
@@ -170,7 +161,7 @@ def _held(
     transform, scaling = model.preparation.transform, model.scaling
     levels: dict[int, np.ndarray] = {}
     for name, value in hold:
-        gene = int(find_model_genes([name], model)[0])
+        gene = int(model_inputs.find_model_genes([name], model)[0])
         if gene >= len(model.genes):
             raise InputError(
                 f"{name} was not measured, so it has no value to hold. Use --knockout."

@@ -30,19 +30,17 @@ def simulate(**keywords: Any) -> Simulated:
     simulation = Simulation(options)
     if options.design != RANDOM_STARTS:
         return simulation.run()
-    system = _system(simulation.genes, options.network, options.rules, simulation.for_system)
+    system = _system(simulation, options.network, options.rules)
     if options.initial is None:
         return simulation.from_starts(system, options.trajectories or DEFAULT_TRAJECTORIES)
     return simulation.from_starts(system, _starts(system, options.initial))
 
 
-def _system(
-    genes: int, network: Source | None, rules: Source | None, generator: np.random.Generator
-) -> System:
+def _system(simulation: Simulation, network: Source | None, rules: Source | None) -> System:
     if network is None:
-        return random_system(genes, generator)
+        return random_system(simulation.genes, simulation.for_system)
     given = _rules(rules)
-    system = build_system(_edges(network), generator, given)
+    system = build_system(_edges(network), simulation.for_system, given)
     if rules is not None and (drawn := sorted(system.rules.keys() - given.keys())):
         logger.warning(
             "%d genes have no rule and get a random one: %s", len(drawn), examples(drawn)

@@ -4,17 +4,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from phoenix_cli.arms import names
 from phoenix_cli.arms.controls import reference_arm
-from phoenix_cli.arms.names import (
-    HasArms,
-    arm_labels,
-    arm_text,
-    control_arms,
-    named_arms,
-    names_start,
-    start_label,
-    unperturbed,
-)
+from phoenix_cli.arms.names import HasArms, arm_labels, unperturbed
 from phoenix_cli.errors import InputError
 from phoenix_cli.experiment.arms import Arm
 from phoenix_cli.experiment.doses import AMOUNT, converted
@@ -31,7 +23,7 @@ def arm_label(model: Model, arm: Arm) -> str:
     if arm in model.arms:
         return arm_labels(model)[model.arms.index(arm)]
     named = arm.condition in model.dynamics.time_basis.own_effect
-    return arm_text(model, arm, doses=True, perturbations=True, condition=named)
+    return names.arm_text(model, arm, doses=True, perturbations=True, condition=named)
 
 
 def find_arm(model: Model, name: str, option: str = "--condition") -> int:
@@ -42,7 +34,8 @@ def find_arm(model: Model, name: str, option: str = "--condition") -> int:
 def check_control(layout: HasArms, name: str) -> None:
     """Refuse a --control that names no arm."""
     preparation = layout.preparation
-    if control_arms(layout, name) or (names_start(layout, name) and not preparation.end_points):
+    is_start = names.names_start(layout, name) and not preparation.end_points
+    if is_start or names.control_arms(layout, name):
         return
     choices = [*filter(None, [preparation.start]), *_offered(layout)]
     raise InputError(
@@ -57,42 +50,9 @@ def choose_arm(
 
     Given inputs act from time 0 on. The others are the condition's or, without one, at baseline.
     """
-    given = _read_inputs(model, inputs or {})
-    numbers = unperturbed(model, range(len(model.arms)))
-    controls = {replace(arm, perturbations=()) for arm in model.arms}
-    if (
-        condition is None
-        and not given
-        and len(controls) == 1 < len(model.arms)
-        and controls.isdisjoint(model.arms)
-    ):
-        logger.info("No arm is unperturbed, so the model's own estimate of one is used.")
-        return controls.pop()
-    unsaid = condition is None and not given and len(numbers) > 1
-    if unsaid and model.preparation.end_points and (reference := reference_arm(model)) is not None:
-        label = arm_labels(model)[reference]
-        logger.info("This is for the reference arm, %s. --condition chooses another.", label)
-        return model.arms[reference]
-    if condition is not None:
-        numbers = _named(model, condition, "--condition")
-    elif not given and len({arm.condition for arm in model.arms}) > 1:
-        raise _several(model, range(len(model.arms)), "The model")
-    subject = "The model" if condition is None else f"--condition {condition}"
-    if not given:
-        return model.arms[_only(model, numbers, subject)]
-
-    arms = [model.arms[number] for number in numbers]
-    if condition is None:
-        baselines = {curve.input: curve.baseline for curve in model.dynamics.time_basis.dose_curves}
-        given = dict.fromkeys(range(len(model.preparation.inputs)), 0.0) | baselines | given
-    dosed = [_with_doses(arm, given) for arm in arms]
-    fitted = [n for n, arm, new in zip(numbers, arms, dosed, strict=True) if arm == new]
-    candidates = [model.arms[number] for number in fitted] or dosed
-    own_effect = model.dynamics.time_basis.own_effect
-    if len({(arm.treatment(own_effect), arm.perturbations) for arm in candidates}) > 1:
-        raise _several(model, fitted or numbers, f"{subject}, with these inputs,")
-    _note_extrapolation(model, given)
-    return candidates[0]
+    if given := _read_inputs(model, inputs or {}):
+        return _dosed_arm(model, condition, given)
+    return _default_arm(model) if condition is None else model.arms[find_arm(model, condition)]
 
 
 def plain_arms(model: Model) -> list[Arm]:
@@ -100,29 +60,60 @@ def plain_arms(model: Model) -> list[Arm]:
     return [model.arms[number] for number in unperturbed(model, range(len(model.arms)))]
 
 
+def _default_arm(model: Model) -> Arm:
+    controls = {replace(arm, perturbations=()) for arm in model.arms}
+    if len(controls) == 1 < len(model.arms) and controls.isdisjoint(model.arms):
+        logger.info("No arm is unperturbed, so the model's own estimate of one is used.")
+        return controls.pop()
+    numbers = unperturbed(model, range(len(model.arms)))
+    reference = reference_arm(model) if len(numbers) > 1 and model.preparation.end_points else None
+    if reference is not None:
+        label = arm_labels(model)[reference]
+        logger.info("This is for the reference arm, %s. --condition chooses another.", label)
+        return model.arms[reference]
+    if len({arm.condition for arm in model.arms}) > 1:
+        raise _several(model, range(len(model.arms)), "The model")
+    return model.arms[_only(model, numbers, "The model")]
+
+
+def _dosed_arm(model: Model, condition: str | None, given: dict[int, float]) -> Arm:
+    time_basis = model.dynamics.time_basis
+    if condition is None:
+        numbers = unperturbed(model, range(len(model.arms)))
+        baselines = {curve.input: curve.baseline for curve in time_basis.dose_curves}
+        given = dict.fromkeys(range(len(model.preparation.inputs)), 0.0) | baselines | given
+    else:
+        numbers = _named(model, condition, "--condition")
+    dosed = {number: _with_doses(model.arms[number], given) for number in numbers}
+    fitted = [number for number, arm in dosed.items() if arm == model.arms[number]]
+    candidates = [model.arms[number] for number in fitted] or list(dosed.values())
+    if len({(arm.treatment(time_basis.own_effect), arm.perturbations) for arm in candidates}) > 1:
+        subject = "The model" if condition is None else f"--condition {condition}"
+        raise _several(model, fitted or numbers, f"{subject}, with these inputs,")
+    _note_extrapolation(model, given)
+    return candidates[0]
+
+
 def _named(model: Model, name: str, option: str) -> list[int]:
-    if found := named_arms(model, name):
+    if found := names.named_arms(model, name):
         return found
-    if model.preparation.start and names_start(model, name):
+    if model.preparation.start and names.names_start(model, name):
         raise InputError(
-            f"{option} is '{name}', but {start_label(model)} was sampled only at the start, so it "
-            "has no course of its own. It is time 0 of each of these: "
+            f"{option} is '{name}', but {model.preparation.start} was sampled only at the start, "
+            "so it has no course of its own. It is time 0 of each of these: "
             f"{listed_choices(_offered(model))}."
         )
     if len(model.arms) == 1 and not any(model.conditions):
         raise InputError(f"{option} is '{name}', but the model has no conditions.")
-    raise InputError(
-        f"{option} is '{name}', but the model has no such condition. "
-        + nearest_names(name, _offered(model))
-    )
+    hint = nearest_names(name, _offered(model))
+    raise InputError(f"{option} is '{name}', but the model has no such condition. {hint}")
 
 
 def _offered(model: HasArms, numbers: Sequence[int] = ()) -> list[str]:
-    labels = arm_labels(model)
-    ordered = sorted(
-        numbers or range(len(labels)), key=lambda n: (bool(model.arms[n].perturbations), labels[n])
-    )
-    return [labels[number] for number in ordered]
+    """The labels of these arms or of all, unperturbed ones first."""
+    labels, numbers = arm_labels(model), numbers or range(len(model.arms))
+    ordered = sorted((bool(model.arms[n].perturbations), labels[n]) for n in numbers)
+    return [label for _, label in ordered]
 
 
 def _only(model: Model, numbers: Sequence[int], subject: str) -> int:
@@ -142,29 +133,27 @@ def _several(model: Model, numbers: Sequence[int], subject: str) -> InputError:
 
 def _read_inputs(model: Model, inputs: InputValues) -> dict[int, float]:
     """Return each given input's value by its place."""
-    names = model.preparation.inputs
+    known, units = model.preparation.inputs, model.preparation.input_units
     if isinstance(inputs, Mapping):
         texts = [f"{name}={value}" for name, value in inputs.items()]
     else:
         texts = inputs.split(",") if isinstance(inputs, str) else list(inputs)
-    places = {name.casefold(): n for n, name in enumerate(names)}
-    places |= {name: n for n, name in enumerate(names)}
+    places = {name.casefold(): n for n, name in enumerate(known)}
+    places |= {name: n for n, name in enumerate(known)}
     given: dict[int, float] = {}
     for text in texts:
-        if not names:
+        if not known:
             raise InputError(
                 f"--input is '{text}', but the model was fitted without inputs. "
                 "Use --condition, or fit again with --input COLUMN."
             )
         number, unit = _number_and_unit(text)
-        name, value = parse_assignment("--input", number, f"NAME=VALUE, such as {names[0]}=1")
+        name, value = parse_assignment("--input", number, f"NAME=VALUE, such as {known[0]}=1")
         place = places.get(name, places.get(name.casefold()))
         if place is None:
-            raise InputError(f"The model has no input '{name}'. {nearest_names(name, names)}")
+            raise InputError(f"The model has no input '{name}'. {nearest_names(name, known)}")
         if unit:
-            value = _in_fitted_unit(
-                text, value, unit, model.preparation.input_units.get(names[place])
-            )
+            value = _in_fitted_unit(text, value, unit, units.get(known[place]))
         if given.setdefault(place, value) != value:
             raise InputError(f"--input gives {name} two values. Keep one.")
         if value < 0 <= min(_fitted_doses(model, place)):
@@ -180,10 +169,8 @@ def _number_and_unit(text: str) -> tuple[str, str]:
 
 def _in_fitted_unit(text: str, value: float, unit: str, fitted: str | None) -> float:
     if (dose := converted(value, unit, fitted or "")) is None:
-        raise InputError(
-            f"--input is '{text}', but the model's doses "
-            + (f"are in {fitted}." if fitted else "had no unit. Give a bare number.")
-        )
+        theirs = f"are in {fitted}." if fitted else "had no unit. Give a bare number."
+        raise InputError(f"--input is '{text}', but the model's doses {theirs}")
     return dose
 
 
@@ -204,10 +191,8 @@ def _note_extrapolation(model: Model, given: dict[int, float]) -> None:
     for place, value in given.items():
         doses = _fitted_doses(model, place)
         if not min(doses) <= value <= max(doses):
+            asked = f"{model.preparation.inputs[place]}={value:g}"
+            span = f"{min(doses):g} to {max(doses):g}"
             logger.warning(
-                "%s=%g is outside the fitted range, %g to %g, so the result extrapolates.",
-                model.preparation.inputs[place],
-                value,
-                min(doses),
-                max(doses),
+                "%s is outside the fitted range, %s, so the result extrapolates.", asked, span
             )

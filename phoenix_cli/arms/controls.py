@@ -20,10 +20,9 @@ def evident_pairs(model: Model) -> list[tuple[int, int | None]]:
         return []
     controls = Controls(model)
     pairs = [(number, controls.of(number)) for number in range(len(model.arms))]
-    return sorted(
-        (pair for pair in pairs if pair[1] is not None or len(controls.times[pair[0]]) > 1),
-        key=lambda pair: (bool(model.arms[pair[0]].perturbations), pair[1] is None),
-    )
+    pairs = [pair for pair in pairs if pair[1] is not None or len(controls.times[pair[0]]) > 1]
+    perturbed = [bool(arm.perturbations) for arm in model.arms]
+    return sorted(pairs, key=lambda pair: (perturbed[pair[0]], pair[1] is None))
 
 
 def reference_arm(model: Model) -> int | None:
@@ -34,8 +33,11 @@ def reference_arm(model: Model) -> int | None:
 
 
 class Controls:
+    """Each list has an entry per arm, except `chosen`: the arms that --control names."""
+
     def __init__(self, model: Model) -> None:
-        self.model, self.arms, name = model, model.arms, model.preparation.control
+        self.model, self.arms = model, model.arms
+        name = model.preparation.control
         self.from_start = name is not None and names_start(model, name)
         self.chosen = [] if name is None or self.from_start else control_arms(model, name)
         self.words = [self._words(arm.condition) for arm in model.arms]
@@ -58,9 +60,8 @@ class Controls:
         plain = [n for n in others if not self.arms[n].perturbations]
         chosen = [n for n in others if n in self.chosen and number not in self.chosen]
         if arm.perturbations and set(chosen) <= set(plain):
-            alike = [
-                n for n in plain if self.arms[n].treatment(own_effect) == arm.treatment(own_effect)
-            ]
+            treatment = arm.treatment(own_effect)
+            alike = [n for n in plain if self.arms[n].treatment(own_effect) == treatment]
             if (found := self._nearest(number, alike)) is not None:
                 return found
         if chosen or self.from_start:
@@ -83,21 +84,17 @@ class Controls:
         return _only_least(fitting, lambda n: (len(own ^ self.words[n]), min(ranks[n])))
 
     def _nearest(self, number: int, others: list[int]) -> int | None:
-        arm, own = self.arms[number], self.words[number]
-        return _only_least(
-            others,
-            lambda n: (
-                -len(own & self.words[n]),
-                self.arms[n].schedule != arm.schedule,
-                not self.lowest[n],
-            ),
-        )
+        schedule, own = self.arms[number].schedule, self.words[number]
+
+        def distance(n: int) -> tuple[int, ...]:
+            return -len(own & self.words[n]), self.arms[n].schedule != schedule, not self.lowest[n]
+
+        return _only_least(others, distance)
 
     def _words(self, condition: int) -> set[str]:
         """Among several factors, a level such as `no` or `0` follows its column's name."""
-        model = self.model
-        name = model.conditions[condition] if model.conditions else ""
-        for column in model.preparation.factors:
+        name = self.model.conditions[condition] if self.model.conditions else ""
+        for column in self.model.preparation.factors:
             name = re.sub(rf"{re.escape(column)}(?=(?i:no|false|0)(_|$))", "", name)
         return set(words_in(name))
 

@@ -4,35 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from phoenix_cli.dataset.record import Dataset, Preparation
 from phoenix_cli.experiment.arms import Arm, group_samples
 from phoenix_cli.experiment.perturbations import NOT_PERTURBED, alleles_in_words, perturbation_text
 from phoenix_cli.experiment.table import Perturbation
 from phoenix_cli.expression.transform import Scaling
+from phoenix_cli.model import Model
 
 START = "start"
 _ONE_WORD = re.compile(r"\b(wild|non?|un|empty) (?=type|treat|target|vector|stim|infect)")
 
 
-class HasArms(Protocol):
-    """A model, or the `ArmLayout` of one that is yet to be fitted."""
-
-    @property
-    def names(self) -> tuple[str, ...]: ...
-    @property
-    def conditions(self) -> tuple[str, ...]: ...
-    @property
-    def arms(self) -> tuple[Arm, ...]: ...
-    @property
-    def scaling(self) -> Scaling: ...
-    @property
-    def preparation(self) -> Preparation: ...
-
-
 @dataclass(frozen=True)
 class ArmLayout:
+    """What names the arms of a model that is yet to be fitted."""
+
     names: tuple[str, ...]
     conditions: tuple[str, ...]
     arms: tuple[Arm, ...]
@@ -50,14 +37,15 @@ class ArmLayout:
         )
 
 
+HasArms = Model | ArmLayout
+
+
 def arm_labels(model: HasArms) -> list[str]:
     """Return a distinct name for each of `model.arms`. --condition takes any of them."""
-    schedules = Counter(
-        condition for condition, _ in {(arm.condition, arm.schedule) for arm in model.arms}
-    )
-    kinds = Counter(
-        condition for condition, _ in {(arm.condition, arm.perturbations) for arm in model.arms}
-    )
+    dosed = {(arm.condition, arm.schedule) for arm in model.arms}
+    perturbed = {(arm.condition, arm.perturbations) for arm in model.arms}
+    schedules = Counter(condition for condition, _ in dosed)
+    kinds = Counter(condition for condition, _ in perturbed)
     plain = "control" if len(model.arms) > 1 else "all"
     return [
         arm_text(model, arm, schedules[arm.condition] > 1, kinds[arm.condition] > 1) or plain
@@ -70,16 +58,17 @@ def arm_text(
 ) -> str:
     parts = [model.conditions[arm.condition]] if condition and model.conditions else []
     for begin, values in arm.schedule if doses else ():
-        parts += [f"from {begin * model.scaling.time_unit:.4g}"] * (begin > 0)
+        if begin > 0:
+            parts.append(f"from {begin * model.scaling.time_unit:.4g}")
         named = zip(model.preparation.inputs, values, strict=True)
         parts += [f"{name}={value:.10g}" for name, value in named]
-    parts += [perturbation_label(model, arm.perturbations)] * perturbations
+    if perturbations:
+        parts.append(perturbation_label(model, arm.perturbations))
     return " ".join(filter(None, parts))
 
 
 def perturbation_label(model: HasArms, perturbations: Sequence[Perturbation]) -> str:
-    names = model.names
-    return "+".join(f"{names[each.regulator]}:{each.mode}" for each in perturbations)
+    return "+".join(f"{model.names[each.regulator]}:{each.mode}" for each in perturbations)
 
 
 def named_arms(model: HasArms, name: str) -> list[int]:
@@ -115,6 +104,7 @@ def words_in(label: str) -> list[str]:
 
 
 def unperturbed(model: HasArms, numbers: Sequence[int]) -> list[int]:
+    """Those of these arms that have no perturbation or, if there is none, all."""
     return [number for number in numbers if not model.arms[number].perturbations] or list(numbers)
 
 

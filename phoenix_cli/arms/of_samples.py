@@ -25,7 +25,7 @@ from phoenix_cli.wording import examples, nearest_names
 
 logger = logging.getLogger(__name__)
 
-CELLS = "The cells' obs"
+CELLS = "The cells' obs"  # in messages
 
 
 def samples_in_model(model: Model, data: AlignedData) -> tuple[Grouping, np.ndarray]:
@@ -79,10 +79,8 @@ def _in_model(model: Model, experiment: Experiment, arm: Arm) -> Arm:
             perturbations = arm.perturbations or (implied.pop() if len(implied) == 1 else ())
             return Arm(alike[0].condition, perturbations, arm.schedule)
     if model.dynamics.time_basis.own_effect:
-        found = (
-            f"The model has no condition '{name}'." if name else "The samples have no condition."
-        )
-        raise InputError(f"{found} {nearest_names(name or '?', sorted(model.conditions))}")
+        lack = f"The model has no condition '{name}'" if name else "The samples have no condition"
+        raise InputError(f"{lack}. {nearest_names(name or '?', sorted(model.conditions))}")
     return replace(arm, condition=plain_arms(model)[0].condition)
 
 
@@ -102,20 +100,15 @@ def arms_of_cells(
     table = np.column_stack([conditions, perturbed, doses])
     distinct, kinds = np.unique(table, axis=0, return_inverse=True)
     arms = []
-    for number, perturbations, *given in distinct.tolist():
-        known = {
-            name: dose for name, dose in zip(doses.columns, given, strict=True) if np.isfinite(dose)
-        }
-        alike = [
-            arm
-            for arm in model.arms
-            if number in (-1, arm.condition) and arm.perturbations == sets[int(perturbations)]
-        ]
+    for number, place, *given in distinct.tolist():
+        perturbations = sets[int(place)]
+        alike = [arm for arm in model.arms if number in (-1, arm.condition)]
+        alike = [arm for arm in alike if arm.perturbations == perturbations]
         if len(alike) != 1:
             name = None if number < 0 else model.conditions[int(number)] or None
-            alike = [
-                replace(choose_arm(model, name, known), perturbations=sets[int(perturbations)])
-            ]
+            named = zip(preparation.inputs, given, strict=True)
+            known = {column: dose for column, dose in named if np.isfinite(dose)}
+            alike = [replace(choose_arm(model, name, known), perturbations=perturbations)]
         arms.append(alike[0])
     return [arms[kind] for kind in kinds.ravel()]
 
@@ -133,10 +126,8 @@ def _perturbations(
     """Return each cell's place among the `sets`, and 0 where the model has no such set."""
     if len(sets) == 1:
         return np.zeros(len(obs), np.int64)
-    known, mode = (
-        NameIndex(model.names, model.preparation.aliases),
-        model.preparation.perturbation_mode,
-    )
+    known = NameIndex(model.names, model.preparation.aliases)
+    mode = model.preparation.perturbation_mode
     numbers = {
         tuple(sorted((model.names[each.regulator], each.mode) for each in some)): number
         for number, some in enumerate(sets)

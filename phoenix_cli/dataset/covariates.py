@@ -1,6 +1,11 @@
 """Regress scores, such as the cell cycle's, out of expression, with James-Stein shrinkage.
 
-corrected = x / (1 + scores @ slopes) if the scale has a true zero, else x - scores @ slopes
+    b = scores' x                                 least squares, as the k scores are orthonormal
+    slopes = b max(0, 1 - k var(x) / |b|^2)       so most genes stay as they were
+    corrected = x / (1 + scores slopes / mean(x)) if the scale has a true zero
+              = x - scores slopes                 otherwise
+
+Counts are brought to one depth for the regression.
 """
 
 from dataclasses import dataclass, replace
@@ -45,13 +50,11 @@ def regressed_out(expression: Expression, sheet: Sheet | None, options: SheetOpt
     """The expression without what --regress-out's columns explain."""
     if not options.regress_out:
         return expression
-    label, table, cells = (
-        expression.label,
-        expression.annotations,
-        np.arange(len(expression.samples)),
-    )
+    label, table = expression.label, expression.annotations
+    cells = np.arange(len(expression.samples))
     if sheet is not None:
-        label, (table, cells, _) = sheet.label, match_rows(sheet, expression, options)
+        label = sheet.label
+        table, cells, _ = match_rows(sheet, expression, options)
     names = named_columns(label, list(table.columns), options.regress_out, "--regress-out")
     cells, rows = np.unique(cells, return_index=True)
     if not names:
@@ -66,7 +69,6 @@ def regressed_out(expression: Expression, sheet: Sheet | None, options: SheetOpt
 def _correction(
     expression: Expression, cells: np.ndarray, design: np.ndarray, preview: Preview
 ) -> Correction | None:
-    """A gene's slopes are shrunk as James and Stein's are, so most genes stay as they were."""
     axes, sizes, _ = np.linalg.svd(design - design.mean(0), full_matrices=False)
     if not (varied := sizes > 1e-6 * sizes.max(initial=0)).any():
         return None

@@ -12,7 +12,7 @@ from phoenix_cli.experiment.pseudobulk import assign_bins
 from phoenix_cli.experiment.table import MOST_BINS, Experiment, Perturbation
 from phoenix_cli.experiment.times import STEADY
 from phoenix_cli.options.commands import FitOptions
-from phoenix_cli.wording import count, examples
+from phoenix_cli.wording import count, examples, tally
 
 ARMS_SHOWN = 14
 
@@ -24,18 +24,15 @@ def count_series(experiment: Experiment, regulators: Sequence[str], *, cells: bo
         times = times.groupby(assign_bins(experiment.times, None)).transform("mean")
     summary = []
     for rows in times.groupby(experiment.arm).indices.values():
-        served = sorted(
-            experiment.conditions[n].name for n in np.flatnonzero(experiment.serves[rows[0]])
-        )
-        perturbed = experiment.perturbations[experiment.perturbation[rows[0]]]
-        doses = zip(experiment.input_names, experiment.inputs[rows[0]], strict=True)
-        parts = [
-            _with_modes(perturbed, regulators),
-            *(f"{name}={dose:g}" for name, dose in doses if dose),
-        ]
+        first = rows[0]
+        served = [experiment.conditions[n].name for n in np.flatnonzero(experiment.serves[first])]
+        perturbed = experiment.perturbations[experiment.perturbation[first]]
+        doses = zip(experiment.input_names, experiment.inputs[first], strict=True)
+        dosed = [f"{name}={dose:g}" for name, dose in doses if dose]
         counts = times.iloc[rows].value_counts().sort_index()
-        condition = served[0] if len(served) == 1 else f"shared start of {examples(served, 6)}"
-        label = ", ".join(filter(None, parts))
+        shared = f"shared start of {examples(sorted(served), 6)}"
+        condition = served[0] if len(served) == 1 else shared
+        label = ", ".join(filter(None, [_with_modes(perturbed, regulators), *dosed]))
         summary.append(Series(condition, label, counts.index.tolist(), counts.tolist()))
     return sorted(
         summary, key=lambda each: (each.times[:1], -len(each.times), each.condition, each.label)
@@ -48,30 +45,23 @@ def describe_dataset(dataset: Dataset) -> list[str]:
     noun = "cell" if dataset.cells else "bin share" if experiment.shares else "sample"
     noun = "pool" if preparation.pooled else noun
     sizes = f"{count(len(dataset.genes), 'gene')}; {count(len(experiment.samples), noun)}"
-    lines = [f"Design: {sizes}{_series(dataset)}"]
+    lines = [f"Design: {sizes}{_pairing(dataset)}"]
     lines += [_arm_line(series, experiment, noun) for series in preparation.design[:ARMS_SHOWN]]
-    if len(preparation.design) > ARMS_SHOWN:
-        lines.append(
-            f"  and {len(preparation.design) - ARMS_SHOWN:,} more; --design FILE lists all"
-        )
+    if (more := len(preparation.design) - ARMS_SHOWN) > 0:
+        lines.append(f"  and {more:,} more; --design FILE lists all")
     regulators = dataset.genes + dataset.unmeasured
-    units = preparation.input_units
+    with_units = {name: f"{name} in {unit}" for name, unit in preparation.input_units.items()}
     labels = {
         "Conditions": [each.name for each in experiment.conditions if each.name],
         "Lineages": experiment.lineage_names,
         "Perturbations": [_with_modes(some, regulators) for some in experiment.perturbations[1:]],
-        "Inputs": [
-            f"{name} in {units[name]}" if name in units else name for name in experiment.input_names
-        ],
+        "Inputs": [with_units.get(name, name) for name in experiment.input_names],
         "Trajectories": experiment.trajectory_names if dataset.cells else (),
         "Replicates": () if experiment.shares else experiment.replicate_names,
         "Batches": experiment.batch_names,
     }
-    lines += [
-        f"{what}: {len(names):,} ({examples(sorted(names), 12)})"
-        for what, names in labels.items()
-        if names
-    ]
+    for what, names in labels.items():
+        lines += tally(what, names, 12)
     if len(experiment.perturbations) > 13:  # too many to show
         modes = Counter(each.mode for some in experiment.perturbations for each in some)
         lines.append("Modes: " + ", ".join(f"{modes[mode]:,} {mode}" for mode in sorted(modes)))
@@ -94,14 +84,13 @@ def describe_dataset(dataset: Dataset) -> list[str]:
         sources = count(len(np.unique(prior.sources)), "source")
         lines.append(f"Prior: {count(len(prior.sources), 'edge')} from {sources}, {signs}")
     unmeasured = [regulators[n] for n in dataset.regulators if n >= len(dataset.genes)]
-    of_which = f", of which {len(unmeasured):,} unmeasured ({examples(unmeasured)})" * bool(
-        unmeasured
-    )
-    lines.append(f"Candidate regulators: {len(dataset.regulators):,}{of_which}")
+    lines.append(f"Candidate regulators: {len(dataset.regulators):,}")
+    if unmeasured:
+        lines[-1] += f", of which {len(unmeasured):,} unmeasured ({examples(unmeasured)})"
     return lines + preparation.notes
 
 
-def _series(dataset: Dataset) -> str:
+def _pairing(dataset: Dataset) -> str:
     experiment = dataset.experiment
     if dataset.cells or experiment.shares:
         return ""
@@ -113,10 +102,9 @@ def _series(dataset: Dataset) -> str:
         return " as unpaired replicates"
     columns = [experiment.condition, experiment.perturbation, experiment.trajectory]
     series = np.unique(np.column_stack(columns)[followed & (experiment.condition >= 0)], axis=0)
-    loose = f", and {np.sum(~followed):,} of them not followed through time" * int(
-        not followed.all()
-    )
-    return f" in {count(len(series), 'trajectory', 'trajectories')}{loose}"
+    text = f" in {count(len(series), 'trajectory', 'trajectories')}"
+    loose = np.sum(~followed)
+    return f"{text}, and {loose:,} of them not followed through time" if loose else text
 
 
 def _with_modes(perturbed: Sequence[Perturbation], regulators: Sequence[str]) -> str:
@@ -125,18 +113,21 @@ def _with_modes(perturbed: Sequence[Perturbation], regulators: Sequence[str]) ->
 
 def _arm_line(series: Series, experiment: Experiment, noun: str) -> str:
     name = ", ".join(filter(None, [series.condition, series.label]))
+    lead = f"  {name}: " if name else "  "
     if not series.times:
-        return f"  {name + ': ' * bool(name)}no times"
+        return f"{lead}no times"
     if np.isinf(experiment.times).all():
         untreated = "no input" if experiment.input_names else "unperturbed"
         return f"  {name or untreated}: {count(series.counts[0], noun)}"
     digits = 3 if noun in ("cell", "bin share") and series.times[-1] < 1000 else 6
     times = [STEADY if np.isinf(time) else f"{time:.{digits}g}" for time in series.times]
     shown = ", ".join(times if len(times) <= 12 else [*times[:4], "...", times[-1]])
-    unit = f" {experiment.time_unit}" * bool(experiment.time_unit and np.isfinite(series.times[-1]))
-    line = f"  {name + ': ' * bool(name)}{count(len(times), 'time')} ({shown}{unit})"
+    if experiment.time_unit and np.isfinite(series.times[-1]):
+        shown += f" {experiment.time_unit}"
+    line = f"{lead}{count(len(times), 'time')} ({shown})"
     fewest, most = min(series.counts), max(series.counts)
-    return line + f", {f'{fewest:,} to ' * (fewest < most)}{most:,} {noun}s each" * (most > 1)
+    sizes = f"{fewest:,} to {most:,}" if fewest < most else f"{most:,}"
+    return f"{line}, {sizes} {noun}s each" if most > 1 else line
 
 
 def describe_fit(dataset: Dataset, options: FitOptions, threads: int) -> str:
@@ -148,7 +139,7 @@ def describe_fit(dataset: Dataset, options: FitOptions, threads: int) -> str:
 
 
 def fits_at_once(threads: int, members: int, only_member: int | None) -> int:
-    """The fit of all samples and its members run side by side, as far as there are threads."""
+    """The fit of all samples and the fold models run side by side, as far as there are threads."""
     fits = {None: 1 + (members or FOLDS), 1: 2}.get(only_member, 1)
     return min(threads, fits)
 
@@ -160,10 +151,8 @@ def expected_bytes(dataset: Dataset, kind: str, at_once: int) -> float:
     """
     genes, samples, cells = len(dataset.genes), len(dataset.size_factors), dataset.cells
     if cells is None:
-        data, pairs = (
-            50 * genes * samples,
-            21 * samples**2 + 150 * len(dataset.regulators) * samples,
-        )
+        data = 50 * genes * samples
+        pairs = 21 * samples**2 + 150 * len(dataset.regulators) * samples
         fit = 100 * genes * samples + (4000 * genes if kind == "paper" else pairs)
     else:
         data = 14 * cells.matrix.nnz + (0 if cells.velocities is None else 8 * genes * samples)

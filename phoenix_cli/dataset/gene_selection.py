@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phoenix_cli.dataset.measurements import Measurements
 from phoenix_cli.errors import InputError
-from phoenix_cli.expression.variable_genes import Variation
+from phoenix_cli.experiment.pseudobulk import MOST_POOLED_VALUES
+from phoenix_cli.expression.variable_genes import GENES_OF_CELLS, Variation
 from phoenix_cli.genes.names import NameIndex, check_overlap, find_genes
 from phoenix_cli.genes.prior import Prior, renumbered
 from phoenix_cli.wording import count, examples, tally
@@ -17,16 +19,18 @@ FEWEST_TARGETS = 3  # for an unmeasured regulator, whose activity is read from t
 class GeneRequest:
     """What the user asked for."""
 
-    regulators: list[str] | None = None  # the names given, unless that is "all"
-    all_regulators: bool = False
-    from_file: bool = False
-    keep_genes: tuple[str, ...] = ()
-    measured_only: bool = False  # no regulator is kept that is not among the genes
+    regulators: list[str] | None  # the names given, unless that is "all"
+    all_regulators: bool
+    from_file: bool
+    keep_genes: list[str]
+    top_genes: int | None
+    measured_only: bool  # no regulator is kept that is not among the genes
 
 
 @dataclass(frozen=True)
 class GeneSelection:
     genes: np.ndarray  # positions among the file's distinct genes
+    names: tuple[str, ...]  # of those genes
     unmeasured: tuple[str, ...]
     positions: np.ndarray  # for each name, its place among the genes and the unmeasured, or -1
     regulators: np.ndarray
@@ -36,18 +40,18 @@ class GeneSelection:
 
 
 def select_genes(
-    label: str,
-    index: NameIndex,
-    variation: Variation,
-    prior: Prior | None,
-    perturbed: np.ndarray,
-    request: GeneRequest,
-    top_genes: int | None,
+    measured: Measurements, variation: Variation, prior: Prior | None, request: GeneRequest
 ) -> GeneSelection:
-    """`index` has the file's distinct genes and then other names. `perturbed` is a mask on it."""
+    """Every mask here is over `measured.regulators`: the file's genes, and then other names."""
+    label, index = measured.expression.label, measured.regulators
     names, size = np.array(index.genes, dtype=object), len(variation.means)
+    targeted = [each.regulator for some in measured.experiment.perturbations for each in some]
+    perturbed = np.isin(np.arange(len(names)), targeted)
     named, regulators, notes = _named_genes(request, index, prior)
-    masks = variation.reasons_to_drop((named | perturbed)[:size], regulators[:size], top_genes)
+    top = request.top_genes
+    if measured.pooled:
+        top = top or max(GENES_OF_CELLS, MOST_POOLED_VALUES // len(measured.experiment.samples))
+    masks = variation.reasons_to_drop((named | perturbed)[:size], regulators[:size], top)
     dropped = {why: list(names[:size][mask]) for why, mask in masks.items() if mask.any()}
     genes = np.flatnonzero(~np.any(list(masks.values()), axis=0))
     _check_genes_left(label, genes, variation)
@@ -63,15 +67,15 @@ def select_genes(
             f"measured: {examples(names[unmeasured])}. Use the default model."
         )
     others = np.flatnonzero(unmeasured)
-    order = np.r_[genes, others[np.argsort(names[others])]]
+    others = others[np.argsort(names[others])]
+    order = np.r_[genes, others]
     positions = np.full(len(names), -1)
     positions[order] = np.arange(len(order))
     silent = np.flatnonzero(variation.silent() & (regulators & kept & ~named & ~perturbed)[:size])
     if len(silent) < regulators[order].sum():
         regulators[silent] = False
-        notes += tally(
-            "Factors with hardly a read, which are not taken as regulators", names[silent]
-        )
+        what = "Factors with hardly a read, which are not taken as regulators"
+        notes += tally(what, names[silent])
     regulators |= perturbed | request.all_regulators | (not regulators.any())
     candidates = np.flatnonzero(regulators[order])
     if not candidates.size:
@@ -85,13 +89,10 @@ def select_genes(
     notes += tally("Constant genes, which are forecast as constant", names[constant])
     notes += tally("Perturbed genes that were not measured", names[perturbed & ~kept], 12)
     if prior is not None:
-        prior, more = _among_kept(
-            label, prior, renumbered(prior, positions, len(genes)), candidates
-        )
-        notes += more
-    return GeneSelection(
-        genes, tuple(names[order[len(genes) :]]), positions, candidates, prior, dropped, notes
-    )
+        whole, prior = prior, renumbered(prior, positions, len(genes))
+        notes += _edges_lost(label, whole, prior, candidates)
+    modelled, outside = tuple(names[genes]), tuple(names[others])
+    return GeneSelection(genes, modelled, outside, positions, candidates, prior, dropped, notes)
 
 
 def _named_genes(
@@ -106,9 +107,8 @@ def _named_genes(
         return named, regulators, []
     # A typed name that is not found is a slip, but a file is often a catalogue of all factors.
     if not request.from_file:
-        regulators[
-            find_genes(request.regulators, index, "the expression data or the prior", {})
-        ] = True
+        typed = find_genes(request.regulators, index, "the expression data or the prior", {})
+        regulators[typed] = True
         return named | regulators, regulators, []
     match = index.match(request.regulators)
     regulators[match.matched()] = True
@@ -129,9 +129,8 @@ def _check_genes_left(label: str, genes: np.ndarray, variation: Variation) -> No
         raise InputError(f"{label} has no gene that changes between samples.")
 
 
-def _among_kept(
-    label: str, whole: Prior, left: Prior, candidates: np.ndarray
-) -> tuple[Prior, list[str]]:
+def _edges_lost(label: str, whole: Prior, left: Prior, candidates: np.ndarray) -> list[str]:
+    """Return notes on the prior's edges that the fit cannot use, unless none is left."""
     if not left.sources.size:
         raise InputError(
             f"{label} has no prior edge left once its unexpressed or quiet genes are dropped. "
@@ -143,4 +142,4 @@ def _among_kept(
         f"left out as a gene was dropped, or {few}": len(whole.sources) - len(left.sources),
         "from genes that are not candidate regulators": np.sum(~np.isin(left.sources, candidates)),
     }
-    return left, [f"Prior: edges {what}: {number:,}" for what, number in counts.items() if number]
+    return [f"Prior: edges {what}: {number:,}" for what, number in counts.items() if number]

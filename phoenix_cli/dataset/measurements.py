@@ -13,14 +13,7 @@ from phoenix_cli.experiment.sample_times import list_samples
 from phoenix_cli.experiment.sheet import Sheet
 from phoenix_cli.experiment.sheet_reading import read_design
 from phoenix_cli.experiment.table import MOST_BINS, Experiment, has_one_time
-from phoenix_cli.expression.block_sums import (
-    Survey,
-    content_ranks,
-    gene_weights,
-    pooled_means,
-    signatures,
-    survey,
-)
+from phoenix_cli.expression import block_sums
 from phoenix_cli.expression.matrix import Expression, Preview
 from phoenix_cli.expression.size_factors import FEWEST_GENES
 from phoenix_cli.expression.transform import LOGGED
@@ -35,13 +28,14 @@ FAILED_DEPTH = 0.01
 class Measurements:
     """All conditions, and all of the expression file's distinct genes."""
 
+    expression: Expression
     design: Design
     experiment: Experiment
-    regulators: list[str]  # what a perturbation's position counts through
+    regulators: NameIndex  # what a perturbation's position counts through
     preview: Preview
     samples: np.ndarray  # the positions in the file of the experiment's samples, or of the cells
     values: np.ndarray | None  # genes x samples or bins; None for cells
-    of_cells: Survey | None = None
+    of_cells: block_sums.Survey | None = None
     members: Any = None  # sparse, bins or pools x `samples`
     pooled: bool = False
     ordered: bool = False  # the times are a pseudotime, by their name or as each cell has its own
@@ -72,41 +66,40 @@ def measure(
     design = list_samples(expression, sheet, options)
     preview = expression.preview(np.unique(design.rows["sample"]), options.scale)
     read_design(design, expression, preview, known, options, input_units or {})
-    used, add = np.unique(design.rows["sample"]), preview.scale in LOGGED
+    used = np.unique(design.rows["sample"])
     values = found = None
     if design.cells:
-        found = survey(expression, used)
-        sums, failed = (
-            found.signatures[used],
-            _shallow(found.totals[used], expression, preview.scale),
-        )
+        found = block_sums.survey(expression, used)
+        sums = found.signatures[used]
+        failed = _shallow(found.totals[used], expression, preview.scale)
+        if failed.any():
+            found = block_sums.survey(expression, used[~failed])
     else:
-        values = expression.merged(expression.values(used), add=add)
-        weights = gene_weights(expression.distinct_genes)
-        sums = signatures(np.nan_to_num(values.T), weights)
+        values = expression.merged(expression.values(used), add=preview.scale in LOGGED)
+        weights = block_sums.gene_weights(expression.distinct_genes)
+        sums = block_sums.signatures(np.nan_to_num(values.T), weights)
         totals = np.asarray(np.nansum(values, axis=0, dtype=np.float64))
         failed = np.isnan(values).all(axis=0) | _shallow(totals, expression, preview.scale)
-    if found is not None and failed.any():
-        found = survey(expression, used[~failed])
     notes = tally("Samples left out as empty or nearly so", design.names[used[failed]])
     design.rows = design.rows[design.rows["sample"].isin(used[~failed])]
     design.notes = notes_on_genes(expression, preview.scale) + design.notes + notes
 
     perturbed = {name for named in design.perturbations.values() for name, _ in named}
-    regulators = [*known.genes, *sorted(perturbed.difference(known.genes))]
-    ranks = pd.Series(content_ranks(sums[~failed]), used[~failed])
-    positions = {name: position for position, name in enumerate(regulators)}
+    regulators = NameIndex([*known.genes, *sorted(perturbed - set(known.genes))], known.aliases)
+    ranks = pd.Series(block_sums.content_ranks(sums[~failed]), used[~failed])
+    positions = {name: position for position, name in enumerate(regulators.genes)}
     experiment, samples = arrange(design, ranks, positions)
     if values is not None:
         values = values[:, np.searchsorted(used, samples)]
     ordered = design.pseudotime or (design.cells and len(np.unique(experiment.times)) > MOST_BINS)
     measured = Measurements(
-        design, experiment, regulators, preview, samples, values, found, ordered=ordered
+        expression, design, experiment, regulators, preview, samples, values, found, ordered=ordered
     )
     if _needs_pooling(measured, options) or (pool_any_cells and design.cells):
-        return _pooled(measured, expression)
-    binned = options.bins or (bin_any_cells and design.cells)
-    return _binned(measured, expression, options.bins) if binned else measured
+        return _pooled(measured)
+    if options.bins or (bin_any_cells and design.cells):
+        return _grouped(measured, *bin_cells(experiment, options.bins), "averaged")
+    return measured
 
 
 def notes_on_genes(expression: Expression, scale: Scale) -> list[str]:
@@ -133,46 +126,30 @@ def _needs_pooling(cells: Measurements, options: SheetOptions) -> bool:
     return is_screen(experiment) and not options.bins and not (asked and cells.ordered)
 
 
-def _pooled(cells: Measurements, expression: Expression) -> Measurements:
+def _pooled(cells: Measurements) -> Measurements:
     experiment, how = cells.experiment, "pooled by arm, time and library"
     if cells.ordered:
         untimed = np.full(len(experiment.times), np.inf)
         experiment = replace(experiment, times=untimed, pseudotime=False, time_unit=None)
         how = "pooled by arm and library, whatever their order (--time-column follows it),"
-    return _grouped(
-        replace(cells, pooled=True, ordered=False),
-        expression,
-        *pool_cells(cells.design.label, experiment),
-        how,
-    )
+    pools, members = pool_cells(cells.design.label, experiment)
+    return _grouped(replace(cells, pooled=True, ordered=False), pools, members, how)
 
 
-def _binned(cells: Measurements, expression: Expression, wanted: int | None) -> Measurements:
-    return _grouped(cells, expression, *bin_cells(cells.experiment, wanted), "averaged")
-
-
-def _grouped(
-    cells: Measurements, expression: Expression, experiment: Experiment, members: Any, how: str
-) -> Measurements:
+def _grouped(cells: Measurements, groups: Experiment, members: Any, how: str) -> Measurements:
+    """Replace the cells by their bins or pools."""
     from scipy import sparse
 
-    shape = (members.shape[0], len(expression.samples))
-    in_file = sparse.csr_matrix(
-        (members.data, cells.samples[members.indices], members.indptr), shape
-    )
-    means, sizes = pooled_means(expression, in_file), members.getnnz(axis=1)
+    expression, sizes = cells.expression, members.getnnz(axis=1)
+    shape, columns = (len(sizes), len(expression.samples)), cells.samples[members.indices]
+    in_file = sparse.csr_matrix((members.data, columns, members.indptr), shape)
+    means = block_sums.pooled_means(expression, in_file)
     if cells.summed:
         means *= sizes
-    note = (
-        f"{count(len(cells.samples), 'cell')} were {how} in {count(len(sizes), 'group')} of "
-        f"{sizes.min():,} to {sizes.max():,}"
-        + ": shares of each bin, which are no biological replicates"
-        * experiment.shares
-    )
-    return replace(
-        cells,
-        design=replace(cells.design, notes=[*cells.design.notes, note]),
-        experiment=experiment,
-        values=expression.merged(means, add=cells.preview.scale in LOGGED),
-        members=members,
-    )
+    note = f"{count(len(cells.samples), 'cell')} were {how} in {count(len(sizes), 'group')}"
+    note += f" of {sizes.min():,} to {sizes.max():,}"
+    if groups.shares:
+        note += ": shares of each bin, which are no biological replicates"
+    design = replace(cells.design, notes=[*cells.design.notes, note])
+    values = expression.merged(means, add=cells.preview.scale in LOGGED)
+    return replace(cells, design=design, experiment=groups, values=values, members=members)

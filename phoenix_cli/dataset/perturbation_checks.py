@@ -20,7 +20,7 @@ from phoenix_cli.wording import examples, log_notes
 
 logger = logging.getLogger(__name__)
 
-ODD_FOLD, PLAIN_FOLD = 3, 6
+ODD_FOLD, PLAIN_FOLD = 3, 6  # changes against the mode that earn a warning, and an error
 PSEUDOCOUNTS = 5  # per group, so that a few reads are no contradiction
 
 
@@ -38,18 +38,25 @@ def check_names(design: Design, known: Container[str]) -> None:
         )
 
 
-def contradictions(dataset: Dataset) -> tuple[list[str], bool]:
-    """Losses whose mRNA rose and gains whose mRNA fell, and whether that is a plain error.
+def check_own_mrna(dataset: Dataset) -> None:
+    """Question losses whose mRNA rose, and gains whose mRNA fell.
 
-    Feedback can raise a broken gene's mRNA, so a lone moderate rise among true losses is not.
+    Feedback can raise a broken gene's mRNA, so a lone moderate rise among true losses is no error.
     """
     changes = own_changes(dataset).dropna()
     against = changes.where(~changes.index.str.endswith(":oe"), -changes)
     odd = changes[against > np.log2(ODD_FOLD)]
-    words = [f"{name} has {2**change:.2g} times the usual mRNA" for name, change in odd.items()]
-    return words, bool(words) and (
-        2 * len(odd) >= len(changes) or against.max() > np.log2(PLAIN_FOLD)
-    )
+    if odd.empty:
+        return
+    found = [f"{name} has {2**change:.2g} times the usual mRNA" for name, change in odd.items()]
+    if 2 * len(odd) >= len(changes) or against.max() > np.log2(PLAIN_FOLD):
+        log_notes(describe_dataset(dataset))
+        raise InputError(
+            f"{dataset.design.label} has perturbations that their own gene contradicts: "
+            f"{examples(found)}. Write the mode in the label (GENE:ko, GENE:kd or GENE:oe), or "
+            "give it with --perturbation-mode, which also vouches for the labels."
+        )
+    logger.warning("Check the mode of these perturbations: %s.", examples(found, 12))
 
 
 def own_changes(dataset: Dataset) -> pd.Series:
@@ -72,9 +79,8 @@ def own_changes(dataset: Dataset) -> pd.Series:
     changes = {}
     for each, numbers in sets.items():
         if columns is not None:
-            values = (
-                columns[:, [genes.index(each.regulator)]].toarray()[:, 0] / dataset.size_factors
-            )
+            column = columns[:, [genes.index(each.regulator)]]
+            values = column.toarray()[:, 0] / dataset.size_factors
         elif dataset.values is not None:
             values = transform.invert(dataset.values[each.regulator])
         known, own = later & ~np.isnan(values), np.isin(experiment.perturbation, numbers)
@@ -104,16 +110,3 @@ def _log_ratio(pairs: np.ndarray, transform: Transform) -> float:
     else:
         logs = transform.apply(means)
     return float(logs[0] - logs[1])
-
-
-def check_own_mrna(dataset: Dataset) -> None:
-    found, plain = contradictions(dataset)
-    if plain:
-        log_notes(describe_dataset(dataset))
-        raise InputError(
-            f"{dataset.design.label} has perturbations that their own gene contradicts: "
-            f"{examples(found)}. Write the mode in the label (GENE:ko, GENE:kd or GENE:oe), or "
-            "give it with --perturbation-mode, which also vouches for the labels."
-        )
-    if found:
-        logger.warning("Check the mode of these perturbations: %s.", examples(found, 12))
