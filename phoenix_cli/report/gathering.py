@@ -1,6 +1,7 @@
 """Gather what the page shows, from the analyses that the other commands run."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -9,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from phoenix_cli.activities.table import activity_table
 from phoenix_cli.arms.choice import arm_label, plain_arms
 from phoenix_cli.arms.names import arm_labels
 from phoenix_cli.comparison.two_arms import evident_comparisons
@@ -26,22 +26,11 @@ from phoenix_cli.p_values import FDR_LEVEL
 from phoenix_cli.perturbation.manipulations import Manipulation
 from phoenix_cli.perturbation.origins import Origins, forecasters, usable_intervals
 from phoenix_cli.perturbation.screen import clearly_moving, screen, with_intervals
-from phoenix_cli.report.answers import (
-    caveat,
-    held_out_errors,
-    reference_of,
-    scores_cells,
-    verdict_answers,
-)
-from phoenix_cli.report.findings import (
-    ActivityCourses,
-    Comparison,
-    ExpressionCourses,
-    Findings,
-    Knockouts,
-)
+from phoenix_cli.report import time_courses
+from phoenix_cli.report.answers import verdict_replies
+from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.selection import hubs
-from phoenix_cli.report.time_courses import DrawnSamples, arms_of, gather_courses, ordered_arms
+from phoenix_cli.report.time_courses import DrawnSamples, ExpressionCourses
 
 FEWEST_COMPARISONS, MOST_COMPARISONS = 30, 300
 FEWEST_KNOCKOUTS, MOST_KNOCKOUTS = 30, 250
@@ -52,6 +41,36 @@ FEWEST_FOLLOWED, MOST_FOLLOWED = 8, 24
 FOLLOWED_VALUES = 12_000  # knock-outs x genes; each is followed in hundreds of cells
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """Both tables have `gene`, `change`, `time` and `fdr` (NaN if untested), clearest first."""
+
+    target: str  # "" where the experiment has no conditions
+    reference: str | None  # None: the target's own start
+    regulators: pd.DataFrame  # the drivers only, also with `onset` and `share`
+    genes: pd.DataFrame  # all, also with `drivers`: names joined by ";"
+
+    @property
+    def name(self) -> str:
+        if self.reference is None:
+            return f"{self.target} against its start" if self.target else "Against the start"
+        return f"{self.target} against {self.reference}"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Genes are positions in `Model.names`, and times are in the user's unit."""
+
+    courses: ExpressionCourses
+    edges: pd.DataFrame  # source, target, weight, score, in_prior, probability; best first
+    comparisons: list[Comparison]
+    knockouts: dict[str, Any] | None  # as the page's scripts take them
+    knockouts_tried: int
+    flow: pd.DataFrame | None  # as the figures "flow" and "groups" take them
+    fates: pd.DataFrame | None
+    requested: list[int]
+
+
 def gather_findings(
     model: Model,
     data: AlignedData | None,
@@ -60,34 +79,22 @@ def gather_findings(
     device: torch.device,
 ) -> Findings:
     """`cells` are those of `data` with their annotations, if the model followed cells."""
-    measured = None if data is None else DrawnSamples.of(model, data)
-    intervals, answers = usable_intervals(model), verdict_answers(model)
+    samples = None if data is None else DrawnSamples.of(model, data)
+    intervals = usable_intervals(model)
     fits = forecasters(model, device, intervals is not None and intervals.members_for_change > 0)
-    wired = all(each.answer != "no" for each in answers if each.about == "network")
-    courses, edges = gather_courses(model, fits[0], measured), _edges(model)
+    courses, edges = time_courses.gather_courses(model, fits[0], samples), _edges(model)
     arm = _liveliest_arm(model, courses)
     # On a genome, a screen of all regulators takes as long as the fit.
-    leading = hubs(edges if wired else edges[:0], _room(model, FEWEST_KNOCKOUTS, MOST_KNOCKOUTS))
+    room = _room(model, SCREENED_VALUES, FEWEST_KNOCKOUTS, MOST_KNOCKOUTS)
+    tried = [] if verdict_replies(model)["network"] == "no" else hubs(edges, room)
     flow = fates = None
     if data is not None and cells is not None:
-        arms = arms_of(model, data.experiment, arm)
+        arms = time_courses.arms_of(model, data.experiment, arm)
         flow = arrow_table(model, cells, arms, device)
         fates = _knockout_fates(model, cells, arms, arm, device)
-    return Findings(
-        answers=answers,
-        caveats={each.about: caveat(model, each.about) for each in answers},
-        errors=held_out_errors(model)[1],
-        baseline=reference_of(model),
-        cell_errors=scores_cells(model),
-        courses=courses,
-        edges=edges,
-        activities=_activities(model),
-        comparisons=_comparisons(model),
-        knockouts=_knockouts(model, fits, arm, measured, leading),
-        flow=flow,
-        fates=fates,
-        requested=requested,
-    )
+    comparisons = _comparisons(model)
+    knockouts = _knockouts(model, fits, arm, samples, tried) if tried else None
+    return Findings(courses, edges, comparisons, knockouts, len(tried), flow, fates, requested)
 
 
 def _edges(model: Model) -> pd.DataFrame:
@@ -98,7 +105,7 @@ def _edges(model: Model) -> pd.DataFrame:
 
 def _liveliest_arm(model: Model, courses: ExpressionCourses) -> Arm:
     """Return the unperturbed arm in which expression changes most."""
-    names = ordered_arms(model)
+    names = time_courses.ordered_arms(model)
 
     def movement(arm: Arm) -> float:
         if names[arm] not in courses.tracks:
@@ -111,31 +118,11 @@ def _liveliest_arm(model: Model, courses: ExpressionCourses) -> Arm:
     return max(plain_arms(model), key=movement)
 
 
-def _activities(model: Model) -> ActivityCourses | None:
-    if model.profiles is None:
-        return None
-    tracks = list(ordered_arms(model).values())
-    table = activity_table(model, arm_labels(model))
-    groups = table[: len(table) // len(model.regulators)]
-    values, errors = (
-        table[name].to_numpy().reshape(-1, len(groups)) for name in ("activity", "se")
-    )
-    columns = {
-        "track": pd.Index(tracks).get_indexer(pd.Index(groups["condition"])),
-        "time": groups["time"],
-    }
-    unsigned = (table["sign_from"] == "none").to_numpy()[:: len(groups)]
-    return ActivityCourses(
-        tracks, pd.DataFrame(columns), model.regulators, values, errors, unsigned
-    )
-
-
 def _comparisons(model: Model) -> list[Comparison]:
     """Set each arm against its control or its start: the unperturbed first, and by size."""
     labels, found = arm_labels(model), []
-    for each in islice(
-        evident_comparisons(model), _room(model, FEWEST_COMPARISONS, MOST_COMPARISONS)
-    ):
+    room = _room(model, SCREENED_VALUES, FEWEST_COMPARISONS, MOST_COMPARISONS)
+    for each in islice(evident_comparisons(model), room):
         target, reference = each.arms[0], None if each.contrast.from_start else each.arms[1]
         names = {"peak_time": "time", "activity_change": "change", "activity_fdr": "fdr"}
         genes, regulators = (
@@ -161,17 +148,16 @@ def _knockouts(
     arm: Arm,
     samples: DrawnSamples | None,
     tried: list[int],
-) -> Knockouts | None:
-    """Knock out each of `tried`, as `perturb` does by default."""
+) -> dict[str, Any] | None:
+    """Knock out each of `tried`, as `perturb` does by default. The strongest comes first."""
     origins = Origins([arm])
-    if samples is not None and (scores_cells(model) or model.dynamics.starts is None):
+    if time_courses.starts_from_data(model):
+        if samples is None:
+            return None
         origins = samples.earliest(model, arm).at_most(STARTS_PER_KNOCKOUT)
-    elif scores_cells(model) or model.dynamics.starts is None:
-        return None
-    times = np.array([model.last_time])
     rows: list[dict[str, Any]] = []
     wanted = [Manipulation((Perturbation(regulator, "ko"),)) for regulator in tried]
-    for block in screen(model, fits, origins, wanted, times) if wanted else ():
+    for block in screen(model, fits, origins, wanted, np.array([model.last_time])):
         bounded = with_intervals(block, usable_intervals(model))
         moving = clearly_moving(block, *bounded)[0]
         change, lower, upper = (model.scaling.spread * part[0] for part in bounded)
@@ -185,20 +171,9 @@ def _knockouts(
             row |= {name: part[genes, column].tolist() for name, part in parts.items()}
             rows.append(row | {"genes": genes.tolist()})
     rows.sort(key=lambda row: -row["clear"])
-    condition = arm_label(model, arm) if len(model.arms) > 1 else ""
-    return (
-        Knockouts(condition, model.preparation.first_time + float(times[0]), len(tried), rows)
-        if rows
-        else None
-    )
-
-
-def _room(model: Model, fewest: int, most: int) -> int:
-    return min(max(SCREENED_VALUES // len(model.genes), fewest), most)
-
-
-def _positions(model: Model, names: pd.Series) -> np.ndarray:
-    return pd.Index(model.names).get_indexer(pd.Index(names))
+    where = f"in {arm_label(model, arm)} " if len(model.arms) > 1 else ""
+    when = Labels.of(model).at(model.preparation.first_time + float(model.last_time))
+    return {"about": f"{where}at {when}", "rows": rows} if rows else None
 
 
 def _knockout_fates(
@@ -207,10 +182,19 @@ def _knockout_fates(
     """Fates need a column of groups. They are of measured regulators, named by their positions."""
     if (groups := likely_groups(cells.obs)) is None:
         return None
-    room = min(max(FOLLOWED_VALUES // len(model.genes), FEWEST_FOLLOWED), MOST_FOLLOWED)
+    room = _room(model, FOLLOWED_VALUES, FEWEST_FOLLOWED, MOST_FOLLOWED)
     fate_screen = FateScreen(FateMap(model, cells, FateQuestion(groups, arm, arms=arms), device))
     if not (likeliest := fate_screen.likeliest(room)):
         return None
     fates = fate_screen.table(likeliest)
     positions = [likeliest[number].perturbations[0].regulator for number in fates["regulator"]]
     return fates.assign(regulator=positions)
+
+
+def _room(model: Model, values: int, fewest: int, most: int) -> int:
+    """How many results, each with a value for every gene, fit into `values`."""
+    return min(max(values // len(model.genes), fewest), most)
+
+
+def _positions(model: Model, names: pd.Series) -> np.ndarray:
+    return pd.Index(model.names).get_indexer(pd.Index(names))

@@ -9,8 +9,9 @@ from plotly.offline import get_plotlyjs
 
 from phoenix_cli.model import Model
 from phoenix_cli.p_values import FDR_LEVEL
+from phoenix_cli.report import answers
 from phoenix_cli.report.figures import Labels
-from phoenix_cli.report.findings import Findings
+from phoenix_cli.report.gathering import Findings
 from phoenix_cli.report.payload import TOLD, payload_of, to_json
 from phoenix_cli.report.selection import NO_EDGES, PROBABLE, clear
 from phoenix_cli.version import __version__
@@ -28,16 +29,17 @@ def render_page(model: Model, findings: Findings) -> str:
     )
     environment.filters.update(whole="{:,}".format, number=_number, counted=count, clear=clear)
     templates = resources.files("phoenix_cli.report") / "templates"
-    scripts = [
-        get_plotlyjs(),
-        "\n".join((templates / name).read_text("utf-8") for name in SCRIPTS),
-    ]
+    scripts = [get_plotlyjs(), "\n".join((templates / name).read_text("utf-8") for name in SCRIPTS)]
     payload = payload_of(model, findings)
     environment.globals.update(
         vars(findings),
         model=model,
         names=model.names,
-        replies={each.about: each.answer for each in findings.answers},
+        answers=answers.verdict_answers(model),
+        replies=answers.verdict_replies(model),
+        errors=answers.held_out_errors(model)[1],
+        baseline=answers.reference_of(model),
+        cell_errors=answers.scores_cells(model),
         labels=Labels.of(model),
         page=payload,
         told=TOLD,

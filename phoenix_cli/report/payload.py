@@ -10,30 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.activities.table import activity_table
+from phoenix_cli.arms.names import arm_labels
 from phoenix_cli.model import Model
+from phoenix_cli.report import selection
+from phoenix_cli.report.answers import caveat, scores_cells, verdict_replies
 from phoenix_cli.report.figures import Labels
-from phoenix_cli.report.findings import (
-    EXPRESSION_VALUES,
-    ActivityCourses,
-    Comparison,
-    ExpressionCourses,
-    Findings,
-    Knockouts,
-)
-from phoenix_cli.report.selection import (
-    DOWN,
-    GREY,
-    INK,
-    MANY,
-    UP,
-    clear,
-    colours_by_name,
-    faintest,
-    leading_rows,
-    mean_arrows,
-    on_rings,
-    strongest_changes,
-)
+from phoenix_cli.report.gathering import Comparison, Findings
+from phoenix_cli.report.selection import DOWN, GREY, INK, MANY, UP, clear, leading_rows
+from phoenix_cli.report.time_courses import EXPRESSION_VALUES, ExpressionCourses, ordered_arms
 
 # With plotly's 5 MB and EXPRESSION_VALUES, these keep the page under 15 MB.
 ACTIVITY_VALUES = 300_000
@@ -46,25 +31,23 @@ COMPONENT_GENES = 2_000
 HEATMAP_ROWS = 30
 TOLD = 4  # the comparisons that the summary tells of
 FEATURED = 8
+NO_VALUE = 255  # the byte for a missing value, which templates/data.js calls MISSING
 
 Part = dict[str, Any]
-NO_VALUE = 255
 
 
 def payload_of(model: Model, findings: Findings) -> Part:
     labels, courses, preparation = Labels.of(model), findings.courses, model.preparation
     tracks = _tracks(courses.tracks, courses.fit[courses.fit["sampled"]], courses.points)
     featured = findings.requested or _responders(findings, tracks)
-    edges, aliases = findings.edges, preparation.aliases
-    places, shown = {name: n for n, name in enumerate(model.names)}, preparation.readable_names
-    rows = [LISTED_FIRST] * TOLD + [LISTED_OTHERS // max(len(findings.comparisons), 8)] * len(
-        findings.comparisons
-    )
+    edges, shown = findings.edges, preparation.readable_names
+    places = {name: n for n, name in enumerate(model.names)}
+    rows_each = LISTED_OTHERS // max(len(findings.comparisons), 8)
     return {
         "names": model.names,
         "measured": len(model.genes),
         "aliases": {
-            n: list(dict.fromkeys([shown[name], *aliases[name]]))
+            n: list(dict.fromkeys([shown[name], *preparation.aliases[name]]))
             for name, n in places.items()
             if name in shown
         },
@@ -79,43 +62,26 @@ def payload_of(model: Model, findings: Findings) -> Part:
             "time": labels.time,
             "unit": labels.time_unit,
         },
-        "colours": {
-            "up": UP,
-            "down": DOWN,
-            "grey": GREY,
-            "ink": INK,
-        },
-        "caveats": findings.caveats,
+        "colours": {"up": UP, "down": DOWN, "grey": GREY, "ink": INK},
+        "caveats": {about: caveat(model, about) for about in verdict_replies(model)},
         "tracks": tracks,
         "points": dict(courses.points[["track", "time", "name"]]),
         "fit": dict(courses.fit),
         "expression": _expression(model, courses, featured),
         "featured": featured,
-        "components": _components(courses) if not findings.cell_errors else None,
-        "activity": findings.activities and _activity(findings.activities, findings),
+        "components": None if scores_cells(model) else _components(courses),
+        "activity": None if model.profiles is None else _activity(model, findings),
         "comparisons": [
-            _comparison(each, most, places)
-            for each, most in zip(findings.comparisons, rows, strict=False)
+            _comparison(each, LISTED_FIRST if number < TOLD else rows_each, places)
+            for number, each in enumerate(findings.comparisons)
         ],
         "edges": _edges(model, edges),
         "network": _network(edges) if len(edges) else None,
-        "hubs": hub_table(edges).to_dict("records"),
-        "knockouts": findings.knockouts and _knockouts(findings.knockouts, labels),
+        "hubs": _hubs(edges).to_dict("records"),
+        "knockouts": findings.knockouts,
         "flow": None if findings.flow is None else _flow(findings.flow),
         "fates": None if findings.fates is None else _fates(findings.fates),
     }
-
-
-def hub_table(edges: pd.DataFrame) -> pd.DataFrame:
-    """Count each regulator's targets, the most first."""
-    counted = {
-        "targets": 1,
-        "activated": edges["weight"] > 0,
-        "repressed": edges["weight"] < 0,
-        "new": ~edges["in_prior"],
-    }
-    totals = pd.DataFrame({"gene": edges["source"], **counted}).groupby("gene").sum()
-    return totals.sort_values("targets", ascending=False, kind="stable").reset_index()
 
 
 def _tracks(names: list[str], *columns: pd.DataFrame) -> list[Part]:
@@ -123,11 +89,10 @@ def _tracks(names: list[str], *columns: pd.DataFrame) -> list[Part]:
     table = pd.concat([each[["track", "time"]] for each in columns if len(each)] or columns[:1])
     finite = table[np.isfinite(table["time"].astype(float))]
     counts = finite.groupby("track")["time"].nunique().reindex(range(len(names)), fill_value=0)
-    colours = MANY
-    enough = 2 if len(names) <= len(colours) or counts.max() < 3 else 3
-    drawn = sorted(counts[counts >= enough].nlargest(len(colours)).index)
-    coloured = range(len(names)) if len(names) <= len(colours) else drawn
-    colour = dict(zip(coloured, colours, strict=False))
+    enough = 2 if len(names) <= len(MANY) or counts.max() < 3 else 3
+    drawn = sorted(counts[counts >= enough].nlargest(len(MANY)).index)
+    coloured = range(len(names)) if len(names) <= len(MANY) else drawn
+    colour = dict(zip(coloured, MANY, strict=False))
     return [
         {"name": name, "colour": colour.get(n, GREY), "course": n in drawn}
         for n, name in enumerate(names)
@@ -206,46 +171,43 @@ def _without_batches(values: np.ndarray, points: pd.DataFrame) -> np.ndarray:
     return (table - deviations.groupby(points["batch"]).transform("mean")).to_numpy().T
 
 
-def _activity(activities: ActivityCourses, findings: Findings) -> Part:
-    regulators, values, errors = activities.regulators, activities.values, activities.errors
+def _activity(model: Model, findings: Findings) -> Part:
+    regulators, table = model.regulators, activity_table(model, arm_labels(model))
+    values = table["activity"].to_numpy().reshape(len(regulators), -1)
+    errors = table["se"].to_numpy().reshape(values.shape)
+    unsigned = (table["sign_from"] == "none").to_numpy().reshape(values.shape)[:, 0]
+    names, groups = list(ordered_arms(model).values()), table[: values.shape[1]]
+    groups = groups.assign(track=pd.Index(names).get_indexer(pd.Index(groups["condition"])))
+    tracks = _tracks(names, groups)
     leading = regulators[leading_rows(values, errors, HEATMAP_ROWS)]
     varied = regulators[leading_rows(values, errors, FEATURED)]
-    tracks = _tracks(activities.tracks, activities.groups)
     featured = _in_turn([each.regulators for each in _drawn(findings, tracks)], varied)
     wanted = np.isin(regulators, [*leading, *featured, *findings.requested])
     rows = np.lexsort((-_variances(values), ~wanted))
     rows = rows[: max(ACTIVITY_VALUES // values.shape[1], wanted.sum())]
     return {
         "tracks": tracks,
-        **dict(activities.groups),
+        **dict(groups[["track", "time"]]),
         "values": quantised(regulators[rows], values[rows]),
         "errors": quantised(regulators[rows], np.nan_to_num(errors[rows])),
-        "unsigned": regulators[activities.unsigned],
+        "unsigned": regulators[unsigned],
         "leading": leading.tolist(),
         "featured": featured,
-        "faintest": faintest(errors),
+        "faintest": selection.faintest(errors),
     }
 
 
 def _comparison(comparison: Comparison, most: int, places: dict[str, int]) -> Part:
     genes, regulators = clear(comparison.genes), comparison.regulators
-    drivers = genes["drivers"][:most].map(
-        lambda names: [places[name] for name in names.split(";") if name in places]
-    )
+    rows = genes[:most].to_dict("records")
+    for row in rows:
+        row["drivers"] = [places[name] for name in row["drivers"].split(";") if name in places]
     return {
         "name": comparison.name,
         "tested": bool(comparison.genes["fdr"].notna().any()),
         "regulators": {"rows": regulators[:most].to_dict("records"), "clear": len(regulators)},
-        "genes": {
-            "rows": genes[:most].assign(drivers=drivers).to_dict("records"),
-            "clear": len(genes),
-        },
+        "genes": {"rows": rows, "clear": len(genes)},
     }
-
-
-def _knockouts(knockouts: Knockouts, labels: Labels) -> Part:
-    about = f"in {knockouts.condition} " * bool(knockouts.condition)
-    return {"about": f"{about}at {labels.at(knockouts.time)}", "rows": knockouts.rows}
 
 
 def _edges(model: Model, edges: pd.DataFrame) -> Part:
@@ -261,7 +223,7 @@ def _edges(model: Model, edges: pd.DataFrame) -> Part:
 
 
 def _network(edges: pd.DataFrame) -> Part:
-    regulators, chosen, places = on_rings(edges)
+    regulators, chosen, places = selection.on_rings(edges)
     order = {gene: place for place, gene in enumerate(places)}
     x, y = np.array(list(places.values())).T
     return {
@@ -275,14 +237,26 @@ def _network(edges: pd.DataFrame) -> Part:
     }
 
 
+def _hubs(edges: pd.DataFrame) -> pd.DataFrame:
+    """Count each regulator's targets, the most first."""
+    counted = {
+        "targets": 1,
+        "activated": edges["weight"] > 0,
+        "repressed": edges["weight"] < 0,
+        "new": ~edges["in_prior"],
+    }
+    totals = pd.DataFrame({"gene": edges["source"], **counted}).groupby("gene").sum()
+    return totals.sort_values("targets", ascending=False, kind="stable").reset_index()
+
+
 def _flow(cells: pd.DataFrame) -> Part:
     part = {
         **dict(cells[["x", "y"]]),
-        "arrows": dict(mean_arrows(cells)),
+        "arrows": dict(selection.mean_arrows(cells)),
         "embedding": cells.attrs.get("embedding", "Embedding"),
     }
     if "group" in cells:
-        colours = colours_by_name(cells["group"].astype(str))
+        colours = selection.colours_by_name(cells["group"].astype(str))
         part["group"] = pd.Index(list(colours)).get_indexer(pd.Index(cells["group"].astype(str)))
         part["groups"] = [{"name": name, "colour": colour} for name, colour in colours.items()]
     elif "time" in cells:
@@ -291,15 +265,14 @@ def _flow(cells: pd.DataFrame) -> Part:
 
 
 def _fates(table: pd.DataFrame) -> Part:
-    changes, shares = strongest_changes(table, HEATMAP_ROWS // 2)
+    changes, shares = selection.strongest_changes(table, HEATMAP_ROWS // 2)
+    largest = table.loc[table["change"].abs().groupby(table["regulator"]).idxmax()]
     return {
         "regulators": changes.index.tolist(),
         "groups": changes.columns.astype(str).tolist(),
         "shares": shares.tolist(),
         "changes": changes.to_numpy().tolist(),
-        "largest": table.loc[table["change"].abs().groupby(table["regulator"]).idxmax()]
-        .sort_values("change", key=abs, ascending=False)[:3]
-        .to_dict("records"),
+        "largest": largest.sort_values("change", key=abs, ascending=False)[:3].to_dict("records"),
     }
 
 

@@ -12,12 +12,12 @@ from phoenix_cli.p_values import FDR_LEVEL
 PROBABLE = 0.5
 REGULATORS = 8
 TARGETS_EACH = 7
+ARROW_SQUARES = 22  # along each side of an embedding
 NO_EDGES = (
     f"No edge has a probability of {PROBABLE} or more: these data do not say who regulates whom. "
     "A good prior network, more conditions or perturbations would help."
 )
 
-Places = dict[str, tuple[float, float]]
 # Okabe and Ito's, which suit colour-blind readers.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00")
 BLUE = PALETTE[0]
@@ -25,6 +25,8 @@ GREY = "#a0a0a0"
 INK = "#333333"
 UP, DOWN = "#b2182b", "#2166ac"  # also the ends of every heatmap
 MANY = (*PALETTE, "#332288", "#999933", "#882255", "#44aa99", "#663300", "#777777")
+
+Places = dict[str, tuple[float, float]]
 
 
 def leading_rows(values: np.ndarray, errors: np.ndarray | None, count: int) -> np.ndarray:
@@ -72,9 +74,9 @@ def hubs(edges: pd.DataFrame, count: int) -> list[Any]:
     return edges.groupby("source", observed=True).size().nlargest(count).index.tolist()
 
 
-def mean_arrows(cells: pd.DataFrame, squares: int = 22) -> pd.DataFrame:
+def mean_arrows(cells: pd.DataFrame) -> pd.DataFrame:
     """Average `dx` and `dy` on a grid over `x` and `y`, so that long arrows span one square."""
-    sides = (cells[["x", "y"]].max() - cells[["x", "y"]].min()).clip(lower=1e-12) / squares
+    sides = (cells[["x", "y"]].max() - cells[["x", "y"]].min()).clip(lower=1e-12) / ARROW_SQUARES
     grouped = cells.groupby([cells[axis] // sides[axis] for axis in "xy"])
     arrows = grouped[["x", "y", "dx", "dy"]].mean().reset_index(drop=True)
     sizes = grouped.size().to_numpy()

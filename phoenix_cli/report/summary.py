@@ -1,7 +1,6 @@
 """What `fit` and `merge` print when they are done: the errors, the verdict and the drivers."""
 
 import logging
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from phoenix_cli.comparison.two_arms import evident_comparisons
 from phoenix_cli.model import Model
 from phoenix_cli.network import describe_network, has_probabilities, probable_pairs
 from phoenix_cli.report.answers import OTHER_FACTORS, held_out_errors, scores_cells, verdict_answers
-from phoenix_cli.wording import count
+from phoenix_cli.wording import count, log_notes
 
 logger = logging.getLogger(__name__)
 
@@ -22,26 +21,15 @@ EVIDENCE = {"perturbed": "perturbed", "mrna": "by its mRNA alone"}
 
 def log_summary(model: Model) -> None:
     _log_errors(model)
+    if not model.complete:
+        logger.info("This is one part of an ensemble. `phoenix merge` gives the verdict.")
+        return
     _log_verdict(model)
-    if model.complete and has_probabilities(model):
-        logger.info("%s", describe_network(model))
-        _log_posterior(model)
-    for sentence in describe_drivers(model) if model.complete else ():
-        logger.info("%s", sentence)
-    if model.complete and scores_cells(model) and model.prior is not None:
+    if has_probabilities(model):
+        _log_network(model)
+    log_notes(describe_drivers(model))
+    if scores_cells(model) and model.prior is not None:
         logger.info("%s", OTHER_FACTORS)
-
-
-def _log_posterior(model: Model) -> None:
-    if (share := model.chosen.get("network_share")) is not None:
-        logger.info("%s", f"The network explains {share:.0%} of the fitted response.")
-    agreement = None if model.evidence is None else model.evidence.agreement
-    if agreement is not None and agreement < FIRM_AGREEMENT and len(probable_pairs(model)):
-        logger.warning(
-            "%s",
-            f"The sampler's chains agree on only {agreement:.0%} of the probable edges, so another "
-            "--seed would list others. Rely on those with the highest probability and stability.",
-        )
 
 
 def _log_errors(model: Model) -> None:
@@ -56,19 +44,24 @@ def _log_errors(model: Model) -> None:
 
 def _log_verdict(model: Model) -> None:
     """A failure is a warning, so that it always shows. Few designs can test every question."""
-    if not model.complete:
-        logger.info("This is one part of an ensemble. `phoenix merge` gives the verdict.")
-        return
+    untestable = {"perturbations": True, "forecasts": model.preparation.end_points}
     for each in verdict_answers(model):
-        untestable = each.about == "perturbations" or (
-            each.about == "forecasts" and model.preparation.end_points
-        )
-        usual = each.answer == "yes" or (untestable and each.answer == "untested")
+        usual = each.answer == "yes" or (each.answer == "untested" and untestable.get(each.about))
         advice = f" What would help: {each.would_help}." if each.would_help else ""
-        logger.log(
-            logging.INFO if usual else logging.WARNING,
+        text = f"{each.question} {each.answer.capitalize()}. {each.words}{advice}"
+        logger.log(logging.INFO if usual else logging.WARNING, "%s", text)
+
+
+def _log_network(model: Model) -> None:
+    logger.info("%s", describe_network(model))
+    if (share := model.chosen.get("network_share")) is not None:
+        logger.info("%s", f"The network explains {share:.0%} of the fitted response.")
+    agreement = None if model.evidence is None else model.evidence.agreement
+    if agreement is not None and agreement < FIRM_AGREEMENT and len(probable_pairs(model)):
+        logger.warning(
             "%s",
-            f"{each.question} {each.answer.capitalize()}. {each.words}{advice}",
+            f"The sampler's chains agree on only {agreement:.0%} of the probable edges, so another "
+            "--seed would list others. Rely on those with the highest probability and stability.",
         )
 
 
@@ -88,47 +81,47 @@ def describe_drivers(model: Model) -> list[str]:
             "No arm is evidently the control, so none is compared here. Name it with --control, "
             "or give --target and --reference to `phoenix diff-grn`."
         )
-        return [advice] * (model.profiles is not None and len(labels) > 1)
+        return [advice] if model.profiles is not None and len(labels) > 1 else []
     found.sort(key=lambda each: each[0])
     shown, more = found[:CONDITIONS_SHOWN], found[CONDITIONS_SHOWN:]
-    names, unit = model.preparation.readable_names, model.preparation.time_unit
-    sentences = [_sentence(title, drivers, names, unit) for _, title, drivers in shown]
+    sentences = [_sentence(model, title, drivers) for _, title, drivers in shown]
     if further := sum(not order[0] for order, _, _ in more):
         sentences.append(f"There are drivers in {count(further, 'more comparison')}.")
-    loose = any((_named(drivers)["sign_from"] == "none").any() for _, _, drivers in shown)
-    return sentences + ["* Nothing fixes this activity's sign: it may be the reverse."] * loose
+    if any((_named(drivers)["sign_from"] == "none").any() for _, _, drivers in shown):
+        sentences.append("* Nothing fixes this activity's sign: it may be the reverse.")
+    return sentences
 
 
 def _named(drivers: pd.DataFrame) -> pd.DataFrame:
     return drivers[drivers["called"]].head(REGULATORS_SHOWN)
 
 
-def _sentence(title: str, drivers: pd.DataFrame, names: dict[str, str], unit: str | None) -> str:
-    title += ", without replicates to test it" * bool(drivers["activity_fdr"].isna().all())
+def _sentence(model: Model, title: str, drivers: pd.DataFrame) -> str:
+    if drivers["activity_fdr"].isna().all():
+        title += ", without replicates to test it"
     rows = _named(drivers)
     if rows.empty:
         return f"{title}. No regulator stands out as a driver."
     off = set(drivers["gene"][drivers["activity_change"] < 0])
-    parts = [_driver(row, row["induced_by"] in off, names, unit) for _, row in rows.iterrows()]
-    more = drivers["called"].sum() - len(rows)
-    return f"{title}. Drivers: {'; '.join(parts)}" + f"; and {more:,} more" * int(more > 0) + "."
+    parts = [_driver(model, row, row["induced_by"] in off) for _, row in rows.iterrows()]
+    if more := drivers["called"].sum() - len(rows):
+        parts.append(f"and {more:,} more")
+    return f"{title}. Drivers: {'; '.join(parts)}."
 
 
-def _driver(row: pd.Series, cause_is_off: bool, names: dict[str, str], unit: str | None) -> str:
+def _driver(model: Model, row: pd.Series, cause_is_off: bool) -> str:
+    names, unit = model.preparation.readable_names, model.preparation.time_unit
     name, cause = (names.get(row[column], row[column]) for column in ("gene", "induced_by"))
     when = f" by {row['onset']:.4g} {unit}" if unit else f" by time {row['onset']:.4g}"
     when = {0: " from the start", np.inf: ""}.get(row["onset"], when)
     link = "induced by" if row["mrna_change"] > 0 else "repressed by"
-    facts: Sequence[str] = (
-        f"{row['share']:.0%} of the response"
-        if row["share"] >= 0.01
-        else "under 1% of the response",
+    share = f"{row['share']:.0%}" if row["share"] >= 0.01 else "under 1%"
+    facts = [
+        f"{share} of the response",
         EVIDENCE.get(row["evidence"], ""),
-        "against its mRNA" * bool(row["against_mrna"]),
-        f"{'after the fall of' if cause_is_off else link} {cause}" * bool(cause),
-    )
-    mark, direction = (
-        "*" * (row["sign_from"] == "none"),
-        "on" if row["activity_change"] > 0 else "off",
-    )
+        "against its mRNA" if row["against_mrna"] else "",
+        f"{'after the fall of' if cause_is_off else link} {cause}" if cause else "",
+    ]
+    mark = "*" if row["sign_from"] == "none" else ""
+    direction = "on" if row["activity_change"] > 0 else "off"
     return f"{name}{mark} switched {direction}{when} ({', '.join(filter(None, facts))})"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -19,13 +20,28 @@ from phoenix_cli.model import Model
 from phoenix_cli.ode.forecaster import Forecaster, forecast_samples
 from phoenix_cli.perturbation.origins import Origins
 from phoenix_cli.report.answers import scores_cells
-from phoenix_cli.report.findings import EXPRESSION_VALUES, Dots, ExpressionCourses
 from phoenix_cli.result_columns import sheet_times
 
+EXPRESSION_VALUES = 3_600_000  # that the page has room for
 POINTS_PER_LINE = 30
 MOST_CULTURES = 6
 DRAWN_STARTS = 48
 FIRST_SHARE = 0.02  # of a pseudotime, which has no first time that many cells share
+
+Dots = Literal["samples", "means", "cells", "none"]
+
+
+@dataclass(frozen=True)
+class ExpressionCourses:
+    """Every gene's data and fit, on the fitted scale. A track is an arm or, at times, a culture."""
+
+    tracks: list[str]
+    dots: Dots
+    points: pd.DataFrame  # track (-1: none of them), time, name; of samples, also batch
+    measured: np.ndarray  # genes x points
+    fit: pd.DataFrame  # track, time, sampled
+    fitted: np.ndarray  # genes x rows of `fit`
+    cultures: int  # if the tracks are cultures, how many there are in all
 
 
 @dataclass(frozen=True)
@@ -60,7 +76,7 @@ class DrawnSamples:
         rows = np.array([row for row in rows if arms[row] == arm] or rows)
         rows = rows[:: -(-len(rows) // DRAWN_STARTS)]
         values = self.values[:, rows] if cells is None else cells.values(rows)
-        return Origins([arm] * len(rows), states_of(model, values))
+        return Origins([arm] * len(rows), _states_of(model, values))
 
 
 @dataclass(frozen=True)
@@ -108,13 +124,16 @@ def gather_courses(
         dots = "cells" if dots == "cells" else "means"
     grid = _grid(tracks, EXPRESSION_VALUES // len(model.genes) - len(points))
     fitted = _forecasts(model, fit, samples, tracks, grid)
-    points, grid = (
-        each.assign(time=sheet_times(model, each["time"].to_numpy(float)))
-        for each in (points, grid[: fitted.shape[1]])
-    )
-    return ExpressionCourses(
-        [each.name for each in tracks], dots, points, measured, grid, fitted, cultures
-    )
+    grid = grid[: fitted.shape[1]]
+    grid = grid.assign(time=sheet_times(model, grid["time"].to_numpy(float)))
+    points = points.assign(time=sheet_times(model, points["time"].to_numpy(float)))
+    names = [each.name for each in tracks]
+    return ExpressionCourses(names, dots, points, measured, grid, fitted, cultures)
+
+
+def starts_from_data(model: Model) -> bool:
+    """One fitted start follows one branch only, so cells are forecast from many."""
+    return scores_cells(model) or model.dynamics.starts is None
 
 
 def _sampled(model: Model, arm: Arm) -> np.ndarray:
@@ -177,7 +196,8 @@ def _cultures(samples: DrawnSamples, arms: dict[Arm, str]) -> tuple[list[_Track]
     for number, arm, root in series.to_numpy()[turns[:MOST_CULTURES]]:
         rows = np.union1d(np.flatnonzero(grouping.series == number), root)
         numbers[rows] = len(tracks)
-        name = f"{arms[grouping.arms[arm]]}, " * (len(arms) > 1) + f"from {names[root]}"
+        start = f"from {names[root]}"
+        name = f"{arms[grouping.arms[arm]]}, {start}" if len(arms) > 1 else start
         tracks.append(_Track(name, grouping.arms[arm], np.unique(grouping.times[rows]), root))
     return tracks, numbers, len(series)
 
@@ -207,19 +227,18 @@ def _forecasts(
 ) -> np.ndarray:
     """Return transformed values as genes x rows of `grid`, or none if there is no start."""
     origins = np.array([each.origin for each in tracks])[grid["track"]]
-    # One fitted start follows one branch only, so cells are forecast from many.
-    if origins.max() < 0 and (scores_cells(model) or model.dynamics.starts is None):
+    if origins.max() < 0 and starts_from_data(model):
         if samples is None:
             return np.zeros((len(model.genes), 0), np.float32)
-        paths = (
+        paths = [
             _mean_path(model, fit, samples, track.arm, grid["time"][grid["track"] == number])
             for number, track in enumerate(tracks)
-        )
-        return np.hstack(list(paths))
+        ]
+        return np.hstack(paths)
     states = np.zeros((len(model.genes), 0))
     waits = grid["time"].to_numpy(float)
     if samples is not None and origins.max() >= 0:
-        states, waits = states_of(model, samples.values), waits - samples.grouping.times[origins]
+        states, waits = _states_of(model, samples.values), waits - samples.grouping.times[origins]
     values = torch.tensor(states, dtype=torch.float32, device=fit.device)
     arms = [tracks[number].arm for number in grid["track"]]
     forecasts = forecast_samples(fit, values, arms, origins, waits)
@@ -237,7 +256,7 @@ def _mean_path(
     return transform.apply(np.column_stack(means))
 
 
-def states_of(model: Model, values: np.ndarray) -> np.ndarray:
+def _states_of(model: Model, values: np.ndarray) -> np.ndarray:
     """Return x, with the gene's mean where a value is missing."""
     return np.nan_to_num(model.scaling.to_state(values), nan=CENTRE)
 

@@ -1,1 +1,1 @@
-"""Data whose true network is known: series from random starts, cultures, and branching cells."""
+"""Data whose true network is known: random starts, cultures, screens and branching cells."""

@@ -11,15 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from phoenix_cli.simulation.draws import (
-    TYPICAL_PRIOR,
-    PriorQuality,
-    draw_counts,
-    draw_factors,
-    draw_prior,
-)
+from phoenix_cli.simulation import draws
 from phoenix_cli.simulation.lineage import Lineage, Population
-from phoenix_cli.simulation.organism import modes, perturbed_folds, time_grid
+from phoenix_cli.simulation.organism import perturbed_folds, time_grid
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -27,9 +21,10 @@ if TYPE_CHECKING:
 BRANCHING_CELLS = 3600
 DAYS = (0, 2, 6, 8, 10, 12)
 MOST_TEST_VELOCITIES = 1000  # cells
+_FATE_CELLS = 2000  # that are followed to find a knock-out's true effect
 _CELLS_AT_ONCE = 300
 _DISPERSION = 0.05
-_DEPTH_SPREAD, _DONOR_SPREAD = 0.45, 0.2  # in log2
+_DEPTH_DEVIATION, _DONOR_DEVIATION = 0.45, 0.2  # standard deviations in log2
 
 
 @dataclass(frozen=True)
@@ -43,9 +38,19 @@ class BranchingCells:
 
     @cached_property
     def test_fates(self) -> pd.DataFrame:
-        """Each knock-out's change in the shares of the cell types on the last day."""
-        regulators = sorted(self.lineage.regulators)
-        return fate_changes(self.lineage, regulators, self.expression.obs.day.max())
+        """Regulators x cell types: how a knock-out from day 0 changes the last day's shares."""
+        core, last_day = self.lineage.core(), self.expression.obs.day.max()
+
+        def shares(perturbation: str) -> np.ndarray:
+            folds = np.tile(perturbed_folds(perturbation, core.regulators)[:, None], _FATE_CELLS)
+            same_noise = np.random.default_rng(0)
+            return Population(core, folds, same_noise).advance(last_day).shares()
+
+        regulators = pd.Index(sorted(self.lineage.regulators), name="regulator")
+        changes, control = pd.DataFrame(0.0, regulators, core.cell_types), shares("")
+        for name in core.regulators:
+            changes.loc[name] = shares(name) - control
+        return changes
 
     def files(self) -> dict[str, "pd.DataFrame | AnnData"]:
         return {
@@ -53,30 +58,9 @@ class BranchingCells:
             "prior.tsv": self.prior,
             "truth.tsv": self.truth,
             "test_cells.h5ad": self.test_cells,
-            "test_velocity.tsv.gz": self.test_velocity.astype(float).round(3) + 0.0,
-            "test_fates.tsv": self.test_fates.round(3) + 0.0,
+            "test_velocity.tsv.gz": draws.rounded(self.test_velocity.astype(float)),
+            "test_fates.tsv": draws.rounded(self.test_fates),
         }
-
-
-def fate_changes(
-    lineage: Lineage, perturbations: Sequence[str], day: float, cells: int = 2000, seed: int = 0
-) -> pd.DataFrame:
-    """Return perturbations x cell types: how each changes the shares, if it begins on day 0."""
-    core = lineage.core()
-    in_core = lineage.regulators.get_indexer(core.regulators)
-
-    def shares(folds: np.ndarray) -> np.ndarray:
-        same_noise = np.random.default_rng(seed)
-        return Population(core, np.tile(folds[:, None], cells), same_noise).advance(day).shares()
-
-    control = shares(np.ones(len(in_core)))
-    changes = np.zeros((len(perturbations), len(control)))
-    for row, perturbation in enumerate(perturbations):
-        if core.regulators.isin(modes(perturbation)).any():
-            changes[row] = (
-                shares(perturbed_folds(perturbation, lineage.regulators)[in_core]) - control
-            )
-    return pd.DataFrame(changes, pd.Index(perturbations, name="regulator"), lineage.cell_types)
 
 
 def sample_cells(
@@ -84,23 +68,21 @@ def sample_cells(
     generator: np.random.Generator,
     cells: int = BRANCHING_CELLS,
     times: Sequence[float] = DAYS,
-    hidden_day: float | None = None,
     depth: float = 1.8,
     donors: int = 1,
     perturbations: Sequence[str] = (),
     velocity_noise: float | None = None,
-    prior: PriorQuality = TYPICAL_PRIOR,
+    prior: draws.PriorQuality = draws.TYPICAL_PRIOR,
 ) -> BranchingCells:
     """Sequence `cells` cells, spread evenly over the days in `times`.
 
-    `depth` is about the mean count of a typical gene. The hidden day is by default the middle of
+    `depth` is about the mean count of a typical gene. The test cells are from the middle of
     the first widest gap. Cells get a donor, and one of `perturbations` or "control", at random.
     With `velocity_noise`, the layer "velocity" holds the true velocities plus Gaussian noise of
     that many times each gene's standard deviation.
     """
     days = time_grid(times)
-    if hidden_day is None:
-        hidden_day = sum(max(pairwise(days), key=lambda gap: gap[1] - gap[0])) / 2
+    hidden_day = sum(max(pairwise(days), key=lambda gap: gap[1] - gap[0])) / 2
     for_cells, for_test, for_layer, for_prior = generator.spawn(4)
     sampler = _Sampler(lineage, depth, donors, perturbations, generator)
     sizes = np.bincount(np.arange(cells) % len(days), minlength=len(days))
@@ -111,7 +93,7 @@ def sample_cells(
         data.layers["velocity"] = _noisy_layer(velocity, data.var_names, velocity_noise, for_layer)
     return BranchingCells(
         expression=data,
-        prior=draw_prior(lineage.truth, data.var_names, prior, for_prior),
+        prior=draws.draw_prior(lineage.truth, data.var_names, prior, for_prior),
         truth=lineage.truth,
         test_cells=test_cells,
         test_velocity=velocity.iloc[:, :: math.ceil(velocity.shape[1] / MOST_TEST_VELOCITIES)],
@@ -133,11 +115,10 @@ class _Sampler:
         self._columns = self._genes.get_indexer(lineage.genes.index).astype(np.int32)
         self._filler_columns = self._genes.get_indexer(lineage.filler.index).astype(np.int32)
         self._filler = depth * lineage.filler.to_numpy()
-        offsets = draw_factors(_DONOR_SPREAD, (len(lineage.genes), donors), generator)
+        offsets = draws.draw_factors(_DONOR_DEVIATION, (len(lineage.genes), donors), generator)
         self._scales = depth * lineage.genes.abundance.to_numpy()[:, None] * offsets
-        self._folds = np.column_stack(
-            [perturbed_folds(name, lineage.regulators) for name in ["", *perturbations]]
-        )
+        folds = [perturbed_folds(name, lineage.regulators) for name in ["", *perturbations]]
+        self._folds = np.column_stack(folds)
         self._labels = {
             "cell_type": lineage.cell_types,
             "donor": [f"donor{number}" for number in range(1, donors + 1)],
@@ -159,18 +140,15 @@ class _Sampler:
                 of_shares = (drift - means * drift.sum(axis=0) / totals) / totals
                 velocities.append(of_shares[:, -done % every :: every].astype(np.float32))
                 done += len(totals)
-        obs = pd.DataFrame(
-            {"day": np.repeat(list(sizes), list(sizes.values())).astype(float)},
-            index=[f"{prefix}{number}" for number in range(done)],
-        )
+        days = np.repeat(list(sizes), list(sizes.values())).astype(float)
+        obs = pd.DataFrame({"day": days}, [f"{prefix}{number}" for number in range(done)])
         for (column, labels), code in zip(self._labels.items(), np.hstack(codes), strict=True):
             if len(labels) > 1:
                 obs[column] = pd.Categorical.from_codes(code, pd.Index(labels))
         matrix = sparse.vstack(counts, format="csr")
         common_depth = np.median(np.asarray(matrix.sum(axis=1)))
-        velocity = pd.DataFrame(
-            common_depth * np.hstack(velocities), self._lineage.genes.index, obs.index[::every]
-        )
+        normalised = common_depth * np.hstack(velocities)
+        velocity = pd.DataFrame(normalised, self._lineage.genes.index, obs.index[::every])
         return AnnData(matrix, obs, pd.DataFrame(index=self._genes)), velocity.sort_index()
 
     def _batches(
@@ -190,8 +168,8 @@ class _Sampler:
             yield scales * cells.mrna[:, kept], scales * cells.velocity()[:, kept], codes
 
     def _counts(self, means: np.ndarray, generator: np.random.Generator) -> sparse.csr_matrix:
-        depths = draw_factors(_DEPTH_SPREAD, means.shape[1], generator)
-        regulated = sparse.csr_matrix(draw_counts(means * depths, _DISPERSION, generator).T)
+        depths = draws.draw_factors(_DEPTH_DEVIATION, means.shape[1], generator)
+        regulated = sparse.csr_matrix(draws.draw_counts(means * depths, _DISPERSION, generator).T)
         shape = len(depths), len(self._genes)
         entries = regulated.data, self._columns[regulated.indices], regulated.indptr
         counts = sparse.csr_matrix(entries, shape, np.float32).sorted_indices()
@@ -208,9 +186,8 @@ def _noisy_layer(
 ) -> np.ndarray | sparse.csr_matrix:
     """Return cells x genes. Filler genes have no velocity, and make the layer sparse."""
     values = velocity.to_numpy().T
-    values = values + noise * values.std(axis=0) * generator.standard_normal(
-        values.shape, np.float32
-    )
+    errors = generator.standard_normal(values.shape, np.float32)
+    values = values + noise * values.std(axis=0) * errors
     if len(velocity) == len(genes):
         return values
     placing = sparse.identity(len(genes), np.float32, "csr")[genes.get_indexer(velocity.index)]

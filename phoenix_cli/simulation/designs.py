@@ -43,7 +43,6 @@ DEFAULT_TIMES = {
 MOST_VALUES = 10**9
 LONGEST_SPAN = 1000
 
-
 Simulated = RandomStarts | Cultures | BranchingCells | PooledScreen | Treatment
 
 
@@ -56,9 +55,8 @@ class Simulation:
         self.prior = PriorQuality(signed=options.signed_prior, **quality)
         check_limit("The simulation", self.genes, "genes")
         if design in DEFAULT_TIMES:
-            self.times = _checked_times(
-                DEFAULT_TIMES[design] if options.times is None else options.times, design
-            )
+            times = DEFAULT_TIMES[design] if options.times is None else options.times
+            self.times = _checked_times(times, design)
         # Separate streams keep the system the same when the experiment changes, and conversely.
         self.for_system, self.for_experiment = np.random.default_rng(options.seed).spawn(2)
 
@@ -88,9 +86,8 @@ class Simulation:
             raise InputError("--mutants is 0. Give 1 or more.")
         cells, targets = self.options.cells or SCREEN_CELLS, self.options.mutants or SCREEN_TARGETS
         self._check_samples(cells)
-        return run_screen(
-            self._organism(), self.for_experiment, cells, targets, self.replicates, self.prior
-        )
+        organism, generator = self._organism(), self.for_experiment
+        return run_screen(organism, generator, cells, targets, self.replicates, self.prior)
 
     def _branching(self) -> BranchingCells:
         options = self.options
@@ -115,10 +112,9 @@ class Simulation:
 
     def _treatment(self) -> Treatment:
         self._check_samples(2 * self.replicates)
-        options, generator = self.options, np.random.default_rng(self.options.seed)
-        return run_treatment(
-            generator, self.genes, options.regulators, self.replicates, options.drivers or 1
-        )
+        generator = np.random.default_rng(self.options.seed)
+        regulators, drivers = self.options.regulators, self.options.drivers or 1
+        return run_treatment(generator, self.genes, regulators, self.replicates, drivers)
 
     def _organism(self) -> Organism:
         kinetics = _given(kinetics=self.options.kinetics)

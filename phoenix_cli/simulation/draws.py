@@ -1,4 +1,4 @@
-"""Random gene names, edges with hubs, priors that are partly wrong, and counts."""
+"""What the designs share: random names, edges with hubs, partly wrong priors, and counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,9 +58,13 @@ def signed_edges(sources: Names, targets: Names, generator: np.random.Generator)
 
 def sorted_edges(edges: pd.DataFrame) -> pd.DataFrame:
     """Return source, target and weight, in an order that reveals nothing."""
-    return edges[["source", "target", "weight"]].sort_values(
-        ["source", "target"], ignore_index=True
-    )
+    edges = edges[["source", "target", "weight"]]
+    return edges.sort_values(["source", "target"], ignore_index=True)
+
+
+def rounded(truth: pd.DataFrame) -> pd.DataFrame:
+    """Round a table for its file. Adding 0 turns -0.0 into 0.0."""
+    return truth.round(3) + 0.0
 
 
 def summing(labels: pd.Series, names: pd.Index) -> sparse.csr_array:
@@ -111,7 +115,7 @@ def draw_counts(
 
 
 def draw_factors(
-    spread: float, shape: int | tuple[int, ...], generator: np.random.Generator
+    deviation: float, shape: int | tuple[int, ...], generator: np.random.Generator
 ) -> np.ndarray:
-    """Draw factors around 1, such as depths, whose log2 has the standard deviation `spread`."""
-    return 2 ** generator.normal(0, spread, shape)
+    """Draw factors around 1, such as depths, whose log2 has this standard `deviation`."""
+    return 2 ** generator.normal(0, deviation, shape)

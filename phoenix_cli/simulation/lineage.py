@@ -20,22 +20,16 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.draws import (
-    draw_edges,
-    draw_factors,
-    gene_names,
-    signed_edges,
-    sorted_edges,
-)
+from phoenix_cli.simulation import draws
 from phoenix_cli.simulation.promoters import Promoters, with_sites
 
-_STEP = 0.1
+MOST_FATES = 6
+_STEP = 0.1  # days
 _STEPS_PER_TARGET_STEP = 3  # targets feed nothing back, so longer steps do for them
 _SETTLING_DAYS = 3
 _STEM_DRIVE = 4.0  # of regulator 0, before day 0
 _NOISE = 0.25
 _ON = 1.5  # an activity above this, and three times its rival's, has won its switch
-MOST_FATES = 6
 _TARGET_DEGREE_SHARES = (0.02, 0.5, 0.3, 0.13, 0.05)  # of the genes with 0 to 4 regulators
 _FILLER_ABUNDANCE = 0.012
 
@@ -65,7 +59,7 @@ class Lineage:
 
     @property
     def truth(self) -> pd.DataFrame:
-        return sorted_edges(self.edges)
+        return draws.sorted_edges(self.edges)
 
     def core(self) -> "Lineage":
         """Keep the regulators that bear on a cell's fate: the tree and all that leads to it."""
@@ -94,7 +88,7 @@ class Population:
 
         self._folds = np.ones_like(folds)
         self._drive = np.tile(drive, folds.shape[1])
-        self._drive[0] = _STEM_DRIVE * draw_factors(0.4, folds.shape[1], generator)
+        self._drive[0] = _STEM_DRIVE * draws.draw_factors(0.4, folds.shape[1], generator)
         self._mrna = np.full(folds.shape, 0.1)
         self._mrna[0] = self._drive[0]
         self._proteins = self._mrna.copy()
@@ -151,8 +145,8 @@ class Population:
         # Half a step of the proteins on either side makes the drift accurate to second order.
         self._proteins = _relaxed(self._proteins, self._mrna, self._turnover * span / 2)
         production = self._drive * self._cascades(self.activity)
-        spread = _NOISE * math.sqrt(span)
-        bursts = self._generator.lognormal(-(spread**2) / 2, spread, production.shape)
+        deviation = _NOISE * math.sqrt(span)
+        bursts = self._generator.lognormal(-(deviation**2) / 2, deviation, production.shape)
         self._mrna = _relaxed(self._mrna, production, self._decay * span) * bursts
         self._proteins = _relaxed(self._proteins, self._mrna, self._turnover * span / 2)
 
@@ -186,21 +180,20 @@ def random_lineage(
             f"{fates} fates need at least {tree} --regulators, and twice as many --genes as "
             f"regulators. There are {regulators:,} regulators and {genes:,} genes."
         )
-    names = pd.Index(gene_names(genes, generator), name="gene")
-    sources = names[:regulators]
-    targets = draw_edges(sources, names[regulators:regulated], _TARGET_DEGREE_SHARES, generator)
+    names = pd.Index(draws.gene_names(genes, generator), name="gene")
+    sources, others = names[:regulators], names[regulators:regulated]
+    targets = draws.draw_edges(sources, others, _TARGET_DEGREE_SHARES, generator)
     edges = [*_circuit(sources, tree, generator), with_sites(targets, generator)]
     decay = generator.lognormal(np.log(1.2), 0.4, genes)
     turnover = generator.lognormal(np.log(2), 0.3, regulators)
     decay[:tree] = turnover[:tree] = 2.5
     decay[0] = generator.uniform(0.9, 1.2)
     abundance = generator.lognormal(0, 0.9, genes)
+    drive = np.append(0.1, np.ones(regulators - 1))
     lineage = Lineage(
         genes=pd.DataFrame({"decay": decay, "abundance": abundance}, index=names)[:regulated],
         filler=pd.Series(_FILLER_ABUNDANCE * abundance, names)[regulated:],
-        proteins=pd.DataFrame(
-            {"turnover": turnover, "drive": np.append(0.1, np.ones(regulators - 1))}, index=sources
-        ),
+        proteins=pd.DataFrame({"turnover": turnover, "drive": drive}, index=sources),
         edges=pd.concat(edges, ignore_index=True),
         fates=fates,
         kinetics=kinetics,
@@ -215,11 +208,13 @@ def _circuit(regulators: pd.Index, tree: int, generator: np.random.Generator) ->
     """Return the edges among regulators."""
 
     def links(sources: np.ndarray, targets: np.ndarray, **site: float | np.ndarray) -> pd.DataFrame:
-        return signed_edges(regulators[sources], regulators[targets], generator).assign(**site)
+        edges = draws.signed_edges(regulators[sources], regulators[targets], generator)
+        return edges.assign(**site)
 
     children, below = np.arange(1, tree), np.arange(tree, len(regulators))
     parents, rivals = (children - 1) // 2, children + np.where(children % 2, 1, -1)
-    first = parents == 0
+    released = parents == 0  # the other children are switched on
+    signs, halves = np.where(released, -1, 1), np.where(released, 1.0, 2.2)
     # Half of the others follow the tree itself, and the rest any regulator before them.
     leaders = generator.integers(np.where(below % 2, tree, below))
     seconds = generator.integers(below)
@@ -227,14 +222,7 @@ def _circuit(regulators: pd.Index, tree: int, generator: np.random.Generator) ->
     tilting = generator.permutation(below)[: tree // 2 + 1]
     return [
         links(rivals, children, weight=-1, fold=30.0, half=1.0, hill=4.0),
-        links(
-            parents,
-            children,
-            weight=np.where(first, -1, 1),
-            fold=30.0,
-            half=np.where(first, 1.0, 2.2),
-            hill=4.0,
-        ),
+        links(parents, children, weight=signs, fold=30.0, half=halves, hill=4.0),
         with_sites(links(leaders, below), generator).assign(fold=16.0),
         with_sites(links(seconds[has_second], below[has_second]), generator).assign(fold=3.0),
         links(tilting, generator.choice(children, len(tilting)), fold=1.25, half=1.0, hill=2.0),

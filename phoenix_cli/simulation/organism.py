@@ -1,6 +1,5 @@
 """An organism whose regulators' activities are not their mRNA, and what can be done to it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,11 +11,9 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.simulation.draws import draw_edges, gene_names, signed_edges, sorted_edges, summing
 from phoenix_cli.simulation.promoters import steepest_slopes, with_sites
 
-FOLD_OF_MODE = {"ko": 1 / 128, "kd": 1 / 4, "oe": 4.0}
-
-Hours = float | str
-"""Hours since the stimulus, or "steady"."""
-_GATED_SHARE = 0.25
+_STIMULI = ("dose_a", "dose_b")
+_KNOCKOUT_FOLD = 1 / 128
+_GATED_SHARE = 0.25  # of the regulators, by each stimulus
 _DEGREE_SHARES = (0.22, 0.34, 0.24, 0.13, 0.07)  # of the genes with 0 to 4 regulators
 _CASCADE_SHARES = (0.15, 0.45, 0.4)  # of the regulators with 0 to 2
 _FEEDBACK_SHARE = 0.15
@@ -26,27 +23,17 @@ _LOOP_GAIN = 0.9
 @dataclass(frozen=True)
 class Regimen:
     doses: Mapping[str, float] = field(default_factory=dict)  # by stimulus, given at time 0
-    perturbation: str = ""  # as in a sample sheet: G1, G1:kd, G1:oe+G2
+    perturbation: str = ""  # the knock-outs, as in a sample sheet: G1, or G1+G2
     acute: bool = False  # the perturbation begins at time 0, and the culture rests as a wild type
-    washout: float = math.inf  # when the doses end
     folds: Mapping[str, float] = field(default_factory=dict)  # on activities; not in the sheet
     rewired: Sequence[str] = ()  # regulators that have other targets here; not in the sheet
-    times: Sequence[Hours] | None = None  # if not the experiment's
+    times: Sequence[float] | None = None  # in hours, if not the experiment's
     replicates: int | None = None  # if not the experiment's
-
-
-def modes(perturbation: str) -> dict[str, str]:
-    """Read `G1+G2:oe` as {G1: ko, G2: oe}."""
-    parts = (part.partition(":") for part in perturbation.split("+") if part)
-    found = {regulator: mode or "ko" for regulator, _, mode in parts}
-    if not set(found.values()) <= FOLD_OF_MODE.keys():
-        raise InputError(f"'{perturbation}' has a mode other than {', '.join(FOLD_OF_MODE)}.")
-    return found
 
 
 def perturbed_folds(perturbation: str, regulators: pd.Index) -> np.ndarray:
     """Return the factor on each regulator's activity."""
-    folds = {regulator: FOLD_OF_MODE[mode] for regulator, mode in modes(perturbation).items()}
+    folds = {name: _KNOCKOUT_FOLD for name in perturbation.split("+") if name}
     return by_name(folds, regulators, 1.0)
 
 
@@ -65,70 +52,12 @@ def by_name(values: Mapping[str, float], names: pd.Index, otherwise: float) -> n
     return result
 
 
-def time_grid(times: Sequence[Hours]) -> np.ndarray:
-    """Return the times as numbers, with infinity for a steady state."""
-    numbers = np.array([math.inf if time == "steady" else float(time) for time in times])
+def time_grid(times: Sequence[float]) -> np.ndarray:
+    """Return the times as a checked array. Infinity stands for a steady state."""
+    numbers = np.array(times, float)
     if not (len(numbers) and numbers[0] >= 0 and (numbers[1:] > numbers[:-1]).all()):
         raise InputError("--times needs times from 0 on, in rising order, such as 0,1,2,4,8.")
     return numbers
-
-
-def time_label(time: Hours) -> str:
-    return "steady" if time in ("steady", math.inf) else f"{time:.12g}"
-
-
-class Signalling:
-    """The log2 factor on each regulator's activity, in cultures that get their doses at time 0.
-
-    A gate links a stimulus to a regulator. Its signal s follows dose / (dose + ec50) at the rate
-    `onset`, and a brake b follows `adaptation` * s at the rate `adapting`. It adds
-    `strength` * (s - b).
-    """
-
-    def __init__(self, gates: pd.DataFrame, regulators: pd.Index, arms: Sequence[Regimen]) -> None:
-        strength, ec50, self._onset, self._adaptation, self._adapting = (
-            gates[["strength", "ec50", "onset", "adaptation", "adapting"]].to_numpy().T[..., None]
-        )
-        of_gate, stimuli = gates.stimulus.factorize()
-        doses = np.column_stack([by_name(arm.doses, pd.Index(stimuli), 0.0) for arm in arms])[
-            of_gate
-        ]
-        self._height = strength * doses / (doses + ec50)
-        self._washouts = np.array([arm.washout for arm in arms], float)
-        self._by_regulator = summing(gates.regulator, regulators)
-
-    def __call__(self, time: float) -> np.ndarray:
-        """Return regulators x cultures."""
-        # The equations are linear, so a wash-out is a second step, downwards.
-        since_washout = np.zeros_like(self._washouts)
-        np.subtract(time, self._washouts, out=since_washout, where=time > self._washouts)
-        return self._by_regulator @ (self._height * (self._step(time) - self._step(since_washout)))
-
-    def _step(self, time: float | np.ndarray) -> np.ndarray:
-        fast, slow = np.exp(-self._onset * time), np.exp(-self._adapting * time)
-        brake = 1 - (self._onset * slow - self._adapting * fast) / (self._onset - self._adapting)
-        return 1 - fast - self._adaptation * brake
-
-
-def random_gates(
-    stimuli: Sequence[str], regulators: pd.Index, generator: np.random.Generator
-) -> pd.DataFrame:
-    """Let each stimulus gate some regulators from the first half, where the cascades begin."""
-    upstream = regulators[: max(2, len(regulators) // 2)]
-    each = max(2, round(_GATED_SHARE * len(regulators)))
-    count = each * len(stimuli)
-    return pd.DataFrame(
-        {
-            "stimulus": np.repeat(stimuli, each),
-            "regulator": np.concatenate([generator.choice(upstream, each, False) for _ in stimuli]),
-            "strength": generator.uniform(1.5, 3, count)
-            * generator.choice([1, -1], count, p=[0.75, 0.25]),
-            "ec50": generator.lognormal(np.log(1.5), 0.5, count),
-            "onset": generator.uniform(3, 10, count),
-            "adaptation": generator.uniform(0.6, 1, count) * (np.arange(count) % each % 2),
-            "adapting": generator.uniform(0.2, 0.8, count),
-        }
-    )
 
 
 @dataclass(frozen=True)
@@ -158,27 +87,23 @@ class Organism:
         """Move every edge of `regulators` to its spare target. The state at rest stays the same."""
         if unknown := set(regulators).difference(self.regulators):
             raise InputError(f"{min(unknown)} is no regulator, so it cannot be rewired.")
-        edges = self.edges
-        targets = edges.target.mask(edges.source.isin(regulators), edges.spare_target)
-        return replace(
-            self, edges=edges.assign(target=targets).drop_duplicates(["source", "target"])
-        )
+        moved = self.edges.source.isin(regulators)
+        edges = self.edges.assign(target=self.edges.target.mask(moved, self.edges.spare_target))
+        return replace(self, edges=edges.drop_duplicates(["source", "target"]))
 
 
 def random_organism(
     generator: np.random.Generator,
     genes: int = 800,
     regulators: int | None = None,
-    unmeasured: int | None = None,
     kinetics: str = "hill",
-    stimuli: Sequence[str] = ("dose_a", "dose_b"),
 ) -> Organism:
     """Draw `genes` measured genes, by default with a regulator for every 20.
 
-    `unmeasured` of the regulators, by default a tenth, are not among those genes.
+    A tenth of the regulators are not among those genes.
     """
     regulators = regulators or max(2, genes // 20)
-    unmeasured = regulators // 10 if unmeasured is None else unmeasured
+    unmeasured = regulators // 10
     if not 2 <= regulators <= genes / 2:
         raise InputError(
             f"{regulators:,} regulators do not fit among {genes:,} genes. "
@@ -186,31 +111,21 @@ def random_organism(
         )
     names = pd.Index(gene_names(genes + unmeasured, generator), name="gene")
     sources, others = names[:regulators], names[regulators:]
-    edges = pd.concat(
-        [_cascades(sources, generator), draw_edges(sources, others, _DEGREE_SHARES, generator)],
-        ignore_index=True,
-    )
+    parts = [_cascades(sources, generator), draw_edges(sources, others, _DEGREE_SHARES, generator)]
+    edges = pd.concat(parts, ignore_index=True)
     edges = with_sites(edges, generator).assign(spare_target=generator.choice(others, len(edges)))
     decay = generator.lognormal(np.log(0.35), 0.7, len(names))  # a half-life of about two hours
     decay[:regulators] *= 2  # regulators' mRNAs are short-lived
+    abundance = generator.lognormal(np.log(300), 1.2, len(names))
+    measured = ~names.isin(generator.choice(sources, unmeasured, replace=False))
+    columns = {"decay": decay.clip(0.05, 3), "abundance": abundance, "measured": measured}
+    turnover = generator.lognormal(np.log(0.5), 0.4, regulators)
+    keeps_mrna = generator.random(regulators) < 0.5
     return Organism(
-        genes=pd.DataFrame(
-            {
-                "decay": decay.clip(0.05, 3),
-                "abundance": generator.lognormal(np.log(300), 1.2, len(names)),
-                "measured": ~names.isin(generator.choice(sources, unmeasured, replace=False)),
-            },
-            index=names,
-        ),
-        proteins=pd.DataFrame(
-            {
-                "turnover": generator.lognormal(np.log(0.5), 0.4, regulators),
-                "keeps_mrna": generator.random(regulators) < 0.5,
-            },
-            index=sources,
-        ),
+        genes=pd.DataFrame(columns, names),
+        proteins=pd.DataFrame({"turnover": turnover, "keeps_mrna": keeps_mrna}, sources),
         edges=_with_weak_loops(edges, names),
-        gates=random_gates(stimuli, sources, generator),
+        gates=_gates(sources, generator),
         kinetics=kinetics,
     )
 
@@ -231,3 +146,20 @@ def _with_weak_loops(edges: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:
     gain = (steepest_slopes(edges) * in_loop).groupby(edges.target).transform("sum")
     weakened = edges.fold ** (_LOOP_GAIN / gain.clip(lower=_LOOP_GAIN))
     return edges.assign(fold=edges.fold.mask(in_loop, weakened))
+
+
+def _gates(regulators: pd.Index, generator: np.random.Generator) -> pd.DataFrame:
+    """Let each stimulus gate some regulators from the first half, where the cascades begin."""
+    upstream = regulators[: max(2, len(regulators) // 2)]
+    each = max(2, round(_GATED_SHARE * len(regulators)))
+    count = each * len(_STIMULI)
+    gated = np.concatenate([generator.choice(upstream, each, replace=False) for _ in _STIMULI])
+    gates = pd.DataFrame({"stimulus": np.repeat(_STIMULI, each), "regulator": gated})
+    sizes = generator.uniform(1.5, 3, count)
+    return gates.assign(
+        strength=sizes * generator.choice([1, -1], count, p=[0.75, 0.25]),
+        ec50=generator.lognormal(np.log(1.5), 0.5, count),
+        onset=generator.uniform(3, 10, count),
+        adaptation=generator.uniform(0.6, 1, count) * (np.arange(count) % each % 2),
+        adapting=generator.uniform(0.2, 0.8, count),
+    )

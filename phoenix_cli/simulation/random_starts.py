@@ -1,6 +1,9 @@
 """The paper's simulation: a random Boolean-like system, followed from random starts.
 
-dx/dt = rate * (rule(f(regulators)) - x),     f being each edge's normalised Hill function
+dx/dt = rule(f(regulators)) - x
+f(x)  = B x^n / (B - 1 + x^n),  B = (ec50^n - 1) / (2 ec50^n - 1)
+
+f is each edge's normalised Hill function, and n its `hill`.
 """
 
 from collections import defaultdict
@@ -12,7 +15,7 @@ import pandas as pd
 from scipy.integrate import solve_ivp
 
 from phoenix_cli.errors import InputError, PhoenixError
-from phoenix_cli.simulation.draws import free_numbers, gene_names
+from phoenix_cli.simulation.draws import free_numbers, gene_names, sorted_edges
 from phoenix_cli.simulation.rules import Rule, format_rule, parse_rule, random_rule, regulator_signs
 
 _CONSTANT_RANGES = {"ec50": (0.4, 0.6), "hill": (1.39, 1.8)}
@@ -28,18 +31,12 @@ class System:
 
 
 def random_system(
-    genes: int,
-    generator: np.random.Generator,
-    regulators: int | None = None,
-    constant_share: float = 0.5,
+    genes: int, generator: np.random.Generator, regulators: int | None = None
 ) -> System:
-    """Draw a network with few regulators and hubs among them.
-
-    `constant_share` of the regulators have no regulator themselves.
-    """
+    """Draw a network with few regulators and hubs among them. Half of them stay constant."""
     regulators = regulators or max(2, round(genes**0.75))
     names = gene_names(genes, generator)
-    constants = min(round(constant_share * regulators), genes - 1)
+    constants = min(round(regulators / 2), genes - 1)
     popularity = generator.permutation(np.arange(1, regulators + 1) ** -0.8)
     in_degrees = np.minimum(generator.geometric(0.5, genes - constants), _MOST_REGULATORS_PER_GENE)
     targets = np.repeat(np.arange(constants, genes), in_degrees)
@@ -84,22 +81,6 @@ def build_system(
     )
 
 
-def corrupted_prior(system: System, share: float, generator: np.random.Generator) -> pd.DataFrame:
-    """Return the true edges, with `share` of them moved to random pairs that are not edges."""
-    names = np.array(system.genes)
-    count = len(names)
-    true = np.searchsorted(names, system.edges.source.to_numpy(str)) * count
-    true += np.searchsorted(names, system.edges.target.to_numpy(str))
-    taken = np.union1d(true, np.arange(count) * (count + 1))
-    free = free_numbers(count**2, taken, round(share * len(true)), generator)
-    pairs = true.copy()
-    pairs[generator.choice(len(true), len(free), replace=False)] = free
-    prior = pd.DataFrame({"source": names[pairs // count], "target": names[pairs % count]}).assign(
-        weight=system.edges.weight
-    )
-    return prior.sort_values(["source", "target"], ignore_index=True)
-
-
 def _check_constants(edges: pd.DataFrame) -> None:
     valid = (edges.ec50 > 0) & (edges.ec50 < 1) & (edges.hill > 0) & np.isfinite(edges.hill)
     if not valid.all():
@@ -133,7 +114,7 @@ class Circuit:
         self._sources = edges.source.map(position).to_numpy()
         self._hill = edges.hill.to_numpy()[:, None]
         half = edges.ec50.to_numpy()[:, None] ** self._hill
-        # B x^n / (B - 1 + x^n) with B multiplied out, since B is infinite where ec50^n is 1/2.
+        # f with B multiplied out, since B is infinite where ec50^n is 1/2.
         self._gain, self._offset, self._slope = 1 - half, half, 1 - 2 * half
         pairs = zip(edges.source, edges.target, strict=True)
         self._edge_rows = {pair: row for row, pair in enumerate(pairs)}
@@ -173,20 +154,24 @@ class Circuit:
         return row, rule.operator == "|"
 
 
+def _read(signals: np.ndarray, wires: np.ndarray) -> np.ndarray:
+    values = signals[wires[:, 0]]
+    return np.where(wires[:, 1:], 1 - values, values)
+
+
 def solve(
     system: System,
     starts: np.ndarray,
-    times: Sequence[float] | np.ndarray,
+    times: Sequence[float],
     held: Mapping[str, float] | None = None,
-    rates: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return genes x trajectories x times from `starts` (genes x trajectories) at `times[0]`.
 
-    Genes in `held` keep the given value throughout. `rates` are per gene, 1 by default.
+    Genes in `held` keep the given value throughout.
     """
     production = Circuit(system)
     states = np.array(starts, dtype=np.float64)
-    speeds = np.ones(len(states)) if rates is None else np.array(rates, dtype=np.float64)
+    speeds = np.ones(len(states))
     for gene, value in (held or {}).items():
         position = system.genes.index(gene)
         states[position], speeds[position] = value, 0
@@ -205,11 +190,6 @@ def solve(
     return solution.y.reshape(*states.shape, len(times))
 
 
-def _read(signals: np.ndarray, wires: np.ndarray) -> np.ndarray:
-    values = signals[wires[:, 0]]
-    return np.where(wires[:, 1:], 1 - values, values)
-
-
 @dataclass(frozen=True)
 class RandomStarts:
     expression: pd.DataFrame  # genes x samples
@@ -225,18 +205,17 @@ class RandomStarts:
 def run_random_starts(
     system: System,
     generator: np.random.Generator,
-    starts: int | pd.DataFrame = 160,
-    times: Sequence[float] = (0, 2, 3, 7, 9),
+    starts: int | pd.DataFrame,
+    times: Sequence[float],
     noise: float = 0.0,
     prior_noise: float = 0.0,
-    rates: np.ndarray | None = None,
 ) -> RandomStarts:
     """Follow `starts`: a number of uniform draws, or a table with a column for each trajectory."""
     genes = pd.Index(system.genes, name="gene")
     if isinstance(starts, int):
         names = [f"s{number}" for number in range(1, starts + 1)]
         starts = pd.DataFrame(generator.random((len(genes), starts)), index=genes, columns=names)
-    values = solve(system, starts.loc[genes].to_numpy(), times, rates=rates).reshape(len(genes), -1)
+    values = solve(system, starts.loc[genes].to_numpy(), times).reshape(len(genes), -1)
     values += generator.normal(0, noise, values.shape)
     samples = pd.DataFrame(
         [(f"{name}_t{time:.12g}", name, float(time)) for name in starts.columns for time in times],
@@ -250,3 +229,17 @@ def run_random_starts(
         truth=system.edges,
         rules=pd.DataFrame(rules, columns=["target", "rule"]),
     )
+
+
+def corrupted_prior(system: System, share: float, generator: np.random.Generator) -> pd.DataFrame:
+    """Return the true edges, with `share` of them moved to random pairs that are not edges."""
+    names = np.array(system.genes)
+    count = len(names)
+    true = np.searchsorted(names, system.edges.source.to_numpy(str)) * count
+    true += np.searchsorted(names, system.edges.target.to_numpy(str))
+    taken = np.union1d(true, np.arange(count) * (count + 1))
+    free = free_numbers(count**2, taken, round(share * len(true)), generator)
+    pairs = true.copy()
+    pairs[generator.choice(len(true), len(free), replace=False)] = free
+    prior = pd.DataFrame({"source": names[pairs // count], "target": names[pairs % count]})
+    return sorted_edges(prior.assign(weight=system.edges.weight))

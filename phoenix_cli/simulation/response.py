@@ -13,16 +13,8 @@ import pandas as pd
 from scipy.integrate import solve_ivp
 
 from phoenix_cli.errors import PhoenixError
-from phoenix_cli.simulation.organism import (
-    Hours,
-    Organism,
-    Regimen,
-    Signalling,
-    by_name,
-    modes,
-    perturbed_folds,
-    time_grid,
-)
+from phoenix_cli.simulation.draws import summing
+from phoenix_cli.simulation.organism import Organism, Regimen, by_name, perturbed_folds, time_grid
 from phoenix_cli.simulation.promoters import Promoters
 
 _VALUES_AT_ONCE = 2**17  # edges x cultures: small enough for the processor's cache
@@ -36,8 +28,8 @@ class Response:
     activity: pd.DataFrame  # all regulators
 
 
-def respond(organism: Organism, arms: Mapping[str, Regimen], times: Sequence[Hours]) -> Response:
-    """Follow one culture of each arm from its own state of rest."""
+def respond(organism: Organism, arms: Mapping[str, Regimen], times: Sequence[float]) -> Response:
+    """Follow one culture of each arm from its own state of rest. Times are in hours."""
     grid = time_grid(times)
     mrna = np.empty((len(organism.genes), len(arms), len(grid)))
     activity = np.empty((len(organism.regulators), len(arms), len(grid)))
@@ -61,16 +53,37 @@ def respond(organism: Organism, arms: Mapping[str, Regimen], times: Sequence[Hou
 
 
 def perturbation_effects(
-    organism: Organism, perturbations: Sequence[str], time: Hours, arm: Regimen | None = None
+    organism: Organism, perturbations: Sequence[str], time: float, arm: Regimen | None = None
 ) -> pd.DataFrame:
     """Return genes x perturbations: the log2 change at `time` from adding each one to `arm`."""
     arm = arm or Regimen()
-    arms = {
-        name: replace(arm, perturbation=f"{arm.perturbation}+{name}")
-        for name in ["", *perturbations]
-    }
+    names = ["", *perturbations]
+    arms = {name: replace(arm, perturbation=f"{arm.perturbation}+{name}") for name in names}
     levels = respond(organism, arms, [time]).expression.droplevel("time", axis=1)
     return levels[list(perturbations)].sub(levels[""], axis=0).rename_axis(columns=None)
+
+
+class _Signalling:
+    """The log2 factor on each regulator's activity, in cultures that get their doses at time 0.
+
+    A gate links a stimulus to a regulator. Its signal s follows dose / (dose + ec50) at the rate
+    `onset`, and a brake b follows `adaptation` * s at the rate `adapting`. It adds
+    `strength` * (s - b).
+    """
+
+    def __init__(self, gates: pd.DataFrame, regulators: pd.Index, arms: Sequence[Regimen]) -> None:
+        constants = gates[["strength", "ec50", "onset", "adaptation", "adapting"]].to_numpy()
+        strength, ec50, self._onset, self._adaptation, self._adapting = constants.T[..., None]
+        of_gate, stimuli = gates.stimulus.factorize()
+        doses = np.column_stack([by_name(arm.doses, pd.Index(stimuli), 0.0) for arm in arms])
+        self._height = strength * doses[of_gate] / (doses[of_gate] + ec50)
+        self._by_regulator = summing(gates.regulator, regulators)
+
+    def __call__(self, time: float) -> np.ndarray:
+        """Return regulators x cultures, from the linear equations' response to a step."""
+        fast, slow = np.exp(-self._onset * time), np.exp(-self._adapting * time)
+        brake = 1 - (self._onset * slow - self._adapting * fast) / (self._onset - self._adapting)
+        return self._by_regulator @ (self._height * (1 - fast - self._adaptation * brake))
 
 
 class _Solver:
@@ -84,8 +97,9 @@ class _Solver:
         regulators = self._organism.regulators
         own = np.column_stack([by_name(arm.folds, regulators, 1.0) for arm in arms])
         perturbed = np.column_stack([perturbed_folds(arm.perturbation, regulators) for arm in arms])
-        before = own * np.where([arm.acute for arm in arms], 1, perturbed)
-        signalling = Signalling(self._organism.gates, regulators, arms)
+        acute = np.array([arm.acute for arm in arms])
+        before = own * np.where(acute, 1, perturbed)
+        signalling = _Signalling(self._organism.gates, regulators, arms)
 
         def factors(time: float) -> np.ndarray:
             return own * perturbed * 2 ** signalling(time)
@@ -97,8 +111,9 @@ class _Solver:
         if np.isinf(times[-1]):
             states[..., -1] = self._steady_state(factors(np.inf))
         mrna, proteins = np.split(states, [len(self._organism.genes)])
-        shown = np.column_stack([self._shows_in_mrna(arm) for arm in arms])
-        mrna[: len(regulators)] *= np.where(shown, perturbed, 1)[..., None]
+        # A drug leaves the mRNA alone, and so does a knock-out by a small change of sequence.
+        hidden = acute | self._organism.proteins.keeps_mrna.to_numpy()[:, None]
+        mrna[: len(regulators)] *= np.where(hidden, 1, perturbed)[..., None]
         return mrna, proteins * np.dstack([factors(time) if time else before for time in times])
 
     def _relative_to_rest(self, targets: pd.Index) -> Callable[[np.ndarray], np.ndarray]:
@@ -130,10 +145,3 @@ class _Solver:
         span = (0, times[-1])
         solution = solve_ivp(derivative, span, start.ravel(), t_eval=times, rtol=1e-6, atol=1e-9)
         return solution.y.reshape(*start.shape, len(times))
-
-    def _shows_in_mrna(self, arm: Regimen) -> np.ndarray:
-        """A drug leaves the mRNA alone, and so does a knock-out by a small change of sequence."""
-        proteins = self._organism.proteins
-        knocked_out = [name for name, mode in modes(arm.perturbation).items() if mode == "ko"]
-        hidden = proteins.keeps_mrna.to_numpy() & proteins.index.isin(knocked_out)
-        return ~(hidden | arm.acute)

@@ -8,14 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.cultures import MOST_TEST_KNOCKOUTS, REPLICATES, TYPICAL_NOISE
-from phoenix_cli.simulation.draws import (
-    TYPICAL_PRIOR,
-    PriorQuality,
-    draw_counts,
-    draw_factors,
-    draw_prior,
-)
+from phoenix_cli.simulation import draws
+from phoenix_cli.simulation.cultures import MOST_TEST_KNOCKOUTS, TYPICAL_NOISE
 from phoenix_cli.simulation.organism import Organism
 from phoenix_cli.simulation.response import perturbation_effects
 
@@ -41,17 +35,17 @@ class PooledScreen:
             "cells.h5ad": self.expression,
             "prior.tsv": self.prior,
             "truth.tsv": self.truth,
-            "test_knockouts.tsv": self.test_knockouts.round(3) + 0.0,
+            "test_knockouts.tsv": draws.rounded(self.test_knockouts),
         }
 
 
 def run_screen(
     organism: Organism,
     generator: np.random.Generator,
-    cells: int = SCREEN_CELLS,
-    targets: int = SCREEN_TARGETS,
-    replicates: int = REPLICATES,
-    prior: PriorQuality = TYPICAL_PRIOR,
+    cells: int,
+    targets: int,
+    replicates: int,
+    prior: draws.PriorQuality,
 ) -> PooledScreen:
     """Half of the targets regulate, up to half of the regulators. The rest lose only their mRNA.
 
@@ -65,7 +59,7 @@ def run_screen(
     if len(acting) + len(others) < targets:
         raise InputError(f"--mutants is {targets:,}, and there are too few genes. Raise --genes.")
     unseen = sorted(regulators.difference(acting))[:MOST_TEST_KNOCKOUTS]
-    changes, names = perturbation_effects(organism, acting + unseen, "steady"), acting + others
+    changes = perturbation_effects(organism, acting + unseen, np.inf)
     folds = np.ones((1 + targets, len(genes)))
     folds[1 : 1 + len(acting)] = 2 ** changes[acting].to_numpy().T
     folds[np.arange(1 + len(acting), 1 + targets), genes.get_indexer(pd.Index(others))] = _MRNA_LEFT
@@ -76,21 +70,18 @@ def run_screen(
     edited = target * (generator.random(cells) < efficacy[target, guide])
     levels = organism.genes.abundance[genes].to_numpy()
     levels = levels * _MEDIAN_COUNT / np.median(levels)
-    levels = levels * draw_factors(TYPICAL_NOISE.batch, (replicates, len(genes)), generator)
+    levels = levels * draws.draw_factors(TYPICAL_NOISE.batch, (replicates, len(genes)), generator)
     blocks = []
     for rows in np.array_split(np.arange(cells), -(-cells // _CELLS_AT_ONCE)):
-        depths = draw_factors(TYPICAL_NOISE.depth, (len(rows), 1), generator)
+        depths = draws.draw_factors(TYPICAL_NOISE.depth, (len(rows), 1), generator)
         means = folds[edited[rows]] * levels[replicate[rows]] * depths
-        blocks.append(sparse.csr_matrix(draw_counts(means, _DISPERSION, generator), dtype="f4"))
-    labels = pd.Series(np.array([CONTROL_GUIDE, *names], object)[target])
-    obs = pd.DataFrame(
-        {
-            "target": labels,
-            "guide": labels + [f"_g{number + 1}" for number in guide],
-            "replicate": [f"rep{number + 1}" for number in replicate],
-        }
-    )
+        counts = draws.draw_counts(means, _DISPERSION, generator)
+        blocks.append(sparse.csr_matrix(counts, dtype=np.float32))
+    labels = pd.Series(np.array([CONTROL_GUIDE, *acting, *others], object)[target])
+    obs = pd.DataFrame({"target": labels})
+    obs["guide"] = labels + [f"_g{number + 1}" for number in guide]
+    obs["replicate"] = [f"rep{number + 1}" for number in replicate]
     obs = obs.astype("category").set_axis([f"cell{number}" for number in range(cells)])
     data = AnnData(sparse.vstack(blocks, "csr"), obs, pd.DataFrame(index=genes.rename(None)))
-    listed = draw_prior(organism.truth, genes, prior, generator)
+    listed = draws.draw_prior(organism.truth, genes, prior, generator)
     return PooledScreen(data, listed, organism.truth, changes[unseen])

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.errors import InputError
-from phoenix_cli.simulation.cultures import REPLICATES, TYPICAL_NOISE, sequenced
+from phoenix_cli.simulation.cultures import TYPICAL_NOISE, sequenced
 from phoenix_cli.simulation.draws import gene_names
 
 TREATMENT_GENES, GENES_PER_REGULATOR = 4000, 13
@@ -41,10 +41,10 @@ class Treatment:
 
 def run_treatment(
     generator: np.random.Generator,
-    genes: int = TREATMENT_GENES,
-    regulators: int | None = None,
-    replicates: int = REPLICATES,
-    drivers: int = 1,
+    genes: int,
+    regulators: int | None,
+    replicates: int,
+    drivers: int,
 ) -> Treatment:
     """The first driver is switched on, and a second one off."""
     regulators = regulators or genes // GENES_PER_REGULATOR
@@ -64,15 +64,13 @@ def run_treatment(
         induced = pd.DataFrame({"source": driver, "target": responders[driver], "weight": 1})
         listed = pd.concat([induced[::2], listed])
         real.insert(0, induced.assign(weight=INDUCTION / DRIVE))
-    truth, listed = (
-        each.drop_duplicates(["source", "target"]) for each in (pd.concat(real), listed)
-    )
+    listed = listed.drop_duplicates(["source", "target"])
+    truth = pd.concat(real).drop_duplicates(["source", "target"])
     truth = truth[truth["target"] >= drivers]
 
     changes = BACKGROUND * generator.standard_t(4, genes)
-    changes += np.bincount(
-        truth["target"], truth["weight"] * truth["source"].map(activities), genes
-    )
+    effects = truth["weight"] * truth["source"].map(activities)
+    changes += np.bincount(truth["target"], effects, genes)
     changes[:drivers] = FEEDBACK * directions
     arms, batches = np.divmod(np.arange(2 * replicates), replicates)
     samples = pd.DataFrame({"condition": np.array(["control", "treated"])[arms]})
@@ -103,29 +101,23 @@ def _listed(
     sizes = np.clip(generator.lognormal(3, 1, regulators), 3, genes / 8).astype(int)
     sizes[:drivers] = DRIVER_TARGETS
     fame = generator.lognormal(0, 1.2, genes)
-    edges = pd.DataFrame(
-        {
-            "source": np.repeat(np.arange(regulators), sizes),
-            "target": generator.choice(genes, sizes.sum(), p=fame / fame.sum()),
-            "weight": np.where(generator.random(sizes.sum()) < REPRESSING, -1, 1),
-        }
-    )
-    return edges[edges["source"] != edges["target"]].drop_duplicates(["source", "target"])
+    sources = np.repeat(np.arange(regulators), sizes)
+    targets = generator.choice(genes, len(sources), p=fame / fame.sum())
+    signs = np.where(generator.random(len(sources)) < REPRESSING, -1, 1)
+    edges = pd.DataFrame({"source": sources, "target": targets, "weight": signs})
+    return edges[sources != targets].drop_duplicates(["source", "target"])
 
 
 def _acting(
     listed: pd.DataFrame, source: int, genes: int, generator: np.random.Generator
 ) -> pd.DataFrame:
+    """A regulator's true edges: some listed ones, a few with the other sign, and more besides."""
     own = listed[listed["source"] == source]
     own = own[generator.random(len(own)) < ACTING]
-    signs = own["weight"] * np.where(generator.random(len(own)) < WRONG_SIGNS, -1, 1)
+    listed_signs = own["weight"] * np.where(generator.random(len(own)) < WRONG_SIGNS, -1, 1)
     others = generator.integers(genes, size=UNLISTED * len(own))
-    weights = np.append(signs, generator.choice([-1, 1], len(others)))
-    edges = pd.DataFrame(
-        {
-            "source": source,
-            "target": np.append(own["target"], others),
-            "weight": weights * generator.lognormal(0, 0.5, len(weights)),
-        }
-    )
-    return edges[edges["target"] != source]
+    targets = np.append(own["target"], others)
+    signs = np.append(listed_signs, generator.choice([-1, 1], len(others)))
+    weights = signs * generator.lognormal(0, 0.5, len(signs))
+    edges = pd.DataFrame({"source": source, "target": targets, "weight": weights})
+    return edges[targets != source]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
 
-from phoenix_cli.simulation.branching import fate_changes, sample_cells
+from phoenix_cli.simulation.branching import sample_cells
 from phoenix_cli.simulation.lineage import Population, random_lineage
 from phoenix_cli.simulation.promoters import Promoters
 
@@ -68,7 +68,7 @@ def test_the_true_fate_changes_are_those_of_labelled_and_growing_cells(lineage):
     data = sample_cells(growing, np.random.default_rng(0), 3000, (0, 12), perturbations=[driver])
     last = data.expression.obs.query("day == 12")
     shares = pd.crosstab(last.perturbation, last.cell_type, normalize="index", dropna=False)
-    changes = fate_changes(growing, [driver], 12, cells=1000).loc[driver]
+    changes = data.test_fates.loc[driver]
     np.testing.assert_allclose(shares.loc[driver] - shares.loc["control"], changes, atol=0.07)
     assert shares.loc[driver, "fate_b"] == 0
     even = population(lineage, 500).advance(12).shares()

@@ -31,7 +31,7 @@ def slow_transcription(sites, activity, kinetics):
     return (1 + up) / (1 + down)
 
 
-def slow_course(organism, doses, washout, folds, times):
+def slow_course(organism, doses, folds, times):
     """Integrate every gene, protein and gate by name, beginning long before the stimulus."""
     genes, regulators = list(organism.genes.index), list(organism.regulators)
     gates, edges = list(organism.gates.itertuples()), list(organism.edges.itertuples())
@@ -51,7 +51,7 @@ def slow_course(organism, doses, washout, folds, times):
         mrna, proteins, signals, brakes = np.split(state, cuts)
         activity = activities(state)
         made = np.array([slow_transcription(s, activity, organism.kinetics) for s in sites]) / rest
-        given = [doses.get(gate.stimulus, 0) * (0 < time < washout) for gate in gates]
+        given = [doses.get(gate.stimulus, 0) * (time > 0) for gate in gates]
         return [
             *decay * (made - mrna),
             *turnover * (mrna[: len(proteins)] - proteins),
@@ -73,14 +73,13 @@ def slow_course(organism, doses, washout, folds, times):
 
 
 @pytest.mark.parametrize("kinetics", KINETICS)
-def test_a_washed_out_mutant_matches_a_gene_by_gene_solution(kinetics):
+def test_a_dosed_mutant_matches_a_gene_by_gene_solution(kinetics):
     organism, times = organism_of(1, 16, 6, kinetics=kinetics), [0, 0.5, 2, 3, 8]
     down, up = organism.regulators[:2]
     doses = {"dose_a": 10, "dose_b": 1}
-    found = respond(organism, {"x": Regimen(doses, f"{down}:kd+{up}:oe", washout=2)}, times)
-    mrna, activity = slow_course(organism, doses, 2, {down: 0.25, up: 4}, times)
-    mrna.loc[down] -= 2
-    mrna.loc[up] += 2
+    found = respond(organism, {"x": Regimen(doses, down, folds={up: 4})}, times)
+    mrna, activity = slow_course(organism, doses, {down: 1 / 128, up: 4}, times)
+    mrna.loc[down] -= 0 if organism.proteins.keeps_mrna[down] else 7
     np.testing.assert_allclose(found.expression, mrna.loc[organism.measured], atol=1e-3)
     np.testing.assert_allclose(found.activity, activity.sort_index(), atol=1e-3)
     assert np.ptp(found.expression, axis=1).max() > 0.2
@@ -95,11 +94,11 @@ def test_cultures_start_at_rest_and_end_in_the_steady_state(seed):
         "mutant": Regimen({}, mutant),
         "dosed": Regimen(STIMULATED, mutant, acute=True),
     }
-    levels = respond(organism, arms, [0, 400, "steady"]).expression
+    levels = respond(organism, arms, [0, 400, np.inf]).expression
     np.testing.assert_allclose(levels["wild"], 0, atol=1e-8)
     np.testing.assert_allclose(levels["dosed", 0], 0, atol=1e-8)
     np.testing.assert_allclose(levels["mutant", 0], levels["mutant", 400], atol=1e-3)
-    np.testing.assert_allclose(levels["dosed", 400], levels["dosed", "steady"], atol=1e-3)
+    np.testing.assert_allclose(levels["dosed", 400], levels["dosed", np.inf], atol=1e-3)
 
 
 @pytest.mark.parametrize("kinetics", KINETICS)
@@ -136,7 +135,7 @@ def test_a_rewired_regulator_acts_on_other_genes():
         organism.edges.source[organism.edges.target.isin(organism.regulators)]
     )[0]
     arms = {"before": Regimen(folds={name: 2}), "after": Regimen(folds={name: 2}, rewired=[name])}
-    levels = respond(organism, arms, ["steady"]).expression.droplevel("time", axis=1)
+    levels = respond(organism, arms, [np.inf]).expression.droplevel("time", axis=1)
     moved = {arm: set(levels.index[levels[arm].abs() > 1e-6]) for arm in arms}
     for arm, truth in {"before": organism.truth, "after": organism.rewired([name]).truth}.items():
         assert moved[arm] == set(truth.target[truth.source == name])
@@ -157,12 +156,13 @@ def test_counts_have_the_negative_binomial_s_moments():
     assert (counts.mean(), counts.var()) == pytest.approx((50, 50 + 0.1 * 50**2), rel=0.02)
 
 
-def test_counts_follow_the_response_with_one_offset_for_each_replicate():
+def test_counts_follow_the_response_with_one_offset_for_each_replicate(monkeypatch):
     organism = organism_of(genes=400)
     organism = replace(organism, genes=organism.genes.assign(abundance=1e9))
-    arms, times = {"a": Regimen(), "b": Regimen(STIMULATED, washout=1)}, [0, 1, 2, "steady"]
+    arms, times = {"a": Regimen(), "b": Regimen(STIMULATED)}, [0, 1, 2, 8]
     noise = Noise(culture=0, batch=0.2, depth=0, dispersion=0)
-    data = run_cultures(organism, arms, np.random.default_rng(0), times, 2, noise)
+    monkeypatch.setattr("phoenix_cli.simulation.cultures.TYPICAL_NOISE", noise)
+    data = run_cultures(organism, arms, np.random.default_rng(0), times, 2)
     columns = list(zip(data.samples.condition, data.samples.time, strict=True))
     truth = respond(organism, arms, times)
     offsets = np.log2(data.expression / 1e9) - truth.expression[columns].to_numpy()
@@ -170,7 +170,7 @@ def test_counts_follow_the_response_with_one_offset_for_each_replicate():
     assert by_batch.std().to_numpy().max() < 0.01
     assert by_batch.mean().diff().iloc[1].std() == pytest.approx(0.2 * 2**0.5, rel=0.15)
     np.testing.assert_allclose(data.test_activity, truth.activity[columns], atol=1e-4)
-    assert list(data.samples.dose_a[data.samples.trajectory == "b_r1"]) == [10, 10, 0, 0]
+    assert list(data.samples.dose_a[data.samples.trajectory == "b_r1"]) == [10] * 4
 
 
 def test_the_laboratory_hides_what_it_tests():

@@ -56,13 +56,13 @@ def test_random_systems_match_a_gene_by_gene_solution(seed):
     np.testing.assert_allclose(solve(system, start[:, None], times)[:, 0], slow.y, atol=1e-4)
 
 
-def test_held_regulators_and_rates_give_the_closed_form():
+def test_held_regulators_give_the_closed_form():
     system, times = small_system("!(A & !B) | C"), np.array([0, 0.5, 2])
-    starts, rates = np.array([[0.9], [0.3], [0.6], [0.1]]), np.array([1, 1, 1, 2.5])
+    starts = np.array([[0.9], [0.3], [0.6], [0.1]])
     a, b = hill(0.9, 0.45, 2), hill(0.3, 0.45, 2)
     goal = 1 - a * (1 - b)
-    solved = solve(system, starts, times, held={"C": 0}, rates=rates)[:, 0]
-    np.testing.assert_allclose(solved[3], goal + (0.1 - goal) * np.exp(-2.5 * times), atol=1e-5)
+    solved = solve(system, starts, times, held={"C": 0})[:, 0]
+    np.testing.assert_allclose(solved[3], goal + (0.1 - goal) * np.exp(-times), atol=1e-5)
     assert list(system.edges.weight) == [-1, 1, 1]
     assert (solve(system, starts, times, held={"T": 0.7})[3] == 0.7).all()
 
@@ -109,7 +109,7 @@ def test_the_prior_has_exactly_the_asked_share_moved():
 def test_noise_has_the_asked_size():
     system = random_system(50, np.random.default_rng(0))
     clean, noisy = (
-        run_random_starts(system, np.random.default_rng(1), 20, noise=noise).expression.to_numpy()
+        run_random_starts(system, np.random.default_rng(1), 20, (0, 2, 3, 7, 9), noise).expression
         for noise in (0, 0.1)
     )
-    assert (noisy - clean).std() == pytest.approx(0.1, rel=0.05)
+    assert (noisy - clean).to_numpy().std() == pytest.approx(0.1, rel=0.05)

@@ -10,19 +10,7 @@ from matplotlib.patches import Patch
 
 from phoenix_cli.p_values import FDR_LEVEL
 from phoenix_cli.report.figures import Labels
-from phoenix_cli.report.plots.style import (
-    MODE_NAMES,
-    PAGE_WIDTH,
-    label,
-    leading,
-    legend_below,
-    nothing,
-    panels,
-    ranking,
-    readable,
-    times_of,
-    titled,
-)
+from phoenix_cli.report.plots import style
 from phoenix_cli.report.selection import BLUE, DOWN, GREY, INK, UP
 
 ROWS = 20
@@ -33,12 +21,12 @@ _WHISKERS = {"ecolor": INK, "elinewidth": 0.7}
 
 def influence_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     top = table.head(ROWS)
-    figure, axes = ranking(readable(top))
+    figure, axes = style.ranking(style.readable(top))
     errors = top["standard_error"]
     axes.barh(range(len(top)), top["influence"], xerr=errors, color=BLUE, error_kw=_WHISKERS)
     axes.locator_params(axis="x", nbins=5)
     axes.set_xlabel("Influence (mean change in other genes, scaled) ± standard error")
-    return titled(figure, "Influence" + leading(len(top), len(table), "gene"), labels)
+    return style.titled(figure, "Influence" + style.leading(len(top), len(table), "gene"), labels)
 
 
 def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
@@ -46,23 +34,25 @@ def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     own = table["gene"].astype(str) == table["regulator"].astype(str)  # its level is set by hand
     if own.all():
         reason = "No gene's predicted change is clearly different from zero. --all lists them all."
-        return nothing("Predicted effects of perturbations", reason, labels)
-    times = times_of(table)
+        return style.nothing("Predicted effects of perturbations", reason, labels)
+    times = style.times_of(table)
     last = table[(times == times[~own].max()) & ~own]
     sizes = last["change"].abs()
     totals = (sizes**2).groupby(last["regulator"], observed=True).sum()
     shown = totals.nlargest(PANELS).index
     rows_each = min(ROWS if len(shown) == 1 else ROWS_EACH, last["regulator"].value_counts().max())
-    figure, grid = panels(len(shown), height=0.5 + 0.14 * max(rows_each, 4))
+    figure, grid = style.panels(len(shown), height=0.5 + 0.14 * max(rows_each, 4))
     for axes, regulator in zip(grid, shown, strict=True):
         rows = last.loc[sizes[last["regulator"] == regulator].nlargest(rows_each).index]
         rows = rows.sort_values("change", ascending=False)
         _interval_bars(axes, rows, "change")
-        axes.set_yticks(range(len(rows)), [label(name, 16) for name in readable(rows)], size=7)
+        genes = [style.label(name, 16) for name in style.readable(rows)]
+        axes.set_yticks(range(len(rows)), genes, size=7)
         axes.set_ylim(rows_each - 0.4, -0.6)
         axes.tick_params(axis="y", length=0)
-        mode = MODE_NAMES.get(rows["mode"].iloc[0], "") if "mode" in rows else ""
-        axes.set_title(f"{label(readable(rows, 'regulator').iloc[0], 18)} {mode}".strip())
+        mode = style.MODE_NAMES.get(rows["mode"].iloc[0], "") if "mode" in rows else ""
+        title = style.label(style.readable(rows, "regulator").iloc[0], 18)
+        axes.set_title(f"{title} {mode}".strip())
         if axes is not grid[0]:
             axes.sharex(grid[0])
     grid[0].autoscale(axis="x")
@@ -71,17 +61,18 @@ def changes_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     title = f"The largest predicted changes at {labels.at(times[~own].max())}"
     if len(totals) > len(shown):
         title += f", for {len(shown)} of {len(totals):,} regulators"
-    return titled(figure, title, labels)
+    return style.titled(figure, title, labels)
 
 
 def toward_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     top = table.head(ROWS)
-    names = zip(readable(top, "regulator"), top["mode"], strict=True)
-    figure, axes = ranking(f"{label(name)} {MODE_NAMES.get(mode, mode)}" for name, mode in names)
+    pairs = zip(style.readable(top, "regulator"), top["mode"], strict=True)
+    names = [f"{style.label(name)} {style.MODE_NAMES.get(mode, mode)}" for name, mode in pairs]
+    figure, axes = style.ranking(names)
     _interval_bars(axes, top, "progress")
     axes.set_xlabel("Progress: 0 is none, 1 is all the way (95% interval)")
-    title = "Progress" + leading(len(top), len(table), "perturbation")
-    return titled(figure, title, labels)
+    title = "Progress" + style.leading(len(top), len(table), "perturbation")
+    return style.titled(figure, title, labels)
 
 
 def _interval_bars(axes: Axes, rows: pd.DataFrame, column: str) -> None:
@@ -97,11 +88,12 @@ def pathways_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     top = table.head(ROWS)
     names = top["pathway"].astype(str)
     if "regulator" in top:
-        names = names.map(lambda name: label(name, 44)) + " (" + top["regulator"].astype(str) + ")"
-    figure, axes = ranking(names, PAGE_WIDTH)
+        names = names.map(lambda name: style.label(name, 44))
+        names += " (" + top["regulator"].astype(str) + ")"
+    figure, axes = style.ranking(names, style.PAGE_WIDTH)
     _tested_bars(figure, axes, top["z"], top["fdr"])
     axes.set_xlabel("z against random sets of the same size")
-    return titled(figure, "Gene sets" + leading(len(top), len(table), "test"), labels)
+    return style.titled(figure, "Gene sets" + style.leading(len(top), len(table), "test"), labels)
 
 
 def differential_figure(table: pd.DataFrame, labels: Labels) -> Figure:
@@ -111,18 +103,16 @@ def differential_figure(table: pd.DataFrame, labels: Labels) -> Figure:
         change, rate, words = "log2_fold_change", "fdr", "log2 fold change in strength"
         table = table.assign(size=-table[change].abs()).sort_values([rate, "size"], kind="stable")
     top = table.head(ROWS)
-    names = readable(top, "regulator" if "regulator" in top else "gene")
+    names = style.readable(top, "regulator" if "regulator" in top else "gene")
     if "share" in top:
-        names = names.map(lambda name: label(name, 24)) + top["share"].map(" ({:.1%})".format)
-    figure, axes = ranking(names)
+        names = names.map(lambda name: style.label(name, 24)) + top["share"].map(" ({:.1%})".format)
+    figure, axes = style.ranking(names)
     _tested_bars(figure, axes, top[change], top[rate])
     axes.set_xlabel(f"{words} (target against reference)")
     if "share" in top:
         axes.set_ylabel("Regulator (share of the response)")
-    title = ("Drivers" if "share" in top else "Differences") + leading(
-        len(top), len(table), "regulator"
-    )
-    return titled(figure, title, labels)
+    title = "Drivers" if "share" in top else "Differences"
+    return style.titled(figure, title + style.leading(len(top), len(table), "regulator"), labels)
 
 
 def _tested_bars(figure: Figure, axes: Axes, values: pd.Series, rates: pd.Series) -> None:
@@ -130,7 +120,7 @@ def _tested_bars(figure: Figure, axes: Axes, values: pd.Series, rates: pd.Series
     bars = axes.barh(range(len(values)), values.fillna(0), color=colours)
     axes.axvline(0, color=INK, linewidth=0.6)
     if rates.isna().all():
-        legend_below(figure, {"Not tested": Patch(color=GREY)})
+        style.legend_below(figure, {"Not tested": Patch(color=GREY)})
         return
     texts = ["" if np.isnan(rate) else f"FDR {rate:.2g}" for rate in rates]
     axes.bar_label(bars, texts, padding=2, fontsize=6.5)
@@ -141,15 +131,14 @@ def _tested_bars(figure: Figure, axes: Axes, values: pd.Series, rates: pd.Series
         DOWN: f"Lower, FDR below {FDR_LEVEL}",
         GREY: "Not significant",
     }
-    legend_below(
-        figure, {meanings[each]: Patch(color=each) for each in meanings if each in colours}
-    )
+    entries = {text: Patch(color=colour) for colour, text in meanings.items() if colour in colours}
+    style.legend_below(figure, entries)
 
 
 def evaluation_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     """Draw one panel per `measure`. The first numeric column is ours, the others are baselines."""
     values = table.set_index("measure").select_dtypes("number").dropna(how="all")
-    figure, grid = panels(len(values), height=0.6 + 0.2 * values.shape[1])
+    figure, grid = style.panels(len(values), height=0.6 + 0.2 * values.shape[1])
     for axes, (measure, row) in zip(grid, values.iterrows(), strict=True):
         row = row.dropna()
         colours = [BLUE if method == values.columns[0] else GREY for method in row.index]
@@ -161,10 +150,10 @@ def evaluation_figure(table: pd.DataFrame, labels: Labels) -> Figure:
         axes.set_xticks([])
         axes.tick_params(axis="y", length=0)
         axes.spines["bottom"].set_visible(False)
-    return titled(figure, "The model (blue) beside its baselines", labels)
+    return style.titled(figure, "The model (blue) beside its baselines", labels)
 
 
 def _words(column: object) -> str:
-    words = [word.upper() if word in _ACRONYMS else word for word in label(column, 56).split("_")]
-    text = " ".join(words)
+    words = style.label(column, 56).split("_")
+    text = " ".join(word.upper() if word in _ACRONYMS else word for word in words)
     return text[:1].upper() + text[1:]

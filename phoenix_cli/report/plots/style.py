@@ -114,11 +114,11 @@ def ranking(names: Iterable[object], width: float = NARROW) -> tuple[Figure, Axe
     return figure, axes
 
 
-def panels(count: int, columns: int = 3, height: float = 1.7) -> tuple[Figure, list[Axes]]:
-    """Return a figure with `count` panels, in rows."""
-    columns = min(columns, count)
+def panels(count: int, height: float = 1.7) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `count` panels, in rows of three."""
+    columns = min(3, count)
     rows = -(-count // columns)
-    figure = Figure((max(PAGE_WIDTH * min(columns, 3) / 3, NARROW), rows * height + 0.6))
+    figure = Figure((max(PAGE_WIDTH * columns / 3, NARROW), rows * height + 0.6))
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 

@@ -26,16 +26,7 @@ def forecast_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     beyond = 1.3 * finite.max() if finite.any() else 1.0  # where a steady state is drawn
     shown = shown.assign(time=times.clip(upper=beyond))
     perturbed = "unperturbed" in shown
-    values = shown[["value", "unperturbed" if perturbed else "value"]].to_numpy(float).T
-    if labels.logged:  # or the most abundant genes would always win
-        values = np.log1p(values.clip(min=0))
-    movement = pd.Series(np.abs(values[0] - values[1]), shown.index)
-    if not perturbed:
-        by_start = pd.Series(values[0], shown.index).groupby(
-            [shown["gene"], shown["sample"]], observed=True
-        )
-        movement = by_start.transform("std").fillna(shown["value"].abs())  # one time: the highest
-    genes = movement.groupby(shown["gene"], observed=True).mean().nlargest(GENES).index
+    genes = _movement(shown, labels.logged).nlargest(GENES).index
     figure, grid = panels(len(genes))
     entries: dict[str, Any] = {}
     for axes, gene in zip(grid, genes, strict=True):
@@ -65,6 +56,19 @@ def forecast_figure(table: pd.DataFrame, labels: Labels) -> Figure:
     if len(samples) > len(PALETTE):
         title += f", from {len(PALETTE)} of {len(samples):,} starts"
     return titled(figure, title, labels)
+
+
+def _movement(table: pd.DataFrame, logged: bool) -> pd.Series:
+    """Each gene's mean distance from its unperturbed forecast, or else its variation in time."""
+    values = table.filter(["value", "unperturbed"]).astype(float)
+    if logged:  # or the most abundant genes would always win
+        values = values.clip(lower=0).apply(np.log1p)
+    if "unperturbed" in table:
+        sizes = (values["value"] - values["unperturbed"]).abs()
+    else:
+        by_start = values["value"].groupby([table["gene"], table["sample"]], observed=True)
+        sizes = by_start.transform("std").fillna(table["value"].abs())  # one time: the highest
+    return sizes.groupby(table["gene"], observed=True).mean()
 
 
 def _forecast_line(axes: Axes, rows: pd.DataFrame, colour: str) -> Line2D:
