@@ -1,5 +1,8 @@
 """What co-expression with a regulator's listed targets says about a pair.
 
+    vote_gj     = log((1 + the enrichment of j's listed targets among g's neighbours) / 2)
+    likeness_gj = g's mean cosine with those targets, shrunk towards 0
+
 A factor's own mRNA is often a poor sign of its activity; its targets are a better one. Each pair is
 described as if the prior did not list that one pair, so the prior can show what the description is
 worth without any truth.
@@ -56,16 +59,14 @@ class PairFeatures:
         self.genes, count = coexpression.neighbours.shape
         used = np.isin(prior.sources, regulators)
         places = np.searchsorted(regulators, prior.sources[used]), prior.targets[used]
-        self.listed = sparse.csr_array(
-            (np.ones(used.sum(), np.float32), places), shape=(len(regulators), self.genes)
-        )
+        ones = np.ones(used.sum(), np.float32)
+        self.listed = sparse.csr_array((ones, places), shape=(len(regulators), self.genes))
         self.confidences = confidences_of(prior)[used]
         self.out_degrees = self.listed.sum(1)
         self.in_degrees = np.bincount(prior.targets, minlength=self.genes).astype(np.float32)
         voters = coexpression.neighbours.ravel(), np.repeat(np.arange(self.genes), count)
-        self.votes = self.listed @ sparse.csr_array(
-            (coexpression.closeness.ravel(), voters), shape=(self.genes,) * 2
-        )
+        closeness = sparse.csr_array((coexpression.closeness.ravel(), voters), (self.genes,) * 2)
+        self.votes = self.listed @ closeness
         self.coexpression, self.embedding = coexpression, coexpression.embedding
         self.regulons, self.lengths = self.listed @ self.embedding, np.square(self.embedding).sum(1)
 
@@ -80,28 +81,24 @@ class PairFeatures:
 
     def of_sources(self, sources: np.ndarray) -> list[np.ndarray]:
         """Return each feature as sources x genes."""
-        listed, votes = self.listed[sources].toarray(), self.votes[sources].toarray()
-        return self._features(
-            sources[:, None], slice(None), listed, votes, self.regulons[sources] @ self.embedding.T
-        )
+        return self._features(sources[:, None], slice(None), *self._dense(sources))
 
     def of_pairs(self, pairs: np.ndarray) -> np.ndarray:
         """Return features x pairs, for ascending source * genes + target."""
         length = max(1, 2**22 // self.genes)
         features = np.empty((4, len(pairs)), np.float32)
         for first in range(0, self.listed.shape[0], length):
-            rows = slice(first, first + length)
             span = slice(*np.searchsorted(pairs, np.array([first, first + length]) * self.genes))
             places = pairs[span] - first * self.genes
-            dense = (
-                self.listed[rows].toarray(),
-                self.votes[rows].toarray(),
-                self.regulons[rows] @ self.embedding.T,
-            )
-            features[:, span] = self._features(
-                *np.divmod(pairs[span], self.genes), *(part.ravel()[places] for part in dense)
-            )
+            found = [part.ravel()[places] for part in self._dense(slice(first, first + length))]
+            sources, targets = np.divmod(pairs[span], self.genes)
+            features[:, span] = self._features(sources, targets, *found)
         return features
+
+    def _dense(self, sources: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the listing, the votes and the products with the regulon, as sources x genes."""
+        products = self.regulons[sources] @ self.embedding.T
+        return self.listed[sources].toarray(), self.votes[sources].toarray(), products
 
     def _features(
         self,

@@ -1,11 +1,12 @@
 """Which effects are direct edges? A latent class model, in which the prior is a noisy label.
 
 The sampler says whether regulator j's activity has an effect on gene g. On real data most effects
-are indirect, and many edges are silent. With d the degrees' term, in logs,
+are indirect, and many edges are silent. With d a linear term in the log degrees,
 
     logit P(edge | effect) = alpha_effect + d + co-expression + the effect's strength
     logit P(edge | none)   = alpha_none + d + co-expression
-    P(listed | no edge) = f = exp(phi + d),      P(listed | edge) = f + (1 - f) * coverage
+    P(listed | no edge)    = f = 1 - exp(-exp(phi + d))
+    P(listed | edge)       = f + (1 - f) * coverage
 
 The coefficients maximise the posterior given the listing. An edge's probability is then Bayes' rule
 on its own listing, averaged over the sampler's draws. Without a prior they keep their prior means.
@@ -18,15 +19,9 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from phoenix_cli.constants import CLEAR, COMPONENTS, EFFECT_LOG_ODDS, VOTE_SLOPE
+from phoenix_cli.edges import ranking
 from phoenix_cli.edges.coexpression import PairFeatures
 from phoenix_cli.edges.pairs import among, jaccard_index, looked_up, union
-from phoenix_cli.edges.ranking import (
-    BY_DYNAMICS,
-    BY_REGULON,
-    REGULON_SUPPORT,
-    Evidence,
-    UnlistedLogOdds,
-)
 from phoenix_cli.tensors.device import Array
 
 MOST_EXAMPLES = 30_000  # of each kind of pair; a sample stands in for more
@@ -37,7 +32,7 @@ TABLED = -4.0  # log odds above which a pair that only co-expression favours is 
 class Coefficients(NamedTuple):
     effect: float  # alpha_effect
     none: float  # alpha_none and phi are relative to the log density of the listing
-    false: float
+    false: float  # phi
     out_degree: float
     in_degree: float
     likeness: float
@@ -48,6 +43,7 @@ class Coefficients(NamedTuple):
 MEANS = Coefficients(EFFECT_LOG_ODDS, -EFFECT_LOG_ODDS, 0.0, 1.0, 0.0, 0.0, 2.0, 0.0)
 # A cosine of unrelated genes has a deviation of 1 / sqrt(COMPONENTS).
 DEVIATIONS = Coefficients(*[1.0] * 8)._replace(likeness=COMPONENTS**0.5)
+STANDARD_MEANS = np.divide(MEANS, DEVIATIONS)
 
 
 @dataclass(frozen=True)
@@ -74,12 +70,10 @@ def is_clear(weights: Array, variances: Array) -> Array:
 
 def edge_probabilities(
     effects: EffectPosterior, features: PairFeatures | None, regulators: np.ndarray, genes: int
-) -> Evidence:
+) -> ranking.Evidence:
     inclusion = effects.inclusion.mean(0)
-    tabled = [
-        effects.pairs[inclusion > 1e-4],
-        (effects.perturbed[:, None] * genes + np.arange(genes)).ravel(),
-    ]
+    tested_pairs = (effects.perturbed[:, None] * genes + np.arange(genes)).ravel()
+    tabled = [effects.pairs[inclusion > 1e-4], tested_pairs]
     otherwise, model = MEANS.none - np.log(len(regulators)), None
     if features is not None:
         otherwise, model = 0.0, LatentClassModel(features, effects)
@@ -96,29 +90,27 @@ def edge_probabilities(
     by_regulon = np.zeros(len(pairs), bool)
     if model is not None:
         given, coexpression = model.log_odds(pairs, strengths, effects.weight_power)
-        by_regulon = coexpression > REGULON_SUPPORT
+        by_regulon = coexpression > ranking.REGULON_SUPPORT
     moved, tested = np.zeros(len(pairs)), among(sources, effects.perturbed)
     moved[tested] = effects.moved[effects.perturbed.searchsorted(sources[tested]), targets[tested]]
 
     def averaged(chains: np.ndarray) -> np.ndarray:
         probability = looked_up(pairs, effects.pairs, chains.mean(0, dtype=np.float64)).clip(0, 1)
-        edge, none = (
-            probability * a + (1 - probability) * b for a, b in (expit(given), expit(-given))
-        )
+        shares = np.stack([probability, 1 - probability])
+        edge, none = (shares * expit(given)).sum(0), (shares * expit(-given)).sum(0)
         return np.log(edge + 1e-30) - np.log(none + 1e-30) + moved
 
     log_odds = averaged(effects.inclusion)
     clear = (strengths > 0) & looked_up(pairs, effects.pairs, inclusion > 0.5)
-    by_dynamics = (log_odds > 0) & (clear | (moved > REGULON_SUPPORT))
+    by_dynamics = (log_odds > 0) & (clear | (moved > ranking.REGULON_SUPPORT))
     agreement = None
     if len(effects.inclusion) > 1:
-        agreement = jaccard_index(
-            *(averaged(half) > 0 for half in np.array_split(effects.inclusion, 2))
-        )
-    return Evidence(
+        first, second = np.array_split(effects.inclusion, 2)
+        agreement = jaccard_index(averaged(first) > 0, averaged(second) > 0)
+    return ranking.Evidence(
         pairs,
         log_odds.astype(np.float32),
-        (by_dynamics * BY_DYNAMICS + by_regulon * BY_REGULON).astype(np.uint8),
+        (by_dynamics * ranking.BY_DYNAMICS + by_regulon * ranking.BY_REGULON).astype(np.uint8),
         float(otherwise),
         None if model is None else model.rule,
         agreement=agreement,
@@ -132,10 +124,9 @@ def _weight_variances(
     """Count 0 where there is no edge. An edge without an effect here may have a usual one."""
     inclusion, squares = effects.inclusion.mean(0), effects.weights**2 + effects.weight_variances
     usual = inclusion @ squares / (inclusion.sum() + 1e-30)
-    held, means, seen = (
-        looked_up(pairs, effects.pairs, each) for each in (inclusion, effects.weights, squares)
-    )
-    held = np.minimum(held, probabilities)
+    held = np.minimum(looked_up(pairs, effects.pairs, inclusion), probabilities)
+    means = looked_up(pairs, effects.pairs, effects.weights)
+    seen = looked_up(pairs, effects.pairs, squares)
     return (held * seen + (probabilities - held) * usual - (held * means) ** 2).astype(np.float32)
 
 
@@ -169,46 +160,37 @@ class LatentClassModel:
         data = described, effect, among(examples, listed), counts
         slopes = "out_degree", "in_degree", "likeness", "strength"
         bounds = [(0 if name in slopes else None, None) for name in Coefficients._fields]
-        fit = minimize(
-            self._loss, np.divide(MEANS, DEVIATIONS), data, jac=True, bounds=bounds, tol=1e-12
-        )
+        fit = minimize(self._loss, STANDARD_MEANS, data, jac=True, bounds=bounds, tol=1e-12)
         self.fitted = Coefficients(*fit.x * DEVIATIONS)
 
     @property
-    def rule(self) -> UnlistedLogOdds:
+    def rule(self) -> ranking.UnlistedLogOdds:
         """The log odds of an unlisted pair without an effect."""
         fitted = self.fitted
         slopes = fitted.out_degree, fitted.in_degree
         level = self.density + fitted.none + log_expit(-fitted.coverage) - self.centres @ slopes
         coefficients = np.array([level, *slopes, VOTE_SLOPE, fitted.likeness])
-        return UnlistedLogOdds(self.features.coexpression, coefficients)
+        return ranking.UnlistedLogOdds(self.features.coexpression, coefficients)
 
     def log_odds(
         self, pairs: np.ndarray, strengths: np.ndarray, weight_power: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return them with an effect and without, given the listing; and co-expression's part."""
-        features, fitted = self.features, self.fitted
+        features, fitted, listed = self.features, self.fitted, self.features.listed_pairs
         shared, coexpression, false = self._terms(fitted, features.of_pairs(pairs))
-        by_listing = np.where(
-            among(pairs, features.listed_pairs),
-            np.log1p((1 / false - 1) * expit(fitted.coverage)),
-            log_expit(-fitted.coverage),
-        )
-        by_weight = weight_power * looked_up(
-            pairs, features.listed_pairs, np.log(features.confidences)
-        )
+        if_listed = np.log1p((1 / false - 1) * expit(fitted.coverage))
+        by_listing = np.where(among(pairs, listed), if_listed, log_expit(-fitted.coverage))
         # With an effect, the weight has counted in the sampler's odds.
-        levels = [
-            fitted.effect + fitted.strength * strengths,
-            self.density + fitted.none + by_weight,
-        ]
-        return np.array(levels) + shared + by_listing, coexpression
+        by_weight = weight_power * looked_up(pairs, listed, np.log(features.confidences))
+        effect = fitted.effect + fitted.strength * strengths
+        none = self.density + fitted.none + by_weight
+        return np.array([effect, none]) + shared + by_listing, coexpression
 
     def _terms(self, values: Coefficients, described: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return d + co-expression, co-expression alone, and f."""
         degrees = (values.out_degree, values.in_degree) @ (described[:2] - self.centres[:, None])
         coexpression = VOTE_SLOPE * described[2] + values.likeness * described[3]
-        # 1 - exp(-x) is x for a sparse prior, and keeps a dense one's chance below 1.
+        # 1 - exp(-x) is x for a sparse prior, and keeps a dense one's probability below 1.
         false = -np.expm1(-np.exp(np.minimum(self.density + values.false + degrees, 3)))
         return degrees + coexpression, coexpression, false
 
@@ -228,7 +210,7 @@ class LatentClassModel:
         coverage = expit(values.coverage)
         unlisted = (1 - false) * (1 - coverage * edge) + 1e-12
         probability = np.where(listed, 1 + 2e-12 - unlisted, unlisted)
-        pull = counts * np.where(listed, 1, -1) / probability  # by the chance of being listed
+        pull = counts * np.where(listed, 1, -1) / probability  # by P(listed)
         by_edge = pull * (1 - false) * coverage * edge
         by_odds, by_false = by_edge * (1 - edge), -pull * unlisted * np.log1p(-false)
         gradient = [
@@ -239,7 +221,7 @@ class LatentClassModel:
             *described[3:] @ by_odds,
             by_edge.sum() * (1 - coverage),
         ]
-        off = standard - np.divide(MEANS, DEVIATIONS)
+        off = standard - STANDARD_MEANS
         return off @ off / 2 - counts @ np.log(probability), off - np.multiply(gradient, DEVIATIONS)
 
 

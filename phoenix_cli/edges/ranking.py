@@ -12,6 +12,7 @@ from phoenix_cli.constants import SUPPORT_ODDS
 from phoenix_cli.edges.coexpression import Coexpression, PairFeatures
 from phoenix_cli.genes.prior import Prior
 from phoenix_cli.ode.field import Field
+from phoenix_cli.tensors.sparse import spans
 
 BY_DYNAMICS, BY_REGULON, BY_PRIOR = 1, 2, 4
 REGULON_SUPPORT = math.log(SUPPORT_ODDS)
@@ -32,11 +33,9 @@ class UnlistedLogOdds:
     def log_odds(self, features: "list[np.ndarray] | np.ndarray") -> tuple[np.ndarray, np.ndarray]:
         """Return them for pairs that the prior does not list, and co-expression's own."""
         constant, *weights = self.coefficients.astype(np.float32)
-        degrees = np.minimum(
-            weights[0] * features[0] + weights[1] * features[1] + constant, np.float32(self.cap)
-        )
+        degrees = weights[0] * features[0] + weights[1] * features[1] + constant
         own = weights[2] * features[2] + weights[3] * features[3]
-        return degrees + np.float32(self.weight) * own, own
+        return np.minimum(degrees, np.float32(self.cap)) + np.float32(self.weight) * own, own
 
 
 @dataclass(frozen=True)
@@ -60,21 +59,21 @@ class Evidence:
         return self.pairs[self.log_odds >= 0]
 
 
+@dataclass(eq=False)
 class Scorer:
     """Scores a few regulators' edges at a time, so that genes x genes is never held.
 
     A score is -log(1 - probability), or the size of the effect where there is no evidence.
     """
 
-    def __init__(
-        self,
-        field: Field,
-        evidence: Evidence | None,
-        prior: Prior | None,
-        regulators: np.ndarray,
-    ) -> None:
-        self.field, self.evidence, self.prior, self.regulators = field, evidence, prior, regulators
-        self.genes = len(field.rate)
+    field: Field
+    evidence: Evidence | None
+    prior: Prior | None
+    regulators: np.ndarray
+
+    @property
+    def genes(self) -> int:
+        return len(self.field.rate)
 
     def block(
         self, sources: np.ndarray, tabled_only: bool
@@ -119,9 +118,9 @@ def _entries(
     sources: np.ndarray, wanted: np.ndarray, targets: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """Find the edges of the `wanted` among ascending sources: their rows, targets and positions."""
-    begins, ends = np.searchsorted(sources, wanted), np.searchsorted(sources, wanted, "right")
-    sizes = ends - begins
-    entries = np.repeat(begins - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+    begins = np.searchsorted(sources, wanted)
+    sizes = np.searchsorted(sources, wanted, "right") - begins
+    entries = spans(begins, sizes)
     return np.repeat(np.arange(len(wanted)), sizes), targets[entries], entries
 
 
@@ -131,6 +130,9 @@ class Page(NamedTuple):
     scores: np.ndarray
     effects: np.ndarray
     support: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Page":
+        return Page(*(column[chosen] for column in self))
 
 
 def top_slice(genes: int, regulators: int) -> int:
@@ -174,19 +176,15 @@ def _best_below(
         ranks = scores.view(np.uint32).astype(np.uint64) << np.uint64(33)
         ranks |= (2**pair_bits - 1 - pairs).astype(np.uint64)
         page = Page(ranks, pairs, scores, effects.ravel()[places], support.ravel()[places])
-        kept.append(_take(page, ranks < ceiling))
+        kept.append(page.take(ranks < ceiling))
         if sum(len(page.ranks) for page in kept) > 1.5 * count:
             kept = [_best(kept, count)]
             lowest_score = np.nextafter(kept[0].scores.min(), np.float32(np.inf))
     best = _best(kept, count)
-    return _take(best, np.argsort(best.ranks)[::-1])
+    return best.take(np.argsort(best.ranks)[::-1])
 
 
 def _best(pages: list[Page], count: int) -> Page:
     joined = Page(*map(np.concatenate, zip(*pages, strict=True)))
     pages.clear()
-    return _take(joined, joined.ranks >= np.partition(joined.ranks, -count)[-count])
-
-
-def _take(page: Page, chosen: np.ndarray) -> Page:
-    return Page(*(column[chosen] for column in page))
+    return joined.take(joined.ranks >= np.partition(joined.ranks, -count)[-count])

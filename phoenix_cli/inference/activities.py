@@ -14,43 +14,28 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from phoenix_cli.constants import (
-    ACTIVATING_SHARE,
-    CLEAR,
-    DAMPING,
-    LAGGED_SHARE,
-    MRNA_VARIANCE,
-    PRIOR_COUNT,
-    SATURATION,
-    SMALL_REGULON,
-    UNSIGNED_VARIANCE,
-)
+from phoenix_cli import constants
 from phoenix_cli.inference.edges import EdgeSampler
-from phoenix_cli.inference.gaussian_process import Basis, SampleKernels
-from phoenix_cli.inference.regulon_means import RegulonLikelihood, RegulonMeans
+from phoenix_cli.inference.gaussian_process import Basis
+from phoenix_cli.inference.problem import Problem, saturated_mrna
+from phoenix_cli.inference.regulon_means import RegulonLikelihood
+from phoenix_cli.tensors.device import gene_blocks
 from phoenix_cli.tensors.linear_algebra import Blocks
 from phoenix_cli.tensors.operations import weighted_rows
 
-MRNA_SHARES = 1 - LAGGED_SHARE, LAGGED_SHARE  # the prior means of c and l
-ACTIVATING_LOG_ODDS = math.log(ACTIVATING_SHARE / (1 - ACTIVATING_SHARE))
-
-
-def saturated_mrna(mrna: Tensor) -> Tensor:
-    return mrna / (1 + mrna.abs() / SATURATION)
+MRNA_SHARES = 1 - constants.LAGGED_SHARE, constants.LAGGED_SHARE  # the prior means of c and l
+ACTIVATING_LOG_ODDS = math.log(constants.ACTIVATING_SHARE / (1 - constants.ACTIVATING_SHARE))
 
 
 class ActivitySampler:
-    def __init__(
-        self,
-        samples: SampleKernels,
-        mrna: Tensor,
-        measured: Tensor,
-        perturbed: Tensor,
-        regulons: RegulonMeans,
-    ) -> None:
-        """`perturbed` is regulators x samples x (knocked out, knocked down, over-expressed)."""
-        self.samples, self.measured, self.perturbed = samples, measured, perturbed
-        self.regulons, self.mrna = regulons, mrna * measured[:, None]
+    """`values` is the last draw, and `expected` its conditional mean: regulators x samples."""
+
+    def __init__(self, problem: Problem) -> None:
+        samples, perturbed, regulons = problem.samples, problem.perturbed, problem.regulons
+        self.samples, self.perturbed, self.regulons = samples, perturbed, regulons
+        self.measured = measured = problem.listing.own_genes >= 0
+        mrna = problem.values[problem.listing.own_genes]
+        self.mrna = mrna * measured[:, None]
         # A regulator is its mRNA where no listed target can say otherwise, or where the experiment
         # itself changed that gene.
         by_regulon = regulons.listed & ~perturbed.any(2).any(1)
@@ -61,42 +46,40 @@ class ActivitySampler:
         # A knock-out goes about one deviation further than nature does.
         shifts = torch.stack([low - 1, low / 2, high / 2], 1)
         self.means = torch.cat([mrna.new_tensor(MRNA_SHARES).expand(len(mrna), 2), shifts], 1)
-        self.variances = mrna.new_tensor([MRNA_VARIANCE] * 2 + [1.0] * 3).repeat(len(mrna), 1)
+        self.variances = torch.ones_like(self.means)
+        self.variances[:, :2] = constants.MRNA_VARIANCE
         self.coefficients = self.means
         self.values = self.expected = self._prior_mean() + regulons.hidden
         self._ridge_variances = regulons.hidden.var(1, correction=0)
-        self.hidden = MRNA_VARIANCE + self._ridge_variances + ~measured * self._unseen_variance()
+        unseen = ~measured * self._unseen_variance()
+        self.hidden = constants.MRNA_VARIANCE + self._ridge_variances + unseen
         kinds = len(samples.activity_kernels.parts[0])
         self.kernel_weights = mrna.new_full((kinds,), 1 / kinds)
         self.mrna_evidence = self.regulon_evidence = mrna.new_zeros(len(mrna))
         self._axes = self._inverse = samples.lag.map(lambda part: torch.eye(len(part)).to(part))
         self._axis_variances = torch.zeros_like(self.values)
 
-    def start_from(self, guesses: Tensor) -> None:
-        """An unsigned regulon can average to nothing. It needs a guess, or its edges fail."""
-        lacking = (UNSIGNED_VARIANCE - self.values.var(1, correction=0)).clamp(min=0)
-        lacking *= self.regulons.unsigned
+        # An unsigned regulon can average to nothing. It needs a guess, or its edges fail.
+        guesses = _first_guesses(problem)
+        lacking = (constants.UNSIGNED_VARIANCE - self.values.var(1, correction=0)).clamp(min=0)
+        lacking *= regulons.unsigned
         agreement = (guesses * self.values).sum(1, keepdim=True)
-        self.values = self.expected = self.values + lacking.sqrt()[:, None] * torch.where(
-            agreement < 0, -guesses, guesses
-        )
-        self.hidden = self.hidden + lacking * self.measured
+        guesses = torch.where(agreement < 0, -guesses, guesses)
+        self.values = self.expected = self.values + lacking.sqrt()[:, None] * guesses
+        self.hidden = self.hidden + lacking * measured
 
     def read_mrna(self, mrna: Tensor, rest: float) -> None:
         now = saturated_mrna(mrna) * self.mrna_weights
-        own = torch.stack([now, rest * now @ self.samples.lag.T], 2) * (
-            1 - self.perturbed[:, :, :1]
-        )
-        self.features = torch.cat([own, self.perturbed], 2)
+        own = torch.stack([now, rest * now @ self.samples.lag.T], 2)
+        self.features = torch.cat([own * (1 - self.perturbed[:, :, :1]), self.perturbed], 2)
 
     def stacked(self, basis: Basis) -> Tensor:
         return (self.values @ basis.responses).flatten(0, 1)
 
     def moments(self) -> Tensor:
         """Return the posterior means and mean squares, less the level that no gene shows."""
-        variances = (
-            self._axis_variances @ self._axes.map(lambda axes: (axes - axes.mean(0)).square()).T
-        )
+        squared_axes = self._axes.map(lambda axes: (axes - axes.mean(0)).square())
+        variances = self._axis_variances @ squared_axes.T
         return torch.stack([self.expected, self.expected.square() + variances])
 
     def draw(
@@ -115,13 +98,14 @@ class ActivitySampler:
         edges = HeldEdges(targets, basis, torch.where(self.regulons.listed, acting, 1.0))
         # The edges that are not held carry this share of the information in the regulon's mean.
         rest_of_regulon = (1 - acting).square()
-        regulon = self.regulons.likelihood(
-            self.expected, targets.usual_delay(basis), rest_of_regulon
-        )
+        delay = targets.usual_delay(basis)
+        regulon = self.regulons.likelihood(self.expected, delay, rest_of_regulon)
         self.regulon_evidence = regulon.orientation
         if learn:
             self._diagonalise(basis, edges.information, regulon)
-        seen = (edges.information @ self._overlaps(basis)).sum(0)
+        # The squares of the map from the activities' axes to the genes', at each rate.
+        overlaps = basis.responses.map(lambda part, axes: (part.mT @ axes).square(), self._axes)
+        seen = (edges.information @ overlaps).sum(0)
         seen += regulon.strength * regulon.precision.diagonal_in(self._axes)
 
         hidden, mean = self.hidden[:, None], self._prior_mean()
@@ -135,9 +119,8 @@ class ActivitySampler:
             change = covariance @ ((data * shrunk)[:, None] @ features).mT
             explained = (features @ change)[:, :, 0]
             rest = (data - seen * explained) * shrunk
-            self.values = self.values.lerp(
-                mean + (explained + hidden * rest) @ self._axes.T, DAMPING
-            )
+            conditional_mean = mean + (explained + hidden * rest) @ self._axes.T
+            self.values = self.values.lerp(conditional_mean, constants.DAMPING)
         self.expected, self.coefficients = self.values, self.means + change[:, :, 0]
 
         through = (features * shrunk[:, :, None]) @ torch.linalg.cholesky_ex(covariance)[0]
@@ -158,10 +141,6 @@ class ActivitySampler:
 
     def _prior_mean(self) -> Tensor:
         return (self.features @ self.means[:, :, None])[:, :, 0]
-
-    def _overlaps(self, basis: Basis) -> Blocks:
-        """Return the squares of the map from the activities' axes to the genes', at each rate."""
-        return basis.responses.map(lambda part, axes: (part.mT @ axes).square(), self._axes)
 
     def _unseen_variance(self) -> Tensor:
         """Return what an unmeasured regulator hides that the others' mRNAs show."""
@@ -201,9 +180,8 @@ class ActivitySampler:
         usual = (self.hidden.log() @ among / among.sum().clamp(min=1)).exp()
         usual = usual * (found @ among + 1e-3) / (predicted @ among + 1e-3)
         usual = usual + ~self.measured * self._unseen_variance()
-        self.hidden = (
-            (found * self.hidden + PRIOR_COUNT * usual) / (predicted + PRIOR_COUNT)
-        ).clamp(1e-5, 2.0)
+        squares = found * self.hidden + constants.PRIOR_COUNT * usual
+        self.hidden = (squares / (predicted + constants.PRIOR_COUNT)).clamp(1e-5, 2.0)
 
     def _mrna_evidence(self, features: Tensor) -> Tensor:
         """Return the log odds of each activity over its negative, as far as its mRNA sets them."""
@@ -218,19 +196,38 @@ class ActivitySampler:
         oriented = (self.mrna_evidence >= 0) | (self.regulons.unsigned < 0.5)
         counted = (self.measured & oriented)[:, None]
         inverse, change = counted / self.variances[:, :2], change[:, :2] * counted
-        known = (
-            inverse.diag_embed() - inverse[:, :, None] * covariance[:, :2, :2] * inverse[:, None]
-        )
-        variances = change.new_full((2,), MRNA_VARIANCE)
-        step = torch.linalg.solve(
-            known.sum(0) + variances.reciprocal().diag(),
-            (inverse * change).sum(0)
-            + (change.new_tensor(MRNA_SHARES) - self.means[0, :2]) / variances,
-        )
+        unknown = inverse[:, :, None] * covariance[:, :2, :2] * inverse[:, None]
+        known = inverse.diag_embed() - unknown
+        variances = change.new_full((2,), constants.MRNA_VARIANCE)
+        prior_pull = (change.new_tensor(MRNA_SHARES) - self.means[0, :2]) / variances
+        precision = known.sum(0) + variances.reciprocal().diag()
+        step = torch.linalg.solve(precision, (inverse * change).sum(0) + prior_pull)
         counts = (known.diagonal(dim1=1, dim2=2) * self.variances[:, :2]).clamp(min=0).sum(0) + 1
         self.means, self.variances = self.means.clone(), self.variances.clone()
         self.means[:, :2] = (self.means[0, :2] + step).clamp(min=0)
         self.variances[:, :2] = ((change.square().sum(0) + variances) / counts).clamp(1e-3, 1.0)
+
+
+def _first_guesses(problem: Problem) -> Tensor:
+    """Return the first principal component of each regulator's listed targets, with variance 1."""
+    listing, samples = problem.listing, problem.values.shape[1]
+    places = listing.confidences[problem.core.cpu().numpy()].nonzero()
+    targets, sources = (problem.core.new_tensor(each) for each in places)
+    profiles = normalize(problem.values[problem.core], dim=1, eps=1e-3)
+
+    def summed(along: Tensor | None) -> Tensor:
+        totals = profiles.new_zeros(len(listing.own_genes), samples)
+        for edges in gene_blocks(torch.arange(len(targets), device=targets.device), samples):
+            rows = profiles[targets[edges]]
+            if along is not None:
+                rows *= (rows * along[sources[edges]]).sum(1, keepdim=True)
+            totals.index_add_(0, sources[edges], rows)
+        return totals
+
+    guesses = mean = summed(None)
+    for _ in range(constants.ITERATIONS):
+        guesses = normalize(summed(guesses), dim=1)
+    return guesses * (guesses * mean).sum(1, keepdim=True).sign() * samples**0.5
 
 
 class HeldEdges:
@@ -251,7 +248,7 @@ class HeldEdges:
         sources, weights = targets.sources[filled], targets.weights[filled]
         own = weights.square() * self.precisions.mean(1)[self.genes] + 1e-30
         others = torch.zeros_like(acting).index_add_(0, sources, own)[sources] - own
-        trust = (others / own / SMALL_REGULON).clamp(0, 1)
+        trust = (others / own / constants.SMALL_REGULON).clamp(0, 1)
         trust *= acting[sources].sqrt() * torch.where(targets.listed[filled], 1.0, acting[sources])
         self.factors = (trust * weights)[:, None]
         # Rates x regulators x axes.
@@ -280,24 +277,22 @@ def sign_evidence(
     repress. `acting` is the share of each regulon that the held edges speak for.
     """
     sources, signs = targets.candidates, 0 if targets.signs is None else targets.signs
-    inclusion, directions = expected[0].clamp(max=1), expected[1].sign()
+    votes = expected[0].clamp(max=1) * expected[1].sign()
 
     def by_regulator(votes: Tensor) -> Tensor:
         return torch.zeros_like(activities.hidden).index_add_(0, sources.flatten(), votes.flatten())
 
-    shape, mrna = (
-        normalize(x - x.mean(1, keepdim=True)) for x in (activities.expected, activities.mrna)
-    )
+    shape = normalize(activities.expected - activities.expected.mean(1, keepdim=True))
+    mrna = normalize(activities.mrna - activities.mrna.mean(1, keepdim=True))
     # An mRNA that shares little of the activity's variance says little, however precise its weight.
-    most = CLEAR**2 * (shape * mrna).sum(1).square()
+    most = constants.CLEAR**2 * (shape * mrna).sum(1).square()
     unsigned = activities.regulons.unsigned
-    votes = inclusion * directions
-    pushed = activities.perturbed @ inclusion.new_tensor([-1.0, -1.0, 1.0])
+    pushed = activities.perturbed @ votes.new_tensor([-1.0, -1.0, 1.0])
     moved = (activities.expected * pushed).sum(1) / pushed.abs().sum(1).clamp(min=1)
     kinds = [
         activities.mrna_evidence.clamp(-most, most),
         activities.regulon_evidence * (1 - unsigned) + 2 * acting * by_regulator(votes * signs),
-        CLEAR**2 * moved.clamp(-1, 1),
+        constants.CLEAR**2 * moved.clamp(-1, 1),
         ACTIVATING_LOG_ODDS * by_regulator(votes).tanh() + activities.regulon_evidence * unsigned,
     ]
     return torch.stack(kinds, 1)

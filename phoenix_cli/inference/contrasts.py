@@ -1,4 +1,9 @@
-"""What moved when a regulator was perturbed, measured against unperturbed samples of its time."""
+"""What moved when a regulator was perturbed, measured against unperturbed samples of its time.
+
+    likelihood ratio for an edge = (1 + z^2 / nu)^((nu + 1) / 2),     nu = PRIOR_COUNT
+
+Up to a constant, that is a flat density over Student's t. z is a change in standard errors.
+"""
 
 from statistics import NormalDist
 
@@ -54,9 +59,8 @@ def noise_deviations(values: Tensor, grouping: Grouping) -> Tensor:
     differences, compared = changes_from_control(values, grouping)
     means, sizes = group_means(values, grouping.groups)
     degrees_of_freedom = len(compared) - len(sizes)
-    if len(set(grouping.arm[compared])) >= MANY_PERTURBED or (
-        degrees_of_freedom <= PRIOR_COUNT and compared.any()
-    ):
+    many = len(set(grouping.arm[compared])) >= MANY_PERTURBED
+    if many or (degrees_of_freedom <= PRIOR_COUNT and compared.any()):
         variances = (median(differences[:, compared].abs(), 1) / QUARTILE).square()
     elif degrees_of_freedom:
         variances = (values - means[:, grouping.groups]).square().sum(1) / degrees_of_freedom
@@ -74,21 +78,15 @@ def edge_evidence(values: Tensor, grouping: Grouping) -> tuple[np.ndarray, Tenso
     The ratio averages 1 over all perturbations, so a knock-down that moved nothing says little.
     """
     differences, compared = changes_from_control(values, grouping)
-    alone = np.array(
-        [
-            arm.perturbations[0].regulator if len(arm.perturbations) == 1 else -1
-            for arm in grouping.arms
-        ]
-    )
+    made = [arm.perturbations for arm in grouping.arms]
+    alone = np.array([each[0].regulator if len(each) == 1 else -1 for each in made])
     regulator = np.where(compared, alone[grouping.arm], -1)
     used = regulator >= 0
     if not used.any():
         return np.empty(0, np.int64), values.new_empty(0, len(values))
     _, first, groups = np.unique(grouping.groups[used], return_index=True, return_inverse=True)
-    means, sizes = group_means(
-        differences[:, np.flatnonzero(used)] / noise_deviations(values, grouping).median(),
-        groups,
-    )
+    deviation = noise_deviations(values, grouping).median()
+    means, sizes = group_means(differences[:, np.flatnonzero(used)] / deviation, groups)
     positions, owners = np.unique(regulator[used][first], return_inverse=True)
     squares = group_means(means.square() * sizes, owners)[0].T
     ratios = (PRIOR_COUNT + 1) / 2 * (squares / PRIOR_COUNT).log1p()

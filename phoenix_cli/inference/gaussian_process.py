@@ -9,13 +9,14 @@ estimated from all genes together. An edge gains only from what these would not 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from phoenix_cli.constants import FASTEST, HORIZON, ITERATIONS, PROTEIN_RATE, RATES
-from phoenix_cli.experiment.arms import Grouping, number_rows
+from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.ode.delays import culture_kernels, delay_filters
 from phoenix_cli.ode.time_basis import TimeBasis
 from phoenix_cli.tensors.linear_algebra import Blocks
@@ -40,79 +41,60 @@ class SampleKernels:
         return self.at_rest.map(lambda whole, start: whole - (1 - rest) * start, self.from_start)
 
 
-def choose_rates(grouping: Grouping) -> np.ndarray:
-    """Span what the sampling can tell apart, from the whole course to its shortest intervals."""
-    times = np.unique(grouping.times[np.isfinite(grouping.times)])
-    if not len(times):  # steady states are the same at any rate
-        return np.ones(1)
-    span = max(1.0, times.max(initial=0))
-    later = grouping.previous >= 0
-    gaps = (
-        grouping.times[later] - grouping.times[grouping.previous[later]]
-        if later.any()
-        else np.diff(times)
-    )
-    shortest = max(gaps.min(initial=1), 1 / HORIZON)
-    return np.append(1e-2 / span, np.geomspace(1 / min(span, HORIZON), FASTEST / shortest, RATES))
-
-
 def sample_kernels(
     grouping: Grouping,
     sizes: list[int],
     labels: np.ndarray,
     time_basis: TimeBasis,
-    rates: np.ndarray,
     device: torch.device,
 ) -> SampleKernels:
     """Samples are in blocks of these sizes. `labels` is samples x kinds of batch, -1 if none."""
     features, priors = time_basis.of_samples(grouping), time_basis.covariances()
-    parts = [
-        _relate(
-            grouping.take(rows), labels[rows], features[rows] @ priors @ features[rows].T, rates
-        )
-        for rows in np.split(np.arange(len(labels)), np.cumsum(sizes)[:-1])
-    ]
+    rates, parts = _rate_grid(grouping), []
+    for rows in np.split(np.arange(len(labels)), np.cumsum(sizes)[:-1]):
+        smooth = features[rows] @ priors @ features[rows].T
+        parts.append(_relate(grouping.take(rows), labels[rows], smooth, rates))
     *filters, genes, activities = zip(*parts, strict=True)
     # Kinds of variation that this design does not have are left out, except for the start's.
     used = [np.any([part.any((-2, -1)) for part in kernels], 0) for kernels in (genes, activities)]
     used[0] = np.append(used[0][0, :-1], True)
     kept = [part[:, used[0]] for part in genes], [part[used[1]] for part in activities]
-    tensors = [
-        Blocks([torch.tensor(part, dtype=torch.float32, device=device) for part in blocks])
-        for blocks in (*filters, *kept)
-    ]
-    return SampleKernels(
-        grouping, torch.tensor(rates, dtype=torch.float32, device=device), *tensors
-    )
+    tensor = partial(torch.tensor, dtype=torch.float32, device=device)
+    matrices = [Blocks([tensor(part) for part in blocks]) for blocks in (*filters, *kept)]
+    return SampleKernels(grouping, tensor(rates), *matrices)
+
+
+def _rate_grid(grouping: Grouping) -> np.ndarray:
+    """Span what the sampling can tell apart, from the whole course to its shortest intervals."""
+    times, previous = grouping.times, grouping.previous
+    distinct = np.unique(times[np.isfinite(times)])
+    if not len(distinct):  # steady states are the same at any rate
+        return np.ones(1)
+    span, later = max(1.0, grouping.span), previous >= 0
+    gaps = times[later] - times[previous[later]] if later.any() else np.diff(distinct)
+    shortest = max(gaps.min(initial=1), 1 / HORIZON)
+    return np.append(1e-2 / span, np.geomspace(1 / min(span, HORIZON), FASTEST / shortest, RATES))
 
 
 def _relate(
-    grouping: Grouping, labels: np.ndarray, courses: np.ndarray, rates: np.ndarray
+    grouping: Grouping, labels: np.ndarray, smooth: np.ndarray, rates: np.ndarray
 ) -> tuple[np.ndarray, ...]:
+    """Return one block of each matrix in `SampleKernels`. `smooth` are the time basis's kernels."""
     filters, kept = delay_filters(grouping, np.append(rates, PROTEIN_RATE))
-    (*_, lag), filters, kept = filters, filters[:-1], kept[:-1]
+    lag, filters, kept = filters[-1], filters[:-1], kept[:-1]
     roots, followed = grouping.roots, grouping.followed
     times = np.nan_to_num(grouping.times, posinf=0)
     apart = np.abs(times[:, None] - times)
     culture, series = _same(roots), _same(grouping.series)
-    kinds = {
-        perturbations: n for n, perturbations in enumerate(a.perturbations for a in grouping.arms)
-    }
+    kinds = {arm.perturbations: number for number, arm in enumerate(grouping.arms)}
     perturbation = np.array([kinds[arm.perturbations] for arm in grouping.arms])[grouping.arm]
-    common = [
-        *courses,
-        _same(np.where(grouping.perturbed, perturbation, -1)),
-        _same(number_rows(grouping.groups)),
-    ]
+    perturbation[~grouping.perturbed] = -1
+    common = [*smooth, _same(perturbation), _same(grouping.groups)]
     lasting = [*common, culture * followed, *(_same(column) for column in labels.T)]
-    gene_kernels = [
-        [
-            *lasting,
-            series * followed * np.exp(-rate * apart),
-            (culture + 1) * np.outer(start, start),
-        ]
-        for rate, start in zip(rates, kept, strict=True)
-    ]
+    gene_kernels = []
+    for rate, start in zip(rates, kept, strict=True):
+        fading = series * followed * np.exp(-rate * apart)
+        gene_kernels.append([*lasting, fading, (culture + 1) * np.outer(start, start)])
     activity_kernels = [*culture_kernels(grouping), *common]
     from_start = kept[:, :, None] * filters[:, roots]
     return filters, from_start, lag, np.array(gene_kernels), np.array(activity_kernels)
@@ -135,7 +117,7 @@ class Basis:
     responses: Blocks  # rates x samples x axes: from its production to its values along the axes
     starts: Blocks  # rates x samples x samples: from its values to what they keep of a free start
 
-    def precisions(self, rates: Tensor, variance_ratios: Tensor) -> Tensor:
+    def precisions(self, rates: Tensor | int, variance_ratios: Tensor) -> Tensor:
         return (self.variances[rates] * variance_ratios[:, None]).add_(1).reciprocal_()
 
 
@@ -149,6 +131,8 @@ def by_rate(rows: Tensor, rates: Tensor, matrices: Blocks) -> Tensor:
 
 
 class ResidualProcess:
+    """The estimates of theta (`weights`, of which the last is the start's) and the factors."""
+
     def __init__(self, samples: SampleKernels) -> None:
         self.samples, kernels = samples, samples.gene_kernels
         self.weights = kernels.parts[0].new_ones(kernels.parts[0].shape[1])
@@ -164,14 +148,13 @@ class ResidualProcess:
         scaled = self.samples.gene_kernels.mixed(self.weights * (1 - self.in_base))
         variances, turn = scaled.map(lambda part, by: by @ part @ by.mT, whiten).eigen()
         axes, filters = whiten.T.map(torch.matmul, turn), self.samples.filters(self.rest).T
+        volumes = [part.diagonal(dim1=1, dim2=2).log().sum(1) for part in roots.parts]
         return Basis(
             axes=axes,
             turn=turn,
             to_samples=roots.map(torch.matmul, turn),
             variances=variances,
-            log_volumes=torch.stack(
-                [part.diagonal(dim1=1, dim2=2).log().sum(1) for part in roots.parts]
-            ).sum(0),
+            log_volumes=torch.stack(volumes).sum(0),
             filters=filters,
             responses=filters.map(torch.matmul, axes),
             starts=self.samples.from_start.T.map(lambda part: (1 - self.rest) * part),
@@ -188,9 +171,8 @@ class ResidualProcess:
         fixed = (shape - ((kinds * self.weights) @ along)[:, :, 0]).clamp(min=0)
         fixed[0].clamp_(min=1e-4)
         squares = residuals.square()
-        of_rate = (rates == torch.arange(len(along), device=rates.device)[:, None]) * factors[
-            :, None
-        ]
+        has_rate = rates == torch.arange(len(along), device=rates.device)[:, None]
+        of_rate = has_rate * factors[:, None]
         for _ in range(ITERATIONS):
             base, scaled = (fixed + ((kinds * self.weights) @ along)[:, :, 0])[:, rates]
             precisions = base.addcmul_(scaled, variance_ratios[:, None]).reciprocal_()
@@ -210,9 +192,8 @@ class ResidualProcess:
     ) -> None:
         """Keep the directions in which the genes vary more than a random matrix's would."""
         usual = int(torch.bincount(rates).argmax())
-        white = by_rate(
-            residuals * basis.precisions(rates, variance_ratios).sqrt(), rates, basis.turn.T
-        )
+        standard = residuals * basis.precisions(rates, variance_ratios).sqrt()
+        white = by_rate(standard, rates, basis.turn.T)
         # As if every gene had the usual rate and variance ratio.
         colour = (1 + variance_ratios.log().mean().exp() * basis.variances[usual]).sqrt()
         alike = (white @ basis.turn[usual] * colour) @ basis.to_samples[usual].T

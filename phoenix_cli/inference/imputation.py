@@ -33,7 +33,7 @@ def cleaned(
     forecasts: Tensor,
     variances: Tensor,
     plain: Tensor,
-    noise: Tensor | None,
+    noise: Tensor | None = None,
 ) -> Tensor:
     """`extra` is each value's variance beyond its gene's usual; infinite where it is missing."""
     errors = observed - forecasts
@@ -50,7 +50,6 @@ def bad_samples(errors: Tensor, variances: Tensor, grouping: Grouping) -> Tensor
     worst = torch.zeros_like(sizes).scatter_reduce_(0, roots, sizes, "amax")[roots]
     # Some times are harder to forecast than others, such as a start.
     peers = pd.Series(sizes.cpu().numpy()).groupby(grouping.times).transform("median")
-    usual = sizes.new_tensor(
-        peers.to_numpy() * (np.sum(grouping.times[:, None] == grouping.times, 1) > 2)
-    )
+    counts = np.sum(grouping.times[:, None] == grouping.times, 1)
+    usual = sizes.new_tensor(peers.to_numpy() * (counts > 2))
     return (sizes > OUTLYING * usual.clamp(min=sizes.quantile(0.75))) & (sizes == worst)

@@ -50,9 +50,8 @@ class PriorOdds:
         # Until each regulator has taken shape from its listed targets, it gets no others.
         odds = self._listed_odds(sources, confidences)
         odds.add_(self.unlisted[sources], alpha=1e-9 if self.closed else 1)
-        return odds.log_().masked_fill_(
-            self.listing.own_genes[sources] == genes[:, None], IMPOSSIBLE
-        )
+        is_own = self.listing.own_genes[sources] == genes[:, None]
+        return odds.log_().masked_fill_(is_own, IMPOSSIBLE)
 
     def learn(self, sources: Tensor, confidences: Tensor, inclusion: Tensor, genes: Tensor) -> None:
         """The first three are these genes x candidates. Any other pair counts as no effect."""
@@ -61,9 +60,8 @@ class PriorOdds:
         def by_regulator(places: Tensor, values: Tensor) -> Tensor:
             return torch.zeros_like(self.listed).index_add_(0, places.flatten(), values.flatten())
 
-        found, others = (
-            by_regulator(sources, inclusion * each) for each in (is_listed, ~is_listed)
-        )
+        found = by_regulator(sources, inclusion * is_listed)
+        others = by_regulator(sources, inclusion * ~is_listed)
         entries = self.listing.confidences[genes.cpu().numpy()]
         owners, weights = sources.new_tensor(entries.indices), inclusion.new_tensor(entries.data)
         odds, logs = self._listed_odds(owners, weights), weights.log()
@@ -77,14 +75,11 @@ class PriorOdds:
         if logs.any():
             # A Newton step within regulators, under a standard normal prior around 1.
             variance = expected * (1 - expected)
-            centres = by_regulator(owners, variance * logs) / (
-                by_regulator(owners, variance) + 1e-9
-            )
+            totals = by_regulator(owners, variance) + 1e-9
+            centres = by_regulator(owners, variance * logs) / totals
             logs -= centres[owners]
-            seen = (confidences[is_listed].log() - centres[sources[is_listed]]) @ inclusion[
-                is_listed
-            ]
-            score = seen - logs @ expected + 1 - self.weight_power
+            drawn_logs = confidences[is_listed].log() - centres[sources[is_listed]]
+            score = drawn_logs @ inclusion[is_listed] - logs @ expected + 1 - self.weight_power
             self.weight_power += float((score / (logs.square() @ variance + 1)).clamp(-1, 1))
             self.weight_power = max(self.weight_power, 1e-3)
         if not self.closed:

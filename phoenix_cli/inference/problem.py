@@ -1,26 +1,24 @@
 """Lay a data set out for the chain, in an order that no name can change."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from phoenix_cli.constants import SOME_GENES
+from phoenix_cli.constants import SATURATION, SOME_GENES
 from phoenix_cli.dataset.record import Dataset
 from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.expression.transform import UNIT
 from phoenix_cli.genes.prior import prior_matrices
-from phoenix_cli.inference.activities import saturated_mrna
-from phoenix_cli.inference.gaussian_process import SampleKernels, choose_rates, sample_kernels
+from phoenix_cli.inference.gaussian_process import SampleKernels, sample_kernels
 from phoenix_cli.inference.prior_odds import Listing
 from phoenix_cli.inference.regulon_means import RegulonMeans, regulon_means
 from phoenix_cli.inference.regulon_regression import RegulonRegression
 from phoenix_cli.ode.delays import block_order
+from phoenix_cli.ode.propagation import MODES
 from phoenix_cli.ode.time_basis import TimeBasis
-from phoenix_cli.options.input_files import Mode
 
 
 @dataclass(frozen=True)
@@ -50,15 +48,12 @@ def problem_of(
     """Only the samples in `rows` are used."""
     assert dataset.values is not None
     blocks = block_order(grouping.take(rows))
-    rows = rows[np.concatenate(blocks)]
+    rows, sizes = rows[np.concatenate(blocks)], [len(block) for block in blocks]
     grouping, experiment = grouping.take(rows), dataset.experiment
     labels = np.column_stack([experiment.batch, experiment.replicate])[rows]
-    samples = sample_kernels(
-        grouping, list(map(len, blocks)), labels, time_basis, choose_rates(grouping), device
-    )
-    scaling = dataset.scaling
-    unit = np.float32(UNIT * scaling.spread)
-    values = (dataset.values[:, rows] - scaling.means[:, None]) / unit
+    samples = sample_kernels(grouping, sizes, labels, time_basis, device)
+    unit = np.float32(UNIT * dataset.scaling.spread)
+    values = (dataset.values[:, rows] - dataset.scaling.means[:, None]) / unit
     extra = np.where(np.isnan(values), np.inf, _counting_noise(dataset, rows) / unit**2)
     values = np.nan_to_num(values)
     prior = None if prior_weight == 0 else dataset.prior
@@ -74,11 +69,11 @@ def problem_of(
     for arm in np.unique(grouping.arm):
         for each in grouping.arms[arm].perturbations:
             regulator = number[each.regulator]
-            perturbed[regulator, grouping.arm == arm, get_args(Mode).index(each.mode)] = 1
+            perturbed[regulator, grouping.arm == arm, MODES.index(each.mode)] = 1
             if own[regulator] >= 0:  # its own mRNA is then not its regulators' doing
                 extra[own[regulator], grouping.arm == arm] = np.inf
 
-    def tensor(array: np.ndarray) -> torch.Tensor:
+    def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(device)
 
     signs = None if signs is None else signs[genes][:, regulators]
@@ -90,7 +85,7 @@ def problem_of(
         values=tensor(values),
         extra=tensor(extra.astype(np.float32)),
         listing=Listing(confidences, signs, tensor(own)),
-        regulons=regulon_means(regression, values, mrna, list(map(len, blocks))),
+        regulons=regulon_means(regression, values, mrna, sizes),
         perturbed=tensor(perturbed),
         core=tensor(informative_genes(values, confidences, own, SOME_GENES)),
         prior_weight=prior_weight,
@@ -99,6 +94,10 @@ def problem_of(
         regulator_order=regulators,
         sample_order=rows,
     )
+
+
+def saturated_mrna(mrna: Tensor) -> Tensor:
+    return mrna / (1 + mrna.abs() / SATURATION)
 
 
 def _counting_noise(dataset: Dataset, rows: np.ndarray) -> np.ndarray | float:

@@ -72,10 +72,9 @@ def regulon_means(
     regression: RegulonRegression, values: np.ndarray, mrna: Tensor, blocks: list[int]
 ) -> RegulonMeans:
     """`values` is all genes x samples, and `mrna` regulators x samples, 0 if unmeasured."""
-    values, own = (
-        each - each.mean(1, keepdims=True)
-        for each in (values[regression.genes], mrna.cpu().numpy())
-    )
+    values, own = values[regression.genes], mrna.cpu().numpy()
+    values = values - values.mean(1, keepdims=True)
+    own = own - own.mean(1, keepdims=True)
     if not len(values):
         nothing, identity = 0 * mrna, _precision(np.eye(mrna.shape[1]), blocks, mrna)
         parts = nothing, nothing[:, :1], identity, nothing, nothing[:, 0] > 0, 1 + nothing[:, 0]

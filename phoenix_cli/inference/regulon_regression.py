@@ -41,9 +41,8 @@ class RegulonRegression:
         self._used = np.flatnonzero(self.degrees)
         used = self.listing[:, self._used]
         sums = used.sum(0)
-        sizes, self._turn = np.linalg.eigh(
-            _gram(used) - np.outer(sums, sums) / max(len(self.genes), 1)
-        )
+        centred = _gram(used) - np.outer(sums, sums) / max(len(self.genes), 1)
+        sizes, self._turn = np.linalg.eigh(centred)
         self._sizes = sizes.clip(min=0)
 
     def fit(self, values: np.ndarray, penalty: float | None = None) -> RegulonFit:
@@ -67,17 +66,14 @@ class RegulonRegression:
         left = total - (squared_matches / (self._sizes + PENALTIES[:, None])).sum(1)
         degrees_of_freedom = len(self.genes) - 1
         volumes = np.log1p(self._sizes / PENALTIES[:, None]).sum(1)
-        return float(
-            PENALTIES[np.argmin(degrees_of_freedom * np.log(left.clip(min=1e-30)) + volumes)]
-        )
+        deviances = degrees_of_freedom * np.log(left.clip(min=1e-30)) + volumes
+        return float(PENALTIES[np.argmin(deviances)])
 
 
 def _gram(listing: sparse.csr_array) -> np.ndarray:
     genes, regulators = listing.shape
-    if (
-        DENSE_SPEEDUP * np.square(np.diff(listing.indptr), dtype=float).sum()
-        <= genes * regulators**2
-    ):
+    multiplications = np.square(np.diff(listing.indptr), dtype=float).sum()
+    if DENSE_SPEEDUP * multiplications <= genes * regulators**2:
         return (listing.T @ listing).toarray()
     dense = listing.toarray()
     return dense.T @ dense

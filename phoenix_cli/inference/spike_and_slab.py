@@ -60,11 +60,8 @@ def sweep(
         shrinkage, squared_t = slab_prior.ridge / norms, explained.clamp(max=1) * degrees_of_freedom
         explained.sub_(state.offsets[:, :count] / residual).clamp_(max=0.999)
         factor = squared_t.add_(1).mul_(shrinkage.pow_(1.5)).div_(second_moments)
-        logits = (
-            factor.log_()
-            .add_(slab_prior.log_odds)
-            .sub_(explained.neg_().log1p_(), alpha=degrees_of_freedom / 2)
-        )
+        logits = factor.log_().add_(slab_prior.log_odds)
+        logits.sub_(explained.neg_().log1p_(), alpha=degrees_of_freedom / 2)
         # Any of the empty slots could have held an edge.
         empty = (state.held == count).sum(1, keepdim=True).log()
         inclusion = torch.cat([logits.add_(state.taken[:, :count]), empty], 1).softmax(1)
@@ -76,9 +73,8 @@ def sweep(
         expected[2].addcmul_(inclusion, variances.addcmul_(weights, weights))
     residual = state.residual()
     noise = torch.randn(*held.shape, 1, generator=generator).to(grams.device)
-    return Draw(
-        state.held, state.weights(noise, residual / degrees_of_freedom), residual[:, 0], expected
-    )
+    drawn = state.weights(noise, residual / degrees_of_freedom)
+    return Draw(state.held, drawn, residual[:, 0], expected)
 
 
 class _Projection:

@@ -1,9 +1,10 @@
 """What each sample remembers of its regulators' past, as a linear map on the samples.
 
-A gene with rate r averages its production with weights r exp(-r * age). Production is known at the
-samples only. Between two, it moves early and then levels off, as after any step. A sample with no
-earlier one of its own borrows the mean course of the unperturbed samples of its treatment, and is
-taken to have differed from that course all along.
+    y(t) = integral of r exp(-r * age) u(t - age) over all ages, which solves dy/dt = r (u - y)
+
+The production u is known at the samples only. Between two, it moves early and then levels off, as
+after any step. A sample with no earlier one of its own borrows the mean trajectory of the
+unperturbed samples of its treatment, and is taken to have differed from it all along.
 """
 
 import math
@@ -21,11 +22,15 @@ def delay_filters(grouping: Grouping, rates: np.ndarray) -> tuple[np.ndarray, np
     """
     times, previous, count = grouping.times, grouping.previous, len(grouping.times)
     filters, kept = np.zeros((len(rates), count, count)), np.ones((len(rates), count))
-    own, courses = np.eye(count), _Courses(grouping, rates)
+    own, treatments = np.eye(count), grouping.treatments
+    plain = ~grouping.perturbed & np.isfinite(times)
     for sample in np.argsort(times, kind="stable"):
         before = previous[sample]
         if before < 0:
-            filters[:, sample] = courses.borrowed(sample, own[sample])
+            alike = plain & (grouping.shared | (treatments == treatments[sample]))
+            if not (alike & (times == 0)).any():
+                alike |= plain & (times == 0)
+            filters[:, sample] = _borrowed(rates, times, alike, times[sample], own[sample])
             continue
         weights = _weights(rates, times[sample] - times[before])
         filters[:, sample] = _advance(weights, filters[:, before], own[before], own[sample])
@@ -60,27 +65,20 @@ def block_order(grouping: Grouping) -> list[np.ndarray]:
     return np.split(order, np.where(np.abs(nearest - wanted) < size // 3, nearest, wanted))
 
 
-class _Courses:
-    def __init__(self, grouping: Grouping, rates: np.ndarray) -> None:
-        self.grouping, self.rates = grouping, rates
-        self.treatment = grouping.treatments
-        self.plain = ~grouping.perturbed & np.isfinite(grouping.times)
-
-    def borrowed(self, sample: int, own: np.ndarray) -> np.ndarray:
-        times, time = self.grouping.times, self.grouping.times[sample]
-        alike = self.plain & (self.grouping.shared | (self.treatment == self.treatment[sample]))
-        if not (alike & (times == 0)).any():
-            alike |= self.plain & (times == 0)
-        earlier = np.unique(times[alike & (times < time)])
-        if np.isinf(time) or not len(earlier):
-            return own
-        grid = np.append(earlier, time)
-        at = alike & (times == grid[:, None])
-        means = np.where(at.any(1)[:, None], at / np.maximum(at.sum(1), 1)[:, None], own)
-        filtered = means[0]
-        for step, duration in enumerate(np.diff(grid)):
-            filtered = _advance(_weights(self.rates, duration), filtered, *means[step : step + 2])
-        return filtered + own - means[-1]
+def _borrowed(
+    rates: np.ndarray, times: np.ndarray, alike: np.ndarray, time: float, own: np.ndarray
+) -> np.ndarray:
+    """Return the filters of the sample that `own` marks, from the means of those `alike`."""
+    earlier = np.unique(times[alike & (times < time)])
+    if np.isinf(time) or not len(earlier):
+        return own
+    grid = np.append(earlier, time)
+    at = alike & (times == grid[:, None])
+    means = np.where(at.any(1)[:, None], at / np.maximum(at.sum(1), 1)[:, None], own)
+    filtered = means[0]
+    for step, duration in enumerate(np.diff(grid)):
+        filtered = _advance(_weights(rates, duration), filtered, *means[step : step + 2])
+    return filtered + own - means[-1]
 
 
 def _weights(rates: np.ndarray, duration: float) -> np.ndarray:

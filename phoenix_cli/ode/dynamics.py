@@ -33,17 +33,17 @@ class Shift:
 
 @dataclass(frozen=True)
 class StartShrinkage:
-    """How a start's deviation from its arm's fitted course is split. The rest is noise."""
+    """How a start's deviation from its arm's trajectory is split. The rest is noise."""
 
     lasting: Array  # per gene, the share that stays, as a donor's or a batch's offset does
     fading: Array  # the share that is the state, and so fades at the gene's rate
     usual: Array  # the deviations' standard deviation
-    drift: float = 0.0  # the rate at which even the lasting part goes
+    drift: float = 0.0  # the rate at which even the lasting part goes; 0 after format 2
 
 
 @dataclass(frozen=True)
 class Dynamics:
-    """Features are the course's, then each shift's, and then the spread's latent factors."""
+    """Features are the time basis's, then each shift's, then the propagation's latent factors."""
 
     field: Field
     time_basis: TimeBasis = dataclasses.field(default_factory=TimeBasis)
@@ -61,11 +61,10 @@ class Dynamics:
 
     @cached_property
     def shift_breaks(self) -> np.ndarray:
-        times = [
-            time if np.isfinite(time) else 1.0 for shift in self.shifts for time in shift.times
-        ]
+        times = [time for shift in self.shifts for time in shift.times]
+        finite = np.where(np.isfinite(times), times, 1.0)
         onsets = self.propagation.onsets.ravel() if self.propagation else np.zeros(0)
-        return np.unique([0.0, *times, *onsets])
+        return np.unique([0.0, *finite, *onsets])
 
     def shifted(
         self,
@@ -74,7 +73,7 @@ class Dynamics:
         places: dict[int, int],
         times: np.ndarray,
     ) -> np.ndarray:
-        """Return times x the features after the course's, for perturbations made in an arm.
+        """Return times x the features after the time basis's, for perturbations made in an arm.
 
         `places` gives each regulator's row.
         """
@@ -87,9 +86,8 @@ class Dynamics:
                 begin, shift = measured
                 features[:, begin : begin + len(shift.times)] += shift.features(times)
             elif self.propagation is not None:
-                weights = self.propagation.weights[
-                    self.propagation_row(arm), MODES.index(part[0].mode), 1:
-                ]
+                row, mode = self.propagation_row(arm), MODES.index(part[0].mode)
+                weights = self.propagation.weights[row, mode, 1:]
                 loadings = weights @ self.propagation_parts(arm, part, places, times)
                 if self.propagation.carried is not None:
                     depth = self.reach(arm, part[0]) * (-1 if part[0].mode == "oe" else 1)
@@ -108,10 +106,9 @@ class Dynamics:
         """Return times x the parts of `Propagation` x latent factors, before their weights."""
         if self.propagation is None:
             return np.zeros((len(times), len(PARTS) - 1, 0))
+        row = self.propagation_row(arm)
         parts = [
-            self.propagation.parts(
-                self.propagation_row(arm), places[each.regulator], each.mode, times
-            )
+            self.propagation.parts(row, places[each.regulator], each.mode, times)
             for each in perturbations
         ]
         return np.sum(parts, 0)
@@ -124,9 +121,11 @@ class Dynamics:
         """Return how much of a perturbation passes along the edges."""
         if self.propagation is None or perturbation.regulator in self._tried:
             return 1.0
-        return float(
-            self.propagation.weights[self.propagation_row(arm), MODES.index(perturbation.mode), 0]
-        )
+        row, mode = self.propagation_row(arm), MODES.index(perturbation.mode)
+        return float(self.propagation.weights[row, mode, 0])
+
+    def propagation_row(self, arm: Arm) -> int:
+        return self._rows.get(arm.treatment(self.time_basis.own_effect), -1)
 
     def _split(
         self, arm: Arm, perturbations: Sequence[Perturbation]
@@ -136,9 +135,6 @@ class Dynamics:
         measured = self._measured.get(arm.treatment(self.time_basis.own_effect), {})
         parts = [whole] if whole in measured else [(each,) for each in whole]
         return [(part, measured.get(part)) for part in parts]
-
-    def propagation_row(self, arm: Arm) -> int:
-        return self._rows.get(arm.treatment(self.time_basis.own_effect), -1)
 
     @cached_property
     def _rows(self) -> dict[object, int]:

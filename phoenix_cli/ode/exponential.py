@@ -37,25 +37,24 @@ class Adaptive:
         self, production: Production, rates: Tensor, states: Tensor, durations: np.ndarray
     ) -> Tensor:
         longest, done = float(durations.max()), 0.0
-        start, (distinct, kinds) = production(states, 0.0), rates.unique(return_inverse=True)
+        start = production(states, 0.0)
+        distinct, kinds = rates.unique(return_inverse=True)  # most genes share theirs with many
         for _ in range(self.most_steps):
             remaining = np.ceil((1 - done) * longest / self.length - 1e-6)
             share = (1 - done) / max(remaining, 1)
-            # Most genes share their rate with many others.
-            weights = tuple(
-                each.index_select(0, kinds) for each in _weights(distinct, durations * share)
-            )
+            by_rate = _weights(distinct, durations * share)
+            weights = tuple(each.index_select(0, kinds) for each in by_rate)
             moved, last_stage = _step(production, states, start, weights, done, share)
             end = production(moved, done + share)
             # With the production at the new state as the last stage, the method is of third order.
             error = float(self.norm((end - last_stage).mul_(weights[-1])))
             if not np.isfinite(error):
                 break
-            if error > 1 or remaining > 1 or error < 0.1:
-                proposed = (
-                    share * longest * float(np.clip(0.85 * max(error, 1e-6) ** -0.25, 0.2, 4))
-                )
-                self.length = proposed if error > 1 or remaining > 1 else max(proposed, self.length)
+            growth = float(np.clip(0.85 * max(error, 1e-6) ** -0.25, 0.2, 4))
+            if error > 1 or remaining > 1:
+                self.length = share * longest * growth
+            elif error < 0.1:  # a last step may have been cut short, and is no reason to shrink
+                self.length = max(share * longest * growth, self.length)
             if error <= 1:
                 states, start, done = moved, end, done + share
                 if remaining <= 1:
@@ -89,14 +88,14 @@ def _weights(rates: Tensor, lengths: np.ndarray) -> tuple[Tensor, ...]:
     distinct, kinds = np.unique(lengths, return_inverse=True)
     exposure = (rates[:, None] * rates.new_tensor(distinct)).clamp(min=1e-12)
     both = torch.stack([exposure / 2, exposure])
-    relaxed = -torch.expm1(-both)
-    (half_linear, linear), (half_relaxed, relaxed) = 2 - 2 * relaxed / both, relaxed
+    both_relaxed = -torch.expm1(-both)
+    half_linear, linear = 2 - 2 * both_relaxed / both
+    half_relaxed, relaxed = both_relaxed
     # The recurrence cancels badly near 0, where the series serves instead.
     near_zero = exposure * (4 - exposure) / 6
     quadratic = torch.where(exposure > 0.02, 2 - 2 * linear / exposure.clamp(min=0.02), near_zero)
-    weights = torch.stack(
-        [half_relaxed, half_linear, relaxed, linear, linear - quadratic, quadratic - linear / 2]
-    )
+    middle, end = linear - quadratic, quadratic - linear / 2
+    weights = torch.stack([half_relaxed, half_linear, relaxed, linear, middle, end])
     if len(distinct) > 1:
         weights = weights.index_select(2, torch.from_numpy(kinds).to(rates.device))
     return weights.unbind()

@@ -75,13 +75,12 @@ class Field:
             if self.landscape is not None:
                 free, _ = self.activities(states, drive, None)
                 places = self.landscape.projection @ states[:genes]
-                production = (
-                    self.landscape.value(places, free, activities, drive.pushes) + production
-                )
+                by_region = self.landscape.value(places, free, activities, drive.pushes)
+                production = by_region + production
             production = self.direct.value(activities).add_(production)
-            production = torch.cat(
-                [self.saturation.value(production) if self.saturation else production, lagging]
-            )
+            if self.saturation is not None:
+                production = self.saturation.value(production)
+            production = torch.cat([production, lagging])
         elif self.hidden is None:
             production = production.repeat(1, states.shape[1])
         if clamps is not None:

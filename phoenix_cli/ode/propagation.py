@@ -44,9 +44,8 @@ class Propagation:
         """`onsets` has one for each mode."""
         shape = of_treatments.shape[:2]
         weights = np.tile(FIRST_WEIGHTS, (*shape, 1))
-        return cls(
-            treatments, np.broadcast_to(onsets, shape), of_regulators, of_treatments, weights
-        )
+        onsets = np.broadcast_to(onsets, shape)
+        return cls(treatments, onsets, of_regulators, of_treatments, weights)
 
     @property
     def kinds(self) -> list[tuple[int, int]]:

@@ -26,7 +26,7 @@ STABLE_STEP, STIFF = 2.0, 8.0
 
 
 def is_stiff(rates: Tensor, durations: np.ndarray) -> bool:
-    return float(rates.detach().max()) * max(float(durations.max()), 1.0) > STIFF
+    return float(rates.detach().max()) * float(durations.max(initial=1)) > STIFF
 
 
 class Solver:
@@ -68,18 +68,20 @@ class Solver:
 
 
 class EqualSteps(Solver):
-    """Fourth-order steps, through which gradients pass."""
+    """Fourth-order steps, through which gradients pass. Explicit ones are kept stable."""
 
-    def __init__(self, longest: float = np.inf) -> None:
+    def __init__(self, longest: float | None = None) -> None:
+        """Only with a `longest` step, to bound their error, may stiff solves be exponential."""
         self.longest = longest
 
     def advance(
         self, production: Production, rates: Tensor, states: Tensor, durations: np.ndarray
     ) -> Tensor:
-        duration = float(durations.max(initial=0))
-        steps = max(1, math.ceil(duration / self.longest - 0.05))
-        if np.isfinite(self.longest) and is_stiff(rates, np.append(durations, 0)):
-            return exponential.equal_steps(production, rates, states, durations, steps)
+        duration, steps = float(durations.max(initial=0)), 1
+        if self.longest is not None:
+            steps = max(1, math.ceil(duration / self.longest - 0.05))
+            if is_stiff(rates, durations):
+                return exponential.equal_steps(production, rates, states, durations, steps)
         steps = max(steps, math.ceil(float(rates.detach().max()) * duration / STABLE_STEP))
         grid = torch.linspace(0, 1, steps + 1).to(states)
         return odeint(_derivative(production, rates, durations), states, grid, method="rk4")[-1]

@@ -6,7 +6,7 @@ import numpy as np
 
 from phoenix_cli.expression.transform import CENTRE
 from phoenix_cli.tensors.device import Array
-from phoenix_cli.tensors.sparse import Sparse
+from phoenix_cli.tensors.sparse import Sparse, spans
 
 # Caps a product at 2^6 far outside the training range, where it would otherwise overflow.
 LARGEST_EXPONENT = 6.0
@@ -16,6 +16,12 @@ def saturated(states: Array) -> Array:
     """The paper's s(x) = (x - 0.5) / (1 + |x - 0.5|)."""
     centred = states - CENTRE
     return centred / (1 + abs(centred))
+
+
+def _products(powers: Array, factors: Array) -> Array:
+    """Return the paper's product units: for each row of `powers`, the product of (1 + x)^power."""
+    logs = (factors + (1 + 2**-23)).log2()  # never of 0, however low a start
+    return (powers @ logs).clamp(max=LARGEST_EXPONENT).exp2_()
 
 
 @dataclass(frozen=True)
@@ -40,14 +46,6 @@ class Activity:
         return (driven + proteins).addcmul_(own, self.mrna[:, None]), own * self.lagged[:, None]
 
 
-def product_units(exponents: Array) -> Array:
-    return exponents.clamp(max=LARGEST_EXPONENT).exp2_()
-
-
-def log_factors(activities: Array) -> Array:
-    return (activities + (1 + 2**-23)).log2()  # never of 0, however low a start
-
-
 @dataclass(frozen=True)
 class Direct:
     """Direct edges: a weighted sum of activities, and products of powers of 1 + activity.
@@ -66,11 +64,9 @@ class Direct:
     def value(self, activities: Array) -> Array:
         import torch
 
-        bounded = activities.clamp(self.lowest[:, None], self.highest[:, None]).mul_(
-            self.scale[:, None]
-        )
-        products = product_units(self.powers @ log_factors(bounded))
-        return self.gains @ torch.cat([activities, bounded, products])
+        bounded = activities.clamp(self.lowest[:, None], self.highest[:, None])
+        bounded.mul_(self.scale[:, None])
+        return self.gains @ torch.cat([activities, bounded, _products(self.powers, bounded)])
 
     def slopes(self) -> Sparse:
         """Return d production / d activity at activities of 0, regulators x genes."""
@@ -78,18 +74,13 @@ class Direct:
         is_product = gains.columns >= 2 * count
         units = gains.columns[is_product] - 2 * count
         sizes = np.diff(powers.offsets)[units]
-        factors = np.repeat(powers.offsets[units] - np.cumsum(sizes) + sizes, sizes) + np.arange(
-            sizes.sum()
-        )
+        factors = spans(powers.offsets[units], sizes)
         columns = np.append(gains.columns[~is_product], powers.columns[factors] + count)
         genes = np.append(gains.rows[~is_product], np.repeat(gains.rows[is_product], sizes))
-        values = np.append(
-            gains.values[~is_product],
-            np.repeat(gains.values[is_product], sizes) * powers.values[factors],
-        )
-        return Sparse.of(
-            columns % count, genes, values * np.append(np.ones(count), self.scale)[columns], count
-        )
+        of_products = np.repeat(gains.values[is_product], sizes) * powers.values[factors]
+        values = np.append(gains.values[~is_product], of_products)
+        scales = np.append(np.ones(count), self.scale)
+        return Sparse.of(columns % count, genes, values * scales[columns], count)
 
 
 @dataclass(frozen=True)
@@ -107,7 +98,7 @@ class Hidden:
         import torch
 
         inputs = saturated(states)
-        products = product_units(self.product_weight @ log_factors(inputs))
+        products = _products(self.product_weight, inputs)
         return self.output_weight @ torch.cat([self.sum_weight @ inputs, products])
 
     def slopes(self, sources: np.ndarray) -> np.ndarray:

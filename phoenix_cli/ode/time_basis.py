@@ -75,14 +75,11 @@ class TimeBasis:
         curves, level = np.zeros((len(times), self.signals, self.length)), np.zeros(self.signals)
         acts_as = dict(self.undosed).get(arm.condition, arm.condition)
         for begin, doses in arm.schedule:
-            wanted = np.array(
-                [1.0]
-                + [
-                    curve(doses) * (curve.condition in (-1, arm.condition))
-                    for curve in self.dose_curves
-                ]
-                + [acts_as == condition for condition in self.constant]
-            )
+            dosed = [
+                curve(doses) * (curve.condition in (-1, arm.condition))
+                for curve in self.dose_curves
+            ]
+            wanted = np.array([1.0, *dosed, *(acts_as == each for each in self.constant)])
             curves += (wanted - level)[:, None] * self._hats(times - begin)[:, None]
             level = wanted
         offsets = np.tile(np.equal(self.own_start, arm.condition), (len(times), 1))
@@ -105,9 +102,8 @@ class TimeBasis:
         Distance is counted in knots, since people sample densely where things change fast.
         """
         places = np.arange(self.length + 1)
-        scales = np.geomspace(
-            1, max(2, self.length / 2), max(2, round(np.log2(self.length + 1)) - 1)
-        )
+        count = max(2, round(np.log2(self.length + 1)) - 1)
+        scales = np.geomspace(1, max(2, self.length / 2), count)
         is_time = np.arange(self.signals) == 0
         kinds = np.zeros((2 * len(scales) + 1, self.size, self.size), np.float32)
         curves = slice(self.signals * self.length)
@@ -180,12 +176,8 @@ def _with_gaps_filled(times: np.ndarray) -> np.ndarray:
     gaps = np.diff(times)
     around = np.maximum(np.append(np.inf, gaps[:-1]), np.append(gaps[1:], np.inf))[: len(gaps)]
     pieces = np.where(gaps > 2.5 * around, np.minimum(np.round(gaps / around), 16), 1).astype(int)
-    return np.concatenate(
-        [
-            times[:1],
-            *(np.linspace(times[n], times[n + 1], count + 1)[1:] for n, count in enumerate(pieces)),
-        ]
-    )
+    filled = [np.linspace(times[n], times[n + 1], count + 1)[1:] for n, count in enumerate(pieces)]
+    return np.concatenate([times[:1], *filled])
 
 
 def _dose_curves(

@@ -19,19 +19,17 @@ def train(
     steps: int,
 ) -> dict[str, Tensor]:
     weights = {name: weight.clone().requires_grad_() for name, weight in weights.items()}
-    moments = [
-        (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
-        for weight in weights.values()
-    ]
+    moments = {
+        name: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+        for name, weight in weights.items()
+    }
+    leaves = list(weights.values())
     for step in range(steps):
         with torch.enable_grad():
-            gradients = torch.autograd.grad(
-                loss(weights), list(weights.values()), materialize_grads=True
-            )
+            gradients = torch.autograd.grad(loss(weights), leaves, materialize_grads=True)
         pace = _one_cycle((step + 0.5) / steps)
-        for (name, weight), gradient, (mean, square, count) in zip(
-            weights.items(), gradients, moments, strict=True
-        ):
+        for (name, weight), gradient in zip(weights.items(), gradients, strict=True):
+            mean, square, count = moments[name]
             adam(
                 [weight.detach()], [gradient.contiguous()], [mean], [square], [], [count],
                 fused=True, amsgrad=False, maximize=False,

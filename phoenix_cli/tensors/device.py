@@ -1,4 +1,4 @@
-"""Choose where tensors live, and move records there.
+"""Choose where tensors live, size blocks of work for that device, and move records there.
 
 A record holds NumPy arrays at rest, so that reading it needs no torch, and tensors to run.
 """
@@ -86,9 +86,8 @@ def on_device(tree: Tree, device: "torch.device") -> Tree:
     import torch
 
     def convert(array: np.ndarray) -> Array:
-        return torch.tensor(
-            array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=device
-        )
+        dtype = torch.float32 if array.dtype.kind == "f" else None
+        return torch.tensor(array, dtype=dtype, device=device)
 
     return _map_arrays(tree, np.ndarray, convert)
 
@@ -104,7 +103,6 @@ def _map_arrays(node: Any, kind: type, change: Callable[[Array], Array]) -> Any:
     if isinstance(node, kind):
         return change(node)
     if is_dataclass(node) and not isinstance(node, type):
-        return replace(
-            node, **{f.name: _map_arrays(getattr(node, f.name), kind, change) for f in fields(node)}
-        )
+        changed = {f.name: _map_arrays(getattr(node, f.name), kind, change) for f in fields(node)}
+        return replace(node, **changed)
     return node

@@ -24,9 +24,8 @@ def group_means(values: Tensor, groups: np.ndarray) -> tuple[Tensor, Tensor]:
     """Return the mean of each numbered group of columns, and its size."""
     index = torch.from_numpy(groups).to(values.device)
     sizes = torch.bincount(index).to(values)
-    return values.new_zeros(len(values), len(sizes)).index_add_(1, index, values) / sizes.clamp(
-        min=1
-    ), sizes
+    sums = values.new_zeros(len(values), len(sizes)).index_add_(1, index, values)
+    return sums / sizes.clamp(min=1), sizes
 
 
 def rows_of(matrix: Tensor, rows: Tensor) -> Tensor:

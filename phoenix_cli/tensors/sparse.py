@@ -8,6 +8,11 @@ import numpy as np
 from phoenix_cli.tensors.device import Array, on_device, on_host
 
 
+def spans(begins: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the ranges with these beginnings and sizes, one after the other."""
+    return np.repeat(begins - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+
+
 @dataclass(frozen=True)
 class Sparse:
     """Compressed rows."""

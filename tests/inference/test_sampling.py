@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -8,8 +9,8 @@ from scipy.stats import multivariate_normal, norm, truncnorm
 
 from phoenix_cli.bulk.production import _with_signs
 from phoenix_cli.constants import SIGN_LEAD, VARIANCE_RATIO_DEVIATION, VARIANCE_RATIOS
-from phoenix_cli.inference.edges import EdgeSampler, redraw_strongest
-from phoenix_cli.inference.gaussian_process import _root_of_sum
+from phoenix_cli.inference.edges import EdgeSampler
+from phoenix_cli.inference.gaussian_process import Basis, _root_of_sum
 from phoenix_cli.inference.spike_and_slab import SlabPrior, sweep
 from phoenix_cli.tensors.linear_algebra import batched_ridge
 
@@ -83,8 +84,9 @@ def test_the_blocked_step_draws_edges_and_spreads_from_their_joint_posterior():
     targets.variances, targets.precisions = torch.full((copies,), noise), torch.ones_like(values)
     slab, stacked = float(targets.weight_variances[0]), torch.tensor(features).float()
     basis = SimpleNamespace(variances=torch.tensor(axes).float()[None])
+    basis.precisions = partial(Basis.precisions, basis)
     prior = SimpleNamespace(log_odds=lambda *_: torch.full((copies, 3), np.log(odds)))
-    redraw_strongest(targets, basis, stacked, prior, torch.Generator().manual_seed(0))
+    targets.redraw_strongest(basis, stacked, prior, torch.Generator().manual_seed(0))
 
     def weight(edge, spread):
         """By quadrature over the weight, in the slab's deviations."""
