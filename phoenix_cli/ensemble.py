@@ -98,28 +98,12 @@ def rounded_span(span: float) -> float:
 
 
 def with_verdict(model: Model) -> Model:
+    """Add what the fold models' scores give: the verdict, the stacking weights and intervals."""
     scores = [member.scores for member in model.members if member.scores is not None]
     if not model.complete or not scores:
         return model
-    time_basis = model.dynamics.time_basis
-    doses = interior_doses(model.arms, time_basis.own_effect) if time_basis.end_points else {}
-    what = count(len(doses), "whole dose") if doses else LEFT_OUT[model.members_leave_out]
-    held_out = f"{what}, in {count(model.folds, 'fold')}"
-    validation = judge(scores, model.prior_p_value, model.scaling.spread, held_out)
-    if (
-        validation and time_basis.end_points and not doses
-    ):  # an arm's own replicates are no forecast
-        validation = replace(validation, beats_baselines=False, beats_simple_baselines=None)
-    if validation and model.preparation.pseudotime:  # nor is an order made from the same values
-        validation = validation.without_forecasts()
-        # Stretches of an order hold cells of the same libraries.
-        if model.dynamics.field.landscape and model.members_leave_out == "times":
-            tested = None if model.prior_p_value is None else Validation.passes(model.prior_p_value)
-            validation = replace(validation, wiring_p_value=None, regulation_supported=tested)
-    errors, counts = (
-        np.sum([getattr(each, name) for each in scores], axis=0)
-        for name in ("gene_errors", "gene_counts")
-    )
+    errors = np.sum([each.gene_errors for each in scores], axis=0)
+    counts = np.sum([each.gene_counts for each in scores], axis=0)
     intervals = model.intervals
     if intervals is None and counts.any():  # the fit gave no residual variances
         intervals = uncalibrated(errors / counts.clip(min=1), model.evidence is not None)
@@ -127,19 +111,37 @@ def with_verdict(model: Model) -> Model:
     propagation = model.dynamics.propagation
     weights = stacked_weights(unseen, propagation.kinds if propagation else [])
 
-    def scaled(dynamics: Dynamics) -> Dynamics:
-        return replace(
-            dynamics,
-            propagation=dynamics.propagation and dynamics.propagation.with_weights(weights),
-        )
+    def weighted(dynamics: Dynamics) -> Dynamics:
+        own = dynamics.propagation
+        return replace(dynamics, propagation=own and own.with_weights(weights))
 
     return replace(
         model,
-        dynamics=scaled(model.dynamics),
-        members=[replace(m, dynamics=scaled(m.dynamics)) for m in model.members],
-        validation=validation,
+        dynamics=weighted(model.dynamics),
+        members=[replace(each, dynamics=weighted(each.dynamics)) for each in model.members],
+        validation=_validation(model, scores),
         intervals=intervals and intervals.calibrated(errors, counts, unseen),
     )
+
+
+def _validation(model: Model, scores: list[FoldScores]) -> Validation | None:
+    """Judge the scores, and withdraw the answers that this design cannot give."""
+    time_basis = model.dynamics.time_basis
+    doses = interior_doses(model.arms, time_basis.own_effect) if time_basis.end_points else {}
+    what = count(len(doses), "whole dose") if doses else LEFT_OUT[model.members_leave_out]
+    held_out = f"{what}, in {count(model.folds, 'fold')}"
+    validation = judge(scores, model.prior_p_value, model.scaling.spread, held_out)
+    if validation is None:
+        return None
+    if time_basis.end_points and not doses:  # an arm's own replicates are no forecast
+        validation = replace(validation, beats_baselines=False, beats_simple_baselines=None)
+    if model.preparation.pseudotime:  # nor is an order made from the same values
+        validation = validation.without_forecasts()
+        # Stretches of an order hold cells of the same libraries.
+        if model.dynamics.field.landscape and model.members_leave_out == "times":
+            tested = None if model.prior_p_value is None else Validation.passes(model.prior_p_value)
+            validation = replace(validation, wiring_p_value=None, regulation_supported=tested)
+    return validation
 
 
 def merge_members(parts: Sequence[tuple[str, Model]]) -> Model:

@@ -1,4 +1,7 @@
-"""Fitted summaries of each arm over time. None of them is a single sample's values."""
+"""Fitted summaries of each arm over time, and what reads activities in new samples.
+
+None of them is a single sample's values.
+"""
 
 from dataclasses import dataclass
 
@@ -13,7 +16,7 @@ SIGN_SOURCES = ("mrna", "prior", "perturbation", "none")
 def culture_shape(number: int, ranks: np.ndarray, lengths: np.ndarray | int) -> np.ndarray:
     """Return a way in which a whole culture can be off, at these places in series of samples.
 
-    The shapes are cosines: a level, a trend, a bend. They are orthogonal, with a mean square of 1.
+    The shapes are cosines: level, trend and curvature. They are orthogonal, of mean square 1.
     """
     return np.cos(np.pi * number * (ranks + 0.5) / lengths) * (2**0.5 if number else 1)
 

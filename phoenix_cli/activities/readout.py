@@ -41,14 +41,12 @@ class ActivityReader:
         self.listed_backward = None
         if (listed := readout.regulons) is not None:
             weak, precise = listed.slopes, listed.slopes.values / listed.variance
-            self.listed_backward = on_device(
-                Sparse.of(weak.columns, weak.rows, precise, count), device
-            )
+            transposed = Sparse.of(weak.columns, weak.rows, precise, count)
+            self.listed_backward = on_device(transposed, device)
             information += np.bincount(weak.columns, precise * weak.values, count)
         information *= readout.hidden_variances
-        self.damping = torch.tensor(1 / (1 + information), dtype=torch.float32, device=device)[
-            :, None
-        ]
+        self.preconditioner = on_device(1 / (1 + information), device)[:, None]
+        # The responses are large and not needed, so something small takes their place.
         self.activity = on_device(replace(field.activity, responses=field.activity.level), device)
         self.readout = on_device(readout, device)
 
@@ -62,23 +60,23 @@ class ActivityReader:
         result = states.new_empty(len(self.activity.genes), states.shape[1])
         for rows in block_order(grouping):
             block = grouping.take(rows)
-            *filters, lag = states.new_tensor(
-                delay_filters(block, np.append(self.rates, PROTEIN_RATE))[0]
-            )
+            delays = delay_filters(block, np.append(self.rates, PROTEIN_RATE))[0]
+            *filters, lag = states.new_tensor(delays)
+            stacked = torch.stack(filters) if filters else None
             root = states.new_tensor(np.linalg.cholesky(np.mean(culture_kernels(block), 0)))
-            result[:, rows] = self._solve(
-                states[:, rows], torch.stack(filters) if filters else None, lag, root
-            )
+            result[:, rows] = self._solve(states[:, rows], stacked, lag, root)
         return result
 
     def _solve(
         self, states: Tensor, filters: Tensor | None, lag: Tensor | None, root: Tensor | None
     ) -> Tensor:
+        """Over the samples, `filters` delay the genes, `lag` the proteins, and `root` is the square
+        root of the activities' prior covariance. At rest, each is the identity.
+        """
         activity, readout = self.activity, self.readout
         own = saturated(states[activity.genes]).nan_to_num_(0.0)
-        mean = activity.mrna[:, None] * own + activity.lagged[:, None] * (
-            own if lag is None else own @ lag.T
-        )
+        lagged = own if lag is None else own @ lag.T
+        mean = activity.mrna[:, None] * own + activity.lagged[:, None] * lagged
         mean += readout.hidden_means[:, None]
         listed, listed_backward = readout.regulons, self.listed_backward
         if not len(self.targets) and listed is None:
@@ -93,11 +91,10 @@ class ActivityReader:
             return deviations * (white if root is None else white @ root.T)
 
         def seen(activities: Tensor) -> Tensor:
-            stacked = (
-                activities.repeat(len(self.rates), 1, 1)
-                if filters is None
-                else activities @ filters.mT
-            )
+            if filters is None:
+                stacked = activities.repeat(len(self.rates), 1, 1)
+            else:
+                stacked = activities @ filters.mT
             by_edges = self.forward @ stacked.flatten(0, 1) if held else activities[:0]
             return by_edges if listed is None else torch.cat([by_edges, listed.slopes @ activities])
 
@@ -117,12 +114,12 @@ class ActivityReader:
         # Samples at rest are separate problems, and each takes its own steps.
         axes = (0,) if root is None else (0, 1)
         residual = pulled(observed - seen(mean))
-        white, direction = torch.zeros_like(residual), self.damping * residual
+        white, direction = torch.zeros_like(residual), self.preconditioner * residual
         size = (residual * direction).sum(axes)
         for _ in range(STEPS):
             pushed = direction + pulled(seen(coloured(direction)))
             step = size / ((direction * pushed).sum(axes) + 1e-30)
             white, residual = white + step * direction, residual - step * pushed
-            earlier, size = size, (self.damping * residual.square()).sum(axes)
-            direction = self.damping * residual + size / (earlier + 1e-30) * direction
+            earlier, size = size, (self.preconditioner * residual.square()).sum(axes)
+            direction = self.preconditioner * residual + size / (earlier + 1e-30) * direction
         return mean + coloured(white)

@@ -74,9 +74,8 @@ class SampleReader:
             own = saturated(states[model.regulators * measured])
             activities = np.where(measured[:, None], own, np.nan)
         else:
-            activities = (
-                self.reader(torch.from_numpy(states).to(self.device), grouping).cpu().numpy()
-            )
+            given = torch.from_numpy(states).to(self.device)
+            activities = self.reader(given, grouping).cpu().numpy()
         return (model.scaling.spread * activities).astype(np.float32)
 
     def blocks(self, cells: Cells) -> Iterator[tuple[slice, np.ndarray]]:

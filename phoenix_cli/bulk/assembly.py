@@ -1,6 +1,10 @@
-"""Turn the posterior into a field, and fit what its regulation leaves unexplained."""
+"""Turn the posterior into a field, and fit what its regulation leaves unexplained.
 
-from dataclasses import dataclass, replace
+The production rates come first (`production`), then the smooth responses to what they leave
+(`responses`), training through the solver (`training`), and the shrinkage of a given start.
+"""
+
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,17 +12,17 @@ import torch
 from torch import Tensor
 
 from phoenix_cli.bulk.latent_factors import with_propagation
-from phoenix_cli.bulk.production import FieldEdges, direct_term, fit_equations
+from phoenix_cli.bulk.probable_edges import field_edges, weigh_edges
+from phoenix_cli.bulk.production import fit_production
 from phoenix_cli.bulk.responses import ResponseFit
 from phoenix_cli.bulk.start_shrinkage import first_shrinkage, refined_shrinkage, window_starts
 from phoenix_cli.bulk.training import refined
 from phoenix_cli.constants import KNOCK_DOWN_REMAINS, PRIOR_COUNT, SATURATION
 from phoenix_cli.dataset.record import Dataset
-from phoenix_cli.edges.ranking import Evidence
 from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.expression.transform import CENTRE, UNIT
 from phoenix_cli.inference.contrasts import noise_deviations
-from phoenix_cli.inference.problem import Problem
+from phoenix_cli.inference.gaussian_process import by_rate
 from phoenix_cli.inference.sampler import Posterior
 from phoenix_cli.ode.dynamics import Dynamics
 from phoenix_cli.ode.field import Field
@@ -28,11 +32,11 @@ from phoenix_cli.ode.time_basis import TimeBasis
 from phoenix_cli.tensors.device import on_device
 from phoenix_cli.tensors.operations import median
 
-COUPLINGS = (1.0, 0.5, 0.0)
+COUPLINGS = (1.0, 0.5, 0.0)  # factors on the mRNAs' hold on the activities
 SEARCH_SLACK = 20.0  # the solver's error is still far below the errors that are compared
 
 
-class Assembly:
+class BulkFit:
     """Tensors are in the data set's order of genes and regulators, and in the field's units."""
 
     def __init__(
@@ -40,52 +44,64 @@ class Assembly:
         dataset: Dataset,
         posterior: Posterior,
         time_basis: TimeBasis,
-        values: Tensor,
-        edges: FieldEdges,
+        generator: np.random.Generator,
     ) -> None:
-        self.dataset, self.time_basis, self.edges = dataset, time_basis, edges
-        self.chain = posterior.last
-        self.problem = problem = self.chain.problem
-        self.grouping, self.rest = problem.samples.grouping, self.chain.noise.rest
-        self.genes, self.regulators = (
-            np.argsort(problem.gene_order),
-            np.argsort(problem.regulator_order),
-        )
-        activities = posterior.activities
-        self.equations = fit_equations(self.chain, activities, values, edges)
-        self.direct, self.constants = direct_term(
-            self.equations, activities.cpu().numpy(), problem.gene_order, problem.regulator_order
-        )
+        self.dataset, self.posterior, self.time_basis = dataset, posterior, time_basis
+        self.chain = chain = posterior.last
+        self.problem = problem = chain.problem
+        self.grouping = problem.samples.grouping
+        # These take rows from the problem's order to the data set's.
+        self.genes = np.argsort(problem.gene_order)
+        self.regulators = np.argsort(problem.regulator_order)
+
+        values = chain.best_values()
+        self.evidence = weigh_edges(dataset, posterior, values)
+        edges = field_edges(self.evidence, posterior)
+        self.edge_counts = (edges.probabilities > 0).sum(1)
+        self.direct, self.constants = fit_production(chain, posterior.activities, values, edges)
         # A gene that is too slow to move and has no regulator stays put, at a steady state too.
-        still = (self.chain.targets.rates == 0) & (len(problem.samples.rates) > 1)
-        moves = ~still | (edges.probabilities > 0).any(1)
-        self.rates = (problem.samples.rates[self.equations.rates] * moves)[self.genes]
+        still = (chain.targets.rates == 0) & (len(problem.samples.rates) > 1)
+        moves = ~still | (self.edge_counts > 0)
+        self.rates = (problem.samples.rates[chain.targets.rates] * moves)[self.genes]
+        self.states, self.deviations = self._states(values)
 
-        # A perturbed gene's own mRNA is forecast as it was measured.
-        own, is_own = problem.listing.own_genes, problem.perturbed.any(2) & ~self.chain.bad
-        values = values.clone()
-        values[own[own >= 0]] = torch.where(is_own, problem.values[own], values[own])[own >= 0]
-        self.states = CENTRE + UNIT * values[self.genes]
-        self.deviations = UNIT * noise_deviations(values, self.grouping)[self.genes]
-
-        self.activities, self.perturbed = (
-            UNIT * posterior.activities[self.regulators],
-            problem.perturbed[self.regulators],
-        )
+        self.activities = UNIT * posterior.activities[self.regulators]
+        self.perturbed = problem.perturbed[self.regulators]
         self.own_genes = np.where(dataset.regulators < len(dataset.genes), dataset.regulators, 0)
-        weights = (
-            posterior.coefficients[:, :2]
-            * values.new_tensor([1, self.rest])
-            * self.chain.activities.mrna_weights
-        )
-        self.mrna_weights = weights[self.regulators].T
-        floor, ceiling, remains = (
-            part[self.regulators] for part in activity_limits(dataset, posterior)
-        )
+        weights = posterior.coefficients[:, :2] * values.new_tensor([1, chain.noise.rest])
+        self.mrna_weights = (weights * chain.activities.mrna_weights)[self.regulators].T
+        floor, ceiling, remains = (part[self.regulators] for part in _limits(dataset, posterior))
         self.limits = UNIT * floor, UNIT * ceiling, remains
         self._responses: ResponseFit | None = None
+        self.dynamics = self._dynamics(generator)
 
-    def dynamics(self, generator: np.random.Generator) -> Dynamics:
+    @cached_property
+    def unexplained(self) -> Tensor:
+        """Return the variance of each gene that its edges leave."""
+        return self._residuals(self.activities).var(1, correction=0)
+
+    def network_share(self) -> float:
+        """Return how much of the fitted response passes along the edges, and not beside them."""
+        field = on_device(self.dynamics.field, self.states.device)
+        assert field.direct is not None and self._responses is not None
+        production = field.direct.value(self.activities.contiguous()) + field.baseline[:, None]
+        production = field.saturation.value(production) if field.saturation else production
+        production -= production.mean(1, keepdim=True)
+        features = self._responses.features
+        beside = field.responses[:, : features.shape[1]] @ (features - features.mean(0)).T
+        along = self._filtered(production, 0 * production)
+        whole = along + beside
+        return float(((along * whole).sum() / (whole.square().sum() + 1e-30)).clamp(0, 1))
+
+    def _states(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Return x, and its noise. A perturbed gene's own mRNA is forecast as it was measured."""
+        problem, values = self.problem, values.clone()
+        own, is_own = problem.listing.own_genes, problem.perturbed.any(2) & ~self.chain.bad
+        values[own[own >= 0]] = torch.where(is_own, problem.values[own], values[own])[own >= 0]
+        deviations = UNIT * noise_deviations(values, self.grouping)[self.genes]
+        return CENTRE + UNIT * values[self.genes], deviations
+
+    def _dynamics(self, generator: np.random.Generator) -> Dynamics:
         """Genes that merely move together can form loops of edges, which run away when the field is
         solved freely. The mRNAs' hold on the activities is loosened for as long as that helps.
         """
@@ -106,75 +122,50 @@ class Assembly:
             ranges=self._ranges(),
         )
 
-    def network_share(self, field: Field) -> float:
-        """Return how much of the fitted response passes along the edges, and not beside them."""
-        field, order = on_device(field, self.states.device), self.problem.gene_order
-        assert field.direct is not None and self._responses is not None
-        production = field.direct.value(self.activities.contiguous()) + field.baseline[:, None]
-        production = field.saturation.value(production) if field.saturation else production
-        production -= production.mean(1, keepdim=True)
-        features = self._responses.features
-        beside = field.responses[:, : features.shape[1]] @ (features - features.mean(0)).T
-        along = self.equations.filtered(production[order], 0 * production)[self.genes]
-        whole = along + beside
-        return float(((along * whole).sum() / (whole.square().sum() + 1e-30)).clamp(0, 1))
-
     def _ranges(self) -> np.ndarray:
         scaling, zero = self.dataset.scaling, self.dataset.preparation.transform.zero
         least = scaling.to_state(np.full((len(self.states), 1), -1e6 if zero is None else zero))
         seen = torch.stack(self.states.aminmax(dim=1)).cpu().numpy()
         return np.vstack([least.T, seen]).astype(np.float32)
 
-    @cached_property
-    def unexplained(self) -> Tensor:
-        """Return the variance of each gene that its edges leave."""
-        return self._residuals(self.activities).var(1, correction=0)
+    def _filtered(self, production: Tensor, values: Tensor) -> Tensor:
+        """Return what genes with this production, and these values at a free start, would show."""
+        basis, rates, order = self.chain.basis, self.chain.targets.rates, self.problem.gene_order
+        kept = by_rate(values[order], rates, basis.starts)
+        return kept.add_(by_rate(production[order], rates, basis.filters))[self.genes]
 
     def _residuals(self, activities: Tensor) -> Tensor:
         production = on_device(self.direct, activities.device).value(activities)
         production += production.new_tensor(self.constants)[:, None]
-        centred, order = self.states - CENTRE, self.problem.gene_order
-        return centred - self.equations.filtered(production[order], centred[order])[self.genes]
+        centred = self.states - CENTRE
+        return centred - self._filtered(production, centred)
 
     def _forecaster(self, coupling: float) -> Forecaster:
+        grouping = self.grouping
         activity, implied = self._activity(coupling)
         residuals = self._residuals(implied)
-        shape = self.equations.filtered(torch.ones_like(residuals), torch.zeros_like(residuals))[
-            self.genes
-        ]
+        shape = self._filtered(torch.ones_like(residuals), torch.zeros_like(residuals))
         baselines = (residuals * shape).sum(1) / (shape.square().sum(1) + 0.01)
         residuals -= baselines[:, None] * shape
-        # What courses are like in general hardly depends on the coupling, and is learned once.
-        responses = self._responses or ResponseFit(
-            self.grouping, self.time_basis, residuals, self.deviations
-        )
-        self._responses = responses
-        weights, levels = responses(residuals)
-        unexplained = residuals - levels[:, None] - weights @ responses.features.T
-        field = Field(
-            rate=self.rates.cpu().numpy(),
-            baseline=((CENTRE + baselines + levels).cpu().numpy() + self.constants).astype(
-                np.float32
-            ),
-            responses=weights.cpu().numpy(),
-            activity=activity,
-            direct=self.direct,
-        )
-        starts, start_of_arm = _starts(self.states - self.rest * unexplained, self.grouping)
+        # The prior on trajectories hardly depends on the coupling, and is learned once.
+        if self._responses is None:
+            self._responses = ResponseFit(grouping, self.time_basis, residuals, self.deviations)
+        weights, levels = self._responses(residuals)
+        unexplained = residuals - levels[:, None] - weights @ self._responses.features.T
+        baseline = ((CENTRE + baselines + levels).cpu().numpy() + self.constants).astype(np.float32)
+        rates, responses = self.rates.cpu().numpy(), weights.cpu().numpy()
+        starts, start_of_arm = _starts(self.states - self.chain.noise.rest * unexplained, grouping)
         noise = UNIT**2 * self.chain.targets.variances[self.genes]
-        shrinkage = first_shrinkage(self.states, unexplained, noise, self.grouping)
         dynamics = Dynamics(
-            field,
+            Field(rates, baseline, responses, activity, self.direct),
             self.time_basis,
-            responses.shifts,
-            None,
-            starts.cpu().numpy(),
-            start_of_arm,
-            shrinkage,
+            self._responses.shifts,
+            starts=starts.cpu().numpy(),
+            start_of_arm=start_of_arm,
+            shrinkage=first_shrinkage(self.states, unexplained, noise, grouping),
         )
-        return Forecaster(
-            dynamics, self.grouping.arms, self.dataset.regulators, implied.device, SEARCH_SLACK
-        )
+        regulators = self.dataset.regulators
+        return Forecaster(dynamics, grouping.arms, regulators, implied.device, SEARCH_SLACK)
 
     def _errors(self, forecaster: Forecaster) -> Tensor:
         """Forecast the training samples from each window's start or their arm's; 0 for the rest."""
@@ -182,10 +173,9 @@ class Assembly:
         later = np.flatnonzero((origins >= 0) | ~grouping.followed)
         origins, arms = origins[later], grouping.arms_of(later)
         waits = grouping.times[later] - np.where(origins >= 0, grouping.times[origins], 0)
+        forecasts = forecast_samples(forecaster, self.states, arms, origins, waits)
         errors = torch.zeros_like(self.states)
-        errors[:, later] = self.states[:, later] - forecast_samples(
-            forecaster, self.states, arms, origins, waits
-        )
+        errors[:, later] = self.states[:, later] - forecasts
         return errors
 
     def _activity(self, coupling: float) -> tuple[Activity, Tensor]:
@@ -196,9 +186,8 @@ class Assembly:
         hidden = self.activities - own
         # Where the regulator itself is perturbed, the clamp sets its activity.
         hidden = torch.where(self.perturbed.any(2), median(hidden, 1)[:, None], hidden)
-        responses = ResponseFit(
-            self.grouping, self.time_basis, hidden, noise_deviations(hidden, self.grouping)
-        )
+        deviations = noise_deviations(hidden, self.grouping)
+        responses = ResponseFit(self.grouping, self.time_basis, hidden, deviations)
         weights, levels = responses(hidden)
         implied = own + levels[:, None] + weights @ responses.features.T
         floor, ceiling, remains = (part[:, None] for part in self.limits)
@@ -213,47 +202,31 @@ def _starts(values: Tensor, grouping: Grouping) -> tuple[Tensor, tuple[int, ...]
     """An arm starts where its first samples are, or else where the most similar arms' are."""
     first = grouping.times == grouping.times.min()
     plain = first & ~grouping.perturbed
-    own_effect, arms = grouping.own_effect, [grouping.arms[arm] for arm in grouping.arm]
-    kinds = np.array([arm.treatment(own_effect)[0] for arm in arms])
+    kinds = np.array([arm.treatment(grouping.own_effect)[0] for arm in grouping.arms])
     chosen = []
     for number, arm in enumerate(grouping.arms):
-        alike = plain & ((kinds == arm.treatment(own_effect)[0]) | grouping.shared)
+        alike = plain & ((kinds[grouping.arm] == kinds[number]) | grouping.shared)
         own = first & (grouping.arm == number) & bool(arm.perturbations) & (grouping.times == 0)
         chosen.append(next(each for each in (own, alike, plain, first) if each.any()))
     distinct, start_of_arm = np.unique(chosen, axis=0, return_inverse=True)
-    return values @ values.new_tensor(distinct.T / distinct.sum(1)), tuple(
-        start_of_arm.ravel().tolist()
-    )
+    starts = values @ values.new_tensor(distinct.T / distinct.sum(1))
+    return starts, tuple(start_of_arm.ravel().tolist())
 
 
-@dataclass(frozen=True)
-class BulkFit:
-    problem: Problem
-    posterior: Posterior
-    evidence: Evidence
-    assembly: Assembly
-    dynamics: Dynamics
-
-
-def activity_limits(dataset: Dataset, posterior: Posterior) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the floors, the ceilings, and the shares that a knock-down leaves."""
+def _limits(dataset: Dataset, posterior: Posterior) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the activities' floors and ceilings, and the shares that a knock-down leaves."""
     activities, perturbed = posterior.activities, posterior.last.problem.perturbed
     free = ~perturbed.any(2) | perturbed.any(2).all(1, keepdim=True)
-    lowest, highest = (
-        activities.where(free, torch.inf).amin(1),
-        activities.where(free, -torch.inf).amax(1),
-    )
+    lowest = activities.where(free, torch.inf).amin(1)
+    highest = activities.where(free, -torch.inf).amax(1)
     counts = perturbed.sum(1)
     seen = (activities[:, None] @ perturbed)[:, 0] / counts.clamp(min=1)
     is_seen = counts > 0
     # Until measured knock-outs say otherwise, they go one deviation past the range.
     depths = (lowest - seen[:, 0]).clamp(min=0) * is_seen[:, 0]
     depth = (depths.sum() + PRIOR_COUNT) / (is_seen[:, 0].sum() + PRIOR_COUNT)
-    floor = torch.where(
-        is_seen[:, 0],
-        seen[:, 0],
-        lowest - torch.minimum(depth, _room_below(dataset, posterior)),
-    )
+    unseen_floor = lowest - torch.minimum(depth, _room_below(dataset, posterior))
+    floor = torch.where(is_seen[:, 0], seen[:, 0], unseen_floor)
     ceiling = torch.where(is_seen[:, 2], seen[:, 2], highest + depth)
     usual = (activities * free).sum(1) / free.sum(1)
     remains = (1 + posterior.coefficients[:, 3] / (usual - floor).clamp(min=1e-3)).clamp(0, 1)
@@ -268,9 +241,8 @@ def _room_below(dataset: Dataset, posterior: Posterior) -> Tensor:
     if zero is None:
         return torch.full_like(posterior.activities[:, 0], torch.inf)
     genes = problem.gene_order[own.cpu().numpy()]
-    ends = (np.stack([scaling.lowest[genes], np.full(len(genes), zero)]) - scaling.means[genes]) / (
-        UNIT * scaling.spread
-    )
+    ends = np.stack([scaling.lowest[genes], np.full(len(genes), zero)])
+    ends = (ends - scaling.means[genes]) / (UNIT * scaling.spread)
     lowest, none = posterior.activities.new_tensor(ends / (1 + np.abs(ends) / SATURATION))
     weights = posterior.coefficients[:, :2] * posterior.last.activities.mrna_weights
     room = weights.sum(1).abs() * (lowest - none).clamp(min=0)

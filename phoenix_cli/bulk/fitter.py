@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from phoenix_cli.bulk.assembly import Assembly, BulkFit
-from phoenix_cli.bulk.probable_edges import field_edges, weigh_edges
+from phoenix_cli.bulk.assembly import BulkFit
 from phoenix_cli.bulk.summaries import summarise_samples
 from phoenix_cli.constants import CANDIDATES, CHAIN_BUDGET, MOST_CHAINS, TESTED_COMPONENTS
 from phoenix_cli.dataset.record import Dataset
 from phoenix_cli.ensemble import Fitter
 from phoenix_cli.experiment.arms import group_samples
-from phoenix_cli.inference.problem import problem_of
+from phoenix_cli.inference.problem import Problem, problem_of
 from phoenix_cli.inference.sampler import Schedule, sample_posterior
 from phoenix_cli.model import Model, Settings
 from phoenix_cli.ode.forecaster import Forecaster
@@ -40,6 +39,7 @@ class SampleFitter(Fitter):
         self.measured = torch.tensor(states, dtype=torch.float32, device=device)
 
     def rows(self, number: int) -> np.ndarray:
+        """Return the samples that this fit is trained on."""
         return np.flatnonzero((self.folding.fold != number - 1) | (number == 0))
 
     def scored(self, number: int, alone: Model) -> tuple[Model, FoldScores]:
@@ -53,25 +53,21 @@ class BulkFitter(SampleFitter):
         return self._schedule(number).rounds
 
     def whole(self, on_round: OnRound) -> Model:
-        dataset, fit = self.dataset, self._fit(0, on_round)
-        chain = fit.posterior.last
-        bad = np.array(dataset.experiment.samples)[
-            fit.problem.sample_order[chain.bad.cpu().numpy()]
-        ]
-        notes = tally(
-            "Samples left out of the fit, as most of their genes are far from all others", bad
-        )
+        fit = self._fit(0, on_round)
+        bad = fit.problem.sample_order[fit.chain.bad.cpu().numpy()]
+        what = "Samples left out of the fit, as most of their genes are far from all others"
+        notes = tally(what, np.array(self.dataset.experiment.samples)[bad])
         for note in notes:
             logger.warning("%s", note)
-        profiles, readout = summarise_samples(dataset, fit)
+        profiles, readout = summarise_samples(fit)
         model = self._model(fit)
         return replace(
             model,
             preparation=replace(model.preparation, notes=model.preparation.notes + notes),
-            prior_p_value=_prior_p_value(fit),
+            prior_p_value=_prior_p_value(fit.problem),
             profiles=profiles,
             readout=readout,
-            intervals=uncalibrated(fit.assembly.unexplained.cpu().numpy()),
+            intervals=uncalibrated(fit.unexplained.cpu().numpy()),
         )
 
     def without_fold(self, number: int, on_round: OnRound) -> tuple[Model, FoldScores]:
@@ -84,27 +80,21 @@ class BulkFitter(SampleFitter):
         return Schedule(1 if number else int(np.clip(affordable, 2, MOST_CHAINS)))
 
     def _fit(self, number: int, on_round: OnRound) -> BulkFit:
-        dataset, generator = self.dataset, self.generator(number)
-        time_basis, rows = choose_time_basis(self.grouping), self.rows(number)
-        problem = problem_of(
-            dataset, self.grouping, time_basis, rows, self.settings.prior_weight, self.device
-        )
+        dataset, grouping, prior_weight = self.dataset, self.grouping, self.settings.prior_weight
+        time_basis, generator = choose_time_basis(grouping), self.generator(number)
+        rows = self.rows(number)
+        problem = problem_of(dataset, grouping, time_basis, rows, prior_weight, self.device)
         posterior = sample_posterior(problem, self._schedule(number), generator, on_round)
-        values = posterior.last.best_values()
-        evidence = weigh_edges(dataset, posterior, values)
-        assembly = Assembly(
-            dataset, posterior, time_basis, values, field_edges(evidence, posterior)
-        )
-        return BulkFit(problem, posterior, evidence, assembly, assembly.dynamics(generator))
+        return BulkFit(dataset, posterior, time_basis, generator)
 
     def _model(self, fit: BulkFit) -> Model:
-        chain, listed = fit.posterior.last, fit.problem.listing.confidences.nnz
+        chain, listed = fit.chain, fit.problem.listing.confidences.nnz
         acting = float(chain.prior_odds.listed.mean()) if listed else 0.0
         chosen = {
-            "direct_edges": int((fit.assembly.edges.probabilities > 0).sum()),
+            "direct_edges": int(fit.edge_counts.sum()),
             "mrna_weight": round(chain.problem.regulons.mrna_weight, 3),
             "mrna_z": round(chain.problem.regulons.mrna_z, 2),
-            "network_share": round(fit.assembly.network_share(fit.dynamics.field), 3),
+            "network_share": round(fit.network_share(), 3),
             "weight_power": round(fit.posterior.weight_power, 2),
             "latent_factors": chain.noise.factor_count,
             "at_rest": round(chain.noise.rest, 3),
@@ -113,13 +103,11 @@ class BulkFitter(SampleFitter):
         return self.model(fit.dynamics, fit.evidence, chosen)
 
 
-def _prior_p_value(fit: BulkFit) -> float | None:
-    listing, values = fit.problem.listing, fit.problem.values
+def _prior_p_value(problem: Problem) -> float | None:
+    listing = problem.listing
     if not listing.confidences.nnz:
         return None
-    loadings, deviations = principal_components(
-        values - values.mean(1, keepdim=True), TESTED_COMPONENTS
-    )
-    return held_out_p_value(
-        listing.confidences, listing.signs, (loadings * deviations).cpu().numpy()
-    )
+    centred = problem.values - problem.values.mean(1, keepdim=True)
+    loadings, deviations = principal_components(centred, TESTED_COMPONENTS)
+    places = (loadings * deviations).cpu().numpy()
+    return held_out_p_value(listing.confidences, listing.signs, places)

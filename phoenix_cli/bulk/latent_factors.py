@@ -1,4 +1,10 @@
-"""Measure the parts of `Propagation` on the principal components. The folds give their weights."""
+"""Measure the parts of `Propagation` on the principal components. The folds give their weights.
+
+    covariance_jk = (direct effects of j's fall) . v_k * lambda_k / (lambda_k + mean lambda)
+    activity_jk   = -Cov(a_j, score_k) / sd(a_j), among samples of one treatment and time
+
+v_k is a latent factor's loadings, and lambda_k the variance of its score.
+"""
 
 from dataclasses import replace
 
@@ -40,17 +46,14 @@ def with_propagation(
     varying = -normalize(own, dim=1, eps=1e-6) @ within.T / len(peers) ** 0.5
     of_regulators = torch.stack([direct * passed, varying], 1).cpu().numpy()
 
-    of_treatments, onsets = _of_treatments(scores, grouping)
-    added = latent_factors.cpu().numpy()
-    unmoved = np.pad(activity.responses, ((0, 0), (0, added.shape[1])))
-    field = replace(
-        field,
-        responses=np.hstack([field.responses, added]),
-        activity=replace(activity, responses=unmoved),
-    )
+    # The latent factors become features that move the genes alone.
+    responses = np.hstack([field.responses, latent_factors.cpu().numpy()])
+    padding = (0, 0), (0, latent_factors.shape[1])
+    activity = replace(activity, responses=np.pad(activity.responses, padding))
     if (landscape := field.landscape) is not None:
-        unpushed = np.pad(landscape.responses, ((0, 0), (0, added.shape[1])))
-        field = replace(field, landscape=replace(landscape, responses=unpushed))
+        landscape = replace(landscape, responses=np.pad(landscape.responses, padding))
+    field = replace(field, responses=responses, activity=activity, landscape=landscape)
+    of_treatments, onsets = _of_treatments(scores, grouping)
     treatments = tuple(grouping.arms[arm] for arm in grouping.treatment_arms)
     propagation = Propagation.unweighted(treatments, onsets, of_regulators, of_treatments)
     if grouping.end_points:  # at other times, what edges leave is mostly their delay
@@ -82,8 +85,8 @@ def _of_treatments(scores: Tensor, grouping: Grouping) -> tuple[np.ndarray, np.n
     for number, level in levels.items():
         parts[number, :, 1] = np.mean(list(levels.values()), 0) - level
 
-    onsets, times = np.ones(len(MODES)), np.nan_to_num(grouping.times, posinf=1)
-    onsets *= times.max()
+    times = np.nan_to_num(grouping.times, posinf=1)
+    onsets = np.full(len(MODES), times.max(), float)
     for column, mode in enumerate(MODES):
         alone = [[each.mode for each in arm.perturbations] == [mode] for arm in grouping.arms]
         samples = np.flatnonzero(compared & np.array(alone)[grouping.arm] & (times > 0))

@@ -44,9 +44,8 @@ def summarise_replicates(
     batch_squares = (centred(values) @ batch_axes.T).square().sum(1)
     if _like_cultures(centred(values), batch_axes, culture_axes[0]):
         batches, batch_axes, culture_axes = batches[:0], batch_axes[:0], _new_axes(cultures)
-    degrees_of_freedom = (
-        len(groups) - len(set(groups)) - len(batch_axes) - sum(map(len, culture_axes))
-    )
+    fitted = len(set(groups)) + len(batch_axes) + sum(map(len, culture_axes))
+    degrees_of_freedom = len(groups) - fitted
     if degrees_of_freedom < 1:
         return None
     removal = torch.linalg.pinv(centred(batches), atol=NEGLIGIBLE, rtol=0) @ batches
@@ -61,11 +60,10 @@ def summarise_replicates(
     own, own_dof = moderated_variances(residuals.square().sum(1) - sum(squares), degrees_of_freedom)
     sources, lengths, noise = [(own, own_dof)], _lengths(grouping), own * usual.mean(1)
     for number, (axes, found) in enumerate(zip(culture_axes, squares, strict=True)):
-        excess, known = excess_ratios(found / own, len(axes), noise)
-        sources.append(
-            (own * excess / (lengths[lengths > number + 1].mean() if known else 1), known)
-        )
-    excess, known = excess_ratios(batch_squares / noise, len(batch_axes), noise)
+        excess, known = _excess_ratios(found / own, len(axes), noise)
+        length = lengths[lengths > number + 1].mean() if known else 1
+        sources.append((own * excess / length, known))
+    excess, known = _excess_ratios(batch_squares / noise, len(batch_axes), noise)
     per_batch = len(batch_axes) / centred(batches).square().sum().clamp(min=NEGLIGIBLE)
     variances, dofs = zip(*sources, (noise * excess * per_batch, known), strict=True)
     return Replicated(
@@ -78,7 +76,7 @@ def summarise_replicates(
 
 
 def _like_cultures(residuals: Tensor, batch_axes: Tensor, culture_axes: Tensor) -> bool:
-    """Whether batches differ no more than their cultures do. They then only cost freedom."""
+    """Whether batches differ no more than their cultures do, and only cost degrees of freedom."""
     if not (len(batch_axes) and len(culture_axes)):
         return False
     across, within = ((residuals @ axes.T).square().mean(1) for axes in (batch_axes, culture_axes))
@@ -126,15 +124,12 @@ def _new_axes(designs: list[Tensor]) -> list[Tensor]:
 def _trend(means: Tensor, residuals: Tensor, groups: np.ndarray) -> np.ndarray:
     """Return the mean variance of replicates in equally filled ranges of their mean, as in voom."""
     squares, sizes = group_means(residuals.square(), groups)
-    used = sizes > 1
-    points = (
-        torch.stack([means, squares * sizes / (sizes - 1)])[:, :, used].flatten(1).cpu().numpy()
-    )
+    pairs = torch.stack([means, squares * sizes / (sizes - 1)])
+    points = pairs[:, :, sizes > 1].flatten(1).cpu().numpy()
     knots = int(np.clip(points.shape[1] // MEANS_PER_KNOT, 1, MOST_TREND_KNOTS))
     edges = np.unique(np.quantile(points[0], np.arange(1, knots) / knots))
-    levels, variances = (
-        pd.DataFrame(points.T).groupby(edges.searchsorted(points[0])).mean().T.values
-    )
+    ranges = pd.DataFrame(points.T).groupby(edges.searchsorted(points[0]))
+    levels, variances = ranges.mean().T.values
     # Replicates that are all zero agree perfectly, and are not that precise.
     floor = 0.25 * np.median(variances) * (levels <= levels[variances.argmax()])
     return np.stack([levels, np.maximum(variances, floor + 1e-3 * variances.mean() + 1e-12)])
@@ -143,14 +138,12 @@ def _trend(means: Tensor, residuals: Tensor, groups: np.ndarray) -> np.ndarray:
 def moderated_variances(squares: Tensor, degrees_of_freedom: int) -> tuple[Tensor, float]:
     """Return each row's variance, and the degrees of freedom that it has with the prior's."""
     usual = squares[squares > 0].median().nan_to_num(1e-12) / degrees_of_freedom
-    factors = torch.logspace(-0.5, 0.7, SCALES).to(squares)
-    return _averaged(
-        squares, degrees_of_freedom, (usual * factors)[:, None].expand(-1, len(squares))
-    )
+    scales = usual * torch.logspace(-0.5, 0.7, SCALES).to(squares)
+    return _averaged(squares, degrees_of_freedom, scales[:, None].expand(-1, len(squares)))
 
 
-def excess_ratios(squares: Tensor, degrees_of_freedom: int, noise: Tensor) -> tuple[Tensor, float]:
-    """Return by how much each variance exceeds the 1 that noise alone gives it, and the freedom.
+def _excess_ratios(squares: Tensor, degrees_of_freedom: int, noise: Tensor) -> tuple[Tensor, float]:
+    """Return each variance's excess over the 1 that noise gives it, and its degrees of freedom.
 
     The usual excess may be a multiple of each row's `noise`, or the same amount in every row.
     """
@@ -159,14 +152,13 @@ def excess_ratios(squares: Tensor, degrees_of_freedom: int, noise: Tensor) -> tu
     relative = torch.stack([(noise / noise.median()) ** -power for power in (0, 0.5, 1)])
     typical = (squares.median() / degrees_of_freedom).clamp(min=1)
     sizes = typical * torch.logspace(-2, 0.7, SCALES).to(squares)
-    ratios, total = _averaged(
-        squares, degrees_of_freedom, 1 + (sizes[:, None, None] * relative).flatten(0, 1)
-    )
+    scales = 1 + (sizes[:, None, None] * relative).flatten(0, 1)
+    ratios, total = _averaged(squares, degrees_of_freedom, scales)
     return (ratios - 1).clamp(min=0), total
 
 
 def _averaged(squares: Tensor, degrees_of_freedom: int, scales: Tensor) -> tuple[Tensor, float]:
-    """`scales` is candidates x rows."""
+    """Moderate by the posterior mean over the grid of priors. `scales` is candidates x rows."""
     squares = squares.clamp(min=0)
     # Spread evenly over the sizes, so that the order of the rows cannot matter.
     some = squares.argsort(stable=True)[:: -(-len(squares) // MOST_ROWS)]

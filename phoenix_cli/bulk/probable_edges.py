@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from phoenix_cli.bulk.production import FieldEdges
 from phoenix_cli.constants import COMPONENTS, LEAST_INCLUSION, SLOTS, SOME_GENES
@@ -13,7 +14,7 @@ from phoenix_cli.edges.latent_class import EffectPosterior, edge_probabilities, 
 from phoenix_cli.edges.pairs import looked_up
 from phoenix_cli.edges.ranking import Evidence
 from phoenix_cli.inference.contrasts import edge_evidence
-from phoenix_cli.inference.problem import Problem, informative_genes
+from phoenix_cli.inference.problem import informative_genes
 from phoenix_cli.inference.sampler import Posterior
 from phoenix_cli.tensors.linear_algebra import principal_components
 
@@ -21,8 +22,10 @@ from phoenix_cli.tensors.linear_algebra import principal_components
 def weigh_edges(dataset: Dataset, posterior: Posterior, values: Tensor) -> Evidence:
     """`values` are the problem's, cleaned."""
     problem, genes = posterior.last.problem, len(dataset.genes)
+    listing = problem.listing
     back = torch.from_numpy(np.argsort(problem.gene_order)).to(values.device)
-    pairs = _in_data_order(posterior.pairs.cpu().numpy(), problem)
+    targets, sources = np.divmod(posterior.pairs.cpu().numpy(), len(problem.regulator_order))
+    pairs = problem.regulator_order[sources] * genes + problem.gene_order[targets]
     order = np.argsort(pairs)
     perturbed, moved = edge_evidence(values, problem.samples.grouping)
     effects = EffectPosterior(
@@ -35,18 +38,13 @@ def weigh_edges(dataset: Dataset, posterior: Posterior, values: Tensor) -> Evide
         moved=moved[:, back].cpu().numpy(),
     )
     features = None
-    if dataset.prior is not None and problem.listing.confidences.nnz:
-        own = problem.listing.own_genes.cpu().numpy()
-        among = informative_genes(
-            values.cpu().numpy(), problem.listing.confidences, own, SOME_GENES
-        )
-        profiles = torch.nn.functional.normalize(
-            values - values.mean(1, keepdim=True), dim=1, eps=1e-3
-        )
+    if dataset.prior is not None and listing.confidences.nnz:
+        own = listing.own_genes.cpu().numpy()
+        among = informative_genes(values.cpu().numpy(), listing.confidences, own, SOME_GENES)
+        profiles = normalize(values - values.mean(1, keepdim=True), dim=1, eps=1e-3)
         loadings, deviations = principal_components(profiles, COMPONENTS)
-        coexpression = measure_coexpression(
-            loadings[back], deviations, back.new_tensor(problem.gene_order[among])
-        )
+        neighbours = back.new_tensor(problem.gene_order[among])
+        coexpression = measure_coexpression(loadings[back], deviations, neighbours)
         features = PairFeatures(dataset.prior, coexpression, dataset.regulators)
     return edge_probabilities(effects, features, dataset.regulators, genes)
 
@@ -54,26 +52,21 @@ def weigh_edges(dataset: Dataset, posterior: Posterior, values: Tensor) -> Evide
 def field_edges(evidence: Evidence, posterior: Posterior) -> FieldEdges:
     """Keep each gene's likeliest edges. A curated sign stands unless clearly reversed."""
     problem = posterior.last.problem
-    genes, regulators, listing = (
-        len(problem.gene_order),
-        len(problem.regulator_order),
-        problem.listing,
-    )
+    genes, regulators = len(problem.gene_order), len(problem.regulator_order)
     probabilities = expit(evidence.log_odds)
-    sources, targets = np.divmod(evidence.pairs[probabilities > LEAST_INCLUSION], genes)
-    sources, targets, probabilities = (
-        np.argsort(problem.regulator_order)[sources],
-        np.argsort(problem.gene_order)[targets],
-        probabilities[probabilities > LEAST_INCLUSION],
-    )
+    probable = probabilities > LEAST_INCLUSION
+    sources, targets = np.divmod(evidence.pairs[probable], genes)
+    sources = np.argsort(problem.regulator_order)[sources]
+    targets = np.argsort(problem.gene_order)[targets]
+    probabilities = probabilities[probable]
     order = np.lexsort((sources, -probabilities, targets))
     sources, targets, probabilities = sources[order], targets[order], probabilities[order]
     signs = np.zeros(len(order))
-    if listing.signs is not None and len(order):
+    if problem.listing.signs is not None and len(order):
         clear = is_clear(posterior.weights, posterior.weight_variances)
         held = (posterior.weights * (clear & (posterior.inclusion.mean(0) > 0.5))).cpu().numpy()
         found = looked_up(targets * regulators + sources, posterior.pairs.cpu().numpy(), held)
-        signs = listing.signs[targets, sources]
+        signs = problem.listing.signs[targets, sources]
         signs = signs * (found * signs >= 0)
     ranks = np.arange(len(order)) - np.searchsorted(targets, targets)
     width = min(SLOTS, regulators)
@@ -83,8 +76,3 @@ def field_edges(evidence: Evidence, posterior: Posterior) -> FieldEdges:
         table[targets[ranks < width], ranks[ranks < width]] = part[ranks < width]
         tables.append(torch.from_numpy(table).to(posterior.pairs.device))
     return FieldEdges(*tables)
-
-
-def _in_data_order(pairs: np.ndarray, problem: Problem) -> np.ndarray:
-    targets, sources = np.divmod(pairs, len(problem.regulator_order))
-    return problem.regulator_order[sources] * len(problem.gene_order) + problem.gene_order[targets]

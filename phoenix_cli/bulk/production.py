@@ -6,7 +6,6 @@ A weight's prior deviation is in proportion to its edge's probability, and its p
 truncated at a curated sign. The activities are the posterior means.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from phoenix_cli.constants import SLAB_VARIANCE
 from phoenix_cli.expression.transform import UNIT
-from phoenix_cli.inference.gaussian_process import Basis, by_rate
+from phoenix_cli.inference.problem import Problem
 from phoenix_cli.inference.sampler import Chain
 from phoenix_cli.ode.terms import Direct
 from phoenix_cli.tensors.device import gene_blocks
@@ -34,38 +33,31 @@ class FieldEdges(NamedTuple):
     signs: Tensor  # a sign that is to stand, or 0
 
 
-@dataclass(frozen=True)
-class Equations:
-    """In the problem's order of genes and regulators."""
+class Terms(NamedTuple):
+    """Terms of one degree, in the problem's order of genes and regulators."""
 
-    basis: Basis
-    rates: Tensor  # per gene, a place among the basis's
-    centres: np.ndarray  # per regulator: products are of (activity - centre) / unit
-    units: np.ndarray
-    terms: list[tuple[np.ndarray, np.ndarray, np.ndarray]]  # genes, their factors, coefficients
-
-    def filtered(self, production: Tensor, values: Tensor) -> Tensor:
-        """Return what genes with this production, and these values at a free start, would show."""
-        kept = by_rate(values, self.rates, self.basis.starts)
-        return kept.add_(by_rate(production, self.rates, self.basis.filters))
+    genes: np.ndarray
+    factors: np.ndarray  # terms x one regulator, or two for an interaction
+    coefficients: np.ndarray
 
 
-def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: FieldEdges) -> Equations:
-    basis, targets = chain.basis, chain.targets
-    targets.values, targets.candidates, targets.inclusion = (
-        values,
-        edges.sources,
-        edges.probabilities,
-    )
-    targets.held = torch.full_like(
-        targets.held[:, : edges.sources.shape[1]], edges.sources.shape[1]
-    )
+def fit_production(
+    chain: Chain, activities: Tensor, values: Tensor, edges: FieldEdges
+) -> tuple[Direct, np.ndarray]:
+    """Return the field's term, and each gene's constant beside it, in the data set's order.
+
+    The chain's genes take on these edges, and the rates that suit them.
+    """
+    basis, targets, slots = chain.basis, chain.targets, edges.sources.shape[1]
+    targets.values = values
+    targets.candidates, targets.inclusion = edges.sources, edges.probabilities
+    targets.held = torch.full_like(targets.held[:, :slots], slots)
     targets.interactions = torch.zeros_like(values)
     targets.choose_rates(basis, (activities @ basis.responses).flatten(0, 1))
     centres, units = activities.mean(1), activities.std(1, correction=0) + 1e-3
     standard = (activities - centres[:, None]) / units[:, None]
-    equations = Equations(basis, targets.rates, centres.cpu().numpy(), units.cpu().numpy(), [])
 
+    terms: list[Terms] = []
     counts = (edges.probabilities > 0).sum(1)
     for rate, count in torch.stack([targets.rates, counts], 1)[counts > 0].unique(dim=0).tolist():
         pairs = pairs_among(count, counts.device)
@@ -78,71 +70,70 @@ def fit_equations(chain: Chain, activities: Tensor, values: Tensor, edges: Field
             noise = targets.variances[genes, None].rsqrt()
             # The moment prior's mean square is 3 s^2.
             scales = probabilities * (3 * targets.weight_variances[genes, None]).sqrt()
-            # An edge bends in proportion to its effect. Products are most of a solve's cost.
+            # An edge interacts in proportion to its effect. Products are most of a solve's cost.
             sizes = batched_ridge(features[:, :count], *data, scales * noise).coefficients.abs()
             sizes *= units[sources] * probabilities * (probabilities > 0.5)
             interactions = (SLAB_VARIANCE * sizes[:, pairs].prod(2)).sqrt()
-            found = batched_ridge(
-                features, *data, torch.cat([scales, interactions], 1) * noise
-            ).coefficients
+            all_scales = torch.cat([scales, interactions], 1)
+            found = batched_ridge(features, *data, all_scales * noise).coefficients
             information = (features[:, :count].square() * data[1][:, None]).sum(2) * noise**2
             signed = _with_signs(found, signs, (information + scales**-2).rsqrt(), pairs)
             for each, part in zip((sources[:, :, None], sources[:, pairs]), signed, strict=True):
                 term = genes[:, None].expand_as(part).flatten(), each.flatten(0, 1), part.flatten()
-                owners, members, coefficients = (x.cpu().numpy() for x in term)
-                equations.terms.append((owners, members, coefficients))
-    return equations
+                terms.append(Terms(*(tensor.cpu().numpy() for tensor in term)))
+    arrays = (tensor.cpu().numpy() for tensor in (activities, centres, units))
+    return _direct_term(chain.problem, terms, *arrays)
 
 
 def _with_signs(
     found: Tensor, signs: Tensor, errors: Tensor, pairs: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Truncate each weight's posterior at a sign that stands. One that opposed it has no bend."""
+    """Truncate a weight's posterior at a sign that stands. If opposed, it has no interaction."""
     weights, interactions = found.tensor_split([signs.shape[1]], 1)
     along = weights * signs / errors
     shifts = (2 / np.pi) ** 0.5 / torch.special.erfcx(-along.double() / 2**0.5)
     return weights + (signs * errors * shifts).float(), interactions * (along >= 0)[:, pairs].all(2)
 
 
-def direct_term(
-    equations: Equations, activities: np.ndarray, genes: np.ndarray, regulators: np.ndarray
+def _direct_term(
+    problem: Problem,
+    terms: list[Terms],
+    activities: np.ndarray,
+    centres: np.ndarray,
+    units: np.ndarray,
 ) -> tuple[Direct, np.ndarray]:
     """Write the quadratics as the field's products; return them and their constants.
 
-    `genes` and `regulators` give the data set's order. A standardised activity is linear in 1 + its
-    scaled value, so each product of two multiplies out into that term's columns.
+    Interactions are of (activity - centre) / unit. That is linear in 1 + the scaled activity, so
+    each product of two multiplies out into the term's columns.
     """
+    genes, regulators = problem.gene_order, problem.regulator_order
     count, lowest, highest = len(regulators), activities.min(1), activities.max(1)
     scale = LARGEST_FACTOR / np.maximum(np.maximum(highest, -lowest), 1e-3)
-    slope = 1 / (scale * equations.units)
-    intercept = -slope - equations.centres / equations.units
+    slope = 1 / (scale * units)
+    intercept = -slope - centres / units
     constants = np.zeros(len(genes))
     entries, products = [np.zeros((3, 0), np.int64)], [np.zeros((3, 0), np.int64)]
-    for owners, factors, coefficients in equations.terms:
+    for owners, factors, coefficients in terms:
         places = regulators[factors]
         if factors.shape[1] == 1:
             entries.append(np.stack([owners, places[:, 0], coefficients]))
             continue
         slopes, intercepts = slope[factors], intercept[factors]
         singles = UNIT * coefficients[:, None] * slopes * intercepts[:, ::-1]
-        np.add.at(
-            constants, genes[owners], UNIT * coefficients * intercepts.prod(1) + singles.sum(1)
-        )
+        constant = UNIT * coefficients * intercepts.prod(1) + singles.sum(1)
+        np.add.at(constants, genes[owners], constant)
         entries += [np.stack([owners, count + places[:, n], singles[:, n]]) for n in (0, 1)]
         codes = np.sort(places, axis=1) @ [count, 1]
         products.append(np.stack([owners, codes, UNIT * coefficients * slopes.prod(1)]))
     quadratic = np.hstack(products)
     quadratic = quadratic[:, quadratic[2] != 0]
-    codes, units = np.unique(quadratic[1].astype(np.int64), return_inverse=True)
+    codes, columns = np.unique(quadratic[1].astype(np.int64), return_inverse=True)
     members = np.concatenate(np.divmod(codes, count))
-    powers = Sparse.of(
-        np.tile(np.arange(len(codes)), 2), members, np.ones(len(members)), len(codes)
-    )
-    quadratic[1] = 2 * count + units
+    rows = np.tile(np.arange(len(codes)), 2)
+    powers = Sparse.of(rows, members, np.ones(len(members)), len(codes))
+    quadratic[1] = 2 * count + columns
     owners, places, weights = np.hstack([*entries, quadratic])
-    owners, places = owners.astype(np.int64), places.astype(np.int64)
-    back = np.argsort(regulators)
-    bounds = (
-        each[back].astype(np.float32) for each in (UNIT * lowest, UNIT * highest, scale / UNIT)
-    )
-    return Direct(Sparse.of(genes[owners], places, weights, len(genes)), powers, *bounds), constants
+    gains = Sparse.of(genes[owners.astype(np.int64)], places.astype(np.int64), weights, len(genes))
+    bounds = np.stack([UNIT * lowest, UNIT * highest, scale / UNIT]).astype(np.float32)
+    return Direct(gains, powers, *bounds.take(np.argsort(regulators), 1)), constants

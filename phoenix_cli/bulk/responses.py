@@ -21,7 +21,7 @@ from phoenix_cli.tensors.operations import group_means
 class Smoother:
     """The Gaussian-process posterior mean of each gene's weights on the time basis.
 
-    The prior mixes the course's kinds of curve. Where replicates show the noise, it is then left
+    The prior mixes the basis's kinds of curve. Where replicates show the noise, it is then left
     free, so that it learns which times and arms move together.
     """
 
@@ -34,40 +34,20 @@ class Smoother:
         self._learn_offsets(centred - centred @ axes @ axes.T, grouping)
         features, residuals = self._whitened(features.T).T.double(), self._whitened(residuals)
         axes, priors = _axes(features), priors.double()
-        seen, scores, degrees_of_freedom = (
-            axes.T @ features,
-            residuals @ axes.float(),
-            len(axes) - 1 - axes.shape[1],
-        )
+        seen, scores = axes.T @ features, residuals @ axes.float()
         noise = (residuals - scores @ axes.float().T).square().sum(1, keepdim=True)
-        kernels, step = seen @ priors @ seen.T, -(-len(scores) // SOME_GENES)
-        some = scores[::step].double(), noise[::step].double()
-        weights, self._shares = seen.new_ones(len(priors)), seen.new_zeros(len(VARIANCE_RATIOS))
-        for _ in range(2 * ITERATIONS):
-            found, expected = self._moments(
-                torch.einsum("k,kab->ab", weights, kernels), *some, degrees_of_freedom
-            )
-            ratios = ((kernels * found).sum((1, 2)) + 1e-6) / (
-                (kernels * expected).sum((1, 2)) + 1e-6
-            )
-            weights = (weights * ratios.clamp(1 / 3, 3)).clamp(1e-4, 1e4)
-        prior = torch.einsum("k,kab->ab", weights, kernels)
-        is_free = degrees_of_freedom >= len(prior) / 2 and len(some[0]) > 10 * len(prior)
-        for _ in range(2 * ITERATIONS * is_free):
-            found, expected = self._moments(prior, *some, degrees_of_freedom)
-            prior = prior + prior @ (found - expected) @ prior / len(some[0])
-        _, turn, probabilities, precisions, _ = self._posterior(
-            prior, scores, noise, degrees_of_freedom
-        )
+        self._degrees_of_freedom = len(axes) - 1 - axes.shape[1]
+        self._log_shares = seen.new_zeros(len(VARIANCE_RATIOS))
+        step = -(-len(scores) // SOME_GENES)
+        weights, prior = self._learn_prior(seen @ priors @ seen.T, scores[::step], noise[::step])
+        turn, probabilities, precisions, _ = self._posterior(prior, scores, noise)
         self._axes, self._kept = axes.float() @ turn, 1 - probabilities @ precisions
         # The smoothest curves through the fitted values give the features' weights.
         smooth = torch.einsum("k,kab->ab", weights, priors)
-        smooth += (
-            1e-5 * smooth.trace() / max(len(smooth), 1) * torch.eye(len(smooth), device=seen.device)
-        )
-        self._to_weights = (
-            turn.T @ torch.linalg.solve(seen @ smooth @ seen.T, seen @ smooth).float()
-        )
+        ridge = 1e-5 * smooth.trace() / max(len(smooth), 1)
+        smooth += ridge * torch.eye(len(smooth), device=seen.device)
+        to_weights = torch.linalg.solve(seen @ smooth @ seen.T, seen @ smooth)
+        self._to_weights = turn.T @ to_weights.float()
 
     def __call__(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
         """Return each row's weights for the features, and its level."""
@@ -85,40 +65,45 @@ class Smoother:
         """`rest` is what the features leave. Cultures differ lastingly, which is no response."""
         means, sizes = group_means(rest, self._cultures)
         followed, within = sizes > 1, (rest - means[:, self._cultures]).square().sum(1)
-        between_dof = int(followed.sum()) - len(
-            set(grouping.arm[grouping.followed & (grouping.previous < 0)])
-        )
+        followed_arms = set(grouping.arm[grouping.followed & (grouping.previous < 0)])
+        between_dof = int(followed.sum()) - len(followed_arms)
         within_dof = len(self._cultures) - len(sizes) - len(set(grouping.groups)) + 1
         if min(between_dof, within_dof) > 0:
             total = rest.square().sum(1) + 1e-8
             between = (means.square() * sizes)[:, followed].sum(1)
-            ratio = ((between / total).mean() / between_dof) / (
-                (within / total).mean() / within_dof + 1e-8
-            )
+            between, within = (between / total).mean(), (within / total).mean()
+            ratio = (between / between_dof) / (within / within_dof + 1e-8)
             ratio = (ratio - 1).clamp(0, 1e3) / sizes[followed].mean()
             self._offset_shares = (1 - (1 + sizes * ratio).rsqrt())[self._cultures]
 
-    def _posterior(
-        self, prior: Tensor, scores: Tensor, noise: Tensor, degrees_of_freedom: float
-    ) -> tuple[Tensor, ...]:
+    def _learn_prior(self, kernels: Tensor, scores: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the kernels' weights, and the covariance C, by their marginal likelihood."""
+        scores, noise, weights = scores.double(), noise.double(), kernels.new_ones(len(kernels))
+        for _ in range(2 * ITERATIONS):
+            moments = self._moments(torch.einsum("k,kab->ab", weights, kernels), scores, noise)
+            found, expected = ((kernels * moment).sum((1, 2)) + 1e-6 for moment in moments)
+            weights = (weights * (found / expected).clamp(1 / 3, 3)).clamp(1e-4, 1e4)
+        prior = torch.einsum("k,kab->ab", weights, kernels)
+        if self._degrees_of_freedom >= len(prior) / 2 and len(scores) > 10 * len(prior):
+            for _ in range(2 * ITERATIONS):
+                found, expected = self._moments(prior, scores, noise)
+                prior = prior + prior @ (found - expected) @ prior / len(scores)
+        return weights, prior
+
+    def _posterior(self, prior: Tensor, scores: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
+        """Return C's axes, and each variance ratio's probability, precisions and noise variance."""
         sizes, turn = torch.linalg.eigh(prior.double())
         sizes, turn = sizes.clamp(min=0).to(scores), turn.to(scores)
         precisions = 1 / (1 + scores.new_tensor(VARIANCE_RATIOS)[:, None] * sizes)
-        count = max(degrees_of_freedom + len(sizes), 1)
+        count = max(self._degrees_of_freedom + len(sizes), 1)
         variances = ((scores @ turn).square() @ precisions.T + noise) / count + 1e-8
-        evidence = (
-            precisions.log().sum(1) / 2 - count / 2 * variances.log() + self._shares.to(scores)
-        )
-        return sizes, turn, evidence.softmax(1), precisions, variances
+        likelihoods = precisions.log().sum(1) / 2 - count / 2 * variances.log()
+        return turn, (likelihoods + self._log_shares.to(scores)).softmax(1), precisions, variances
 
-    def _moments(
-        self, prior: Tensor, scores: Tensor, noise: Tensor, degrees_of_freedom: float
-    ) -> tuple[Tensor, Tensor]:
-        """Return the two halves of the likelihood's gradient by the prior."""
-        _, turn, probabilities, precisions, variances = self._posterior(
-            prior, scores, noise, degrees_of_freedom
-        )
-        self._shares = (probabilities.sum(0) + 1).log()
+    def _moments(self, prior: Tensor, scores: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the two halves of the likelihood's gradient by C. Update the ratios' prior."""
+        turn, probabilities, precisions, variances = self._posterior(prior, scores, noise)
+        self._log_shares = (probabilities.sum(0) + 1).log()
         weights = probabilities * scores.new_tensor(VARIANCE_RATIOS)
         pulls = (weights / variances).sqrt()[:, :, None] * precisions * (scores @ turn)[:, None]
         found = pulls.flatten(0, 1).T @ pulls.flatten(0, 1)
@@ -137,15 +122,14 @@ def adaptive_shrinkage(means: Tensor, errors: Tensor) -> Tensor:
     likelihoods = torch.addcdiv(-(1 + sizes).log() / 2, squares, -2 - 2 * sizes).softmax(1)
     shares = torch.ones_like(likelihoods[:, None, :, 0])
     for _ in range(2 * ITERATIONS - 1):
-        shares = (
-            shares * ((shares @ likelihoods).reciprocal_() @ likelihoods.mT) / len(means) + 1e-6
-        )
+        gradient = (shares @ likelihoods).reciprocal_() @ likelihoods.mT
+        shares = shares * gradient / len(means) + 1e-6
     kept = (shares * (sizes / (1 + sizes)).T) @ likelihoods / (shares @ likelihoods)
     return means * kept[:, 0].T
 
 
 class ResponseFit:
-    """Splits rows of values into a level, a smooth course, and a shift for each perturbed group."""
+    """Splits rows of values into a level, a smooth response, and each perturbed group's shift."""
 
     def __init__(
         self, grouping: Grouping, time_basis: TimeBasis, residuals: Tensor, deviations: Tensor
@@ -163,29 +147,20 @@ class ResponseFit:
         shifted = np.zeros((len(self.perturbed), len(first)), np.float32)
         shifted[self.perturbed, self.groups] = 1
         self.features = residuals.new_tensor(np.hstack([time_basis.of_samples(grouping), shifted]))
-        self.size = time_basis.size
-        # The prior on courses is learned without the perturbations' effects.
-        plain = (
-            residuals
-            - self._shifts(changes_from_control(residuals, grouping)[0])
-            @ self.features[:, self.size :].T
-        )
-        self.smoother = Smoother(
-            self.features[:, : self.size],
-            residuals.new_tensor(time_basis.covariances()),
-            grouping,
-            plain,
-        )
+        self._smooth, self._shifted = self.features.tensor_split([time_basis.size], 1)
+        # The prior on trajectories is learned without the perturbations' effects.
+        shifts = self._shifts(changes_from_control(residuals, grouping)[0])
+        priors = residuals.new_tensor(time_basis.covariances())
+        plain = residuals - shifts @ self._shifted.T
+        self.smoother = Smoother(self._smooth, priors, grouping, plain)
 
     def __call__(self, residuals: Tensor) -> tuple[Tensor, Tensor]:
         """Return the weights of all features, and the levels."""
         shifts = self._shifts(changes_from_control(residuals, self.grouping)[0])
         for _ in range(ITERATIONS // 2 if self.shifts else 0):
-            weights, levels = self.smoother(residuals - shifts @ self.features[:, self.size :].T)
-            shifts = self._shifts(
-                residuals - levels[:, None] - weights @ self.features[:, : self.size].T
-            )
-        weights, levels = self.smoother(residuals - shifts @ self.features[:, self.size :].T)
+            weights, levels = self.smoother(residuals - shifts @ self._shifted.T)
+            shifts = self._shifts(residuals - levels[:, None] - weights @ self._smooth.T)
+        weights, levels = self.smoother(residuals - shifts @ self._shifted.T)
         return torch.cat([weights, shifts], 1), levels
 
     def _shifts(self, residuals: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from phoenix_cli.constants import HORIZON, PRIOR_COUNT, SOME_SAMPLES
 from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.ode.dynamics import StartShrinkage
 from phoenix_cli.ode.forecaster import Forecaster
+from phoenix_cli.tensors.device import on_host
 from phoenix_cli.tensors.operations import group_means
 
 SHARE_VARIANCE = 1 / 12  # between genes, as if a share were uniform
@@ -30,15 +31,13 @@ def first_shrinkage(
     groups = np.unique(grouping.groups[chosen], return_inverse=True)[1]
     means, sizes = group_means(states[:, chosen], groups)
     degrees_of_freedom = len(groups) - len(sizes)
-    squares = (states[:, chosen] - means[:, groups]).square().sum(1)
-    variances = (
-        squares / degrees_of_freedom if degrees_of_freedom > 2 else unexplained.square().mean(1)
-    )
+    if degrees_of_freedom > 2:
+        variances = (states[:, chosen] - means[:, groups]).square().sum(1) / degrees_of_freedom
+    else:
+        variances = unexplained.square().mean(1)
     variances = torch.maximum(variances, noise)
     usual = variances.lerp(variances.median(), PRIOR_COUNT / (len(groups) + PRIOR_COUNT)).sqrt()
-    parts = 0 * usual, 1 - noise / variances, usual + 1e-4
-    lasting, fading, deviations = (part.cpu().numpy() for part in parts)
-    return StartShrinkage(lasting, fading, deviations)
+    return on_host(StartShrinkage(0 * usual, 1 - noise / variances, usual + 1e-4))
 
 
 def refined_shrinkage(
@@ -46,11 +45,11 @@ def refined_shrinkage(
 ) -> StartShrinkage:
     """Regress the errors of forecasts on their starts' deviations, pooling the genes."""
     shrinkage, rates = forecaster.shrinkage, forecaster.field.rate
-    assert shrinkage is not None and forecaster.dynamics.shrinkage is not None
+    assert shrinkage is not None
     origins = window_starts(grouping)
     later = np.flatnonzero(origins >= 0)
     if not len(later):
-        return forecaster.dynamics.shrinkage
+        return on_host(shrinkage)
     origins, arms = origins[later], grouping.arms_of(later)
     waits = grouping.times[later] - grouping.times[origins]
     errors, deviations = errors[:, later], forecaster.deviations(states[:, origins], arms)
@@ -66,15 +65,9 @@ def refined_shrinkage(
     precision = torch.eye(2, device=states.device) / SHARE_VARIANCE
     pulls = matches - (grams @ means[:, :, None])[:, :, 0]
     means += torch.linalg.solve(grams.sum(0) + precision, pulls.sum(0))
-    lasting, fading = (
-        torch.linalg.solve(grams + precision, matches + means / SHARE_VARIANCE).clamp(0, 1).T
-    )
-    shares = lasting, torch.minimum(fading, 1 - lasting)
-    return replace(
-        forecaster.dynamics.shrinkage,
-        lasting=shares[0].cpu().numpy(),
-        fading=shares[1].cpu().numpy(),
-    )
+    shares = torch.linalg.solve(grams + precision, matches + means / SHARE_VARIANCE)
+    lasting, fading = shares.clamp(0, 1).T
+    return on_host(replace(shrinkage, lasting=lasting, fading=torch.minimum(fading, 1 - lasting)))
 
 
 def window_starts(
@@ -84,10 +77,7 @@ def window_starts(
     origins, steps = np.full(len(grouping.times), -1), np.zeros(len(grouping.times), int)
     for sample in np.argsort(grouping.times, kind="stable"):
         if (before := grouping.previous[sample]) >= 0:
-            restart = steps[before] % window == 0
-            origins[sample], steps[sample] = (
-                before if restart else origins[before],
-                steps[before] + 1,
-            )
+            origins[sample] = origins[before] if steps[before] % window else before
+            steps[sample] = steps[before] + 1
     used = np.unique(origins[origins >= 0])
     return np.where(np.isin(origins, used[:: -(-len(used) // most) or 1]), origins, -1)

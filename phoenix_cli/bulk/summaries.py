@@ -19,39 +19,34 @@ from phoenix_cli.tensors.operations import group_means
 from phoenix_cli.tensors.sparse import Sparse
 
 
-def summarise_samples(dataset: Dataset, fit: BulkFit) -> tuple[Profiles, Readout]:
-    problem, posterior = fit.problem, fit.posterior
-    grouping, order = problem.samples.grouping, np.argsort(problem.regulator_order)
-    activities, groups = UNIT * posterior.activities[order], grouping.groups
-    readout = readout_of(fit, activities)
+def summarise_samples(fit: BulkFit) -> tuple[Profiles, Readout]:
+    posterior, grouping, activities = fit.posterior, fit.grouping, fit.activities
+    groups = grouping.groups
     first = np.unique(groups, return_index=True)[1]
     means, sizes = group_means(activities, groups)
-    expression = group_means(fit.assembly.states, groups)[0]
+    expression = group_means(fit.states, groups)[0]
     lone = (sizes == 1).cpu().numpy()
     if lone.any():  # the mean of one sample is that sample's own
-        means[:, lone], fitted = _on_fitted_course(dataset, fit, grouping.take(first[lone]))
-        expression[:, lone] = fitted
+        means[:, lone], expression[:, lone] = _on_trajectory(fit, grouping.take(first[lone]))
     squares = (activities - means[:, groups]).square().sum(1, keepdim=True)
     scatter = squares / (len(groups) - (~lone).sum())
     # Replicates share their edges, so the chain's own uncertainty does not average out over them.
-    uncertainty = group_means(UNIT**2 * posterior.activity_variances[order], groups)[0]
+    uncertainty = group_means(UNIT**2 * posterior.activity_variances[fit.regulators], groups)[0]
     _share_starts(means, grouping.take(first), fit.dynamics.start_of_arm)
-    genes, regulators = _replicated(dataset, fit)
+    genes, regulators = _replicated(fit)
     profiles = Profiles(
         arm=np.where(grouping.shared, -1 - grouping.arm, grouping.arm)[first],
         times=grouping.times[first],
         sizes=sizes.long().cpu().numpy(),
         activities=means.cpu().numpy(),
         errors=(scatter / sizes + uncertainty).sqrt().cpu().numpy(),
-        sign_sources=sign_sources(posterior.sign_evidence[order]),
+        sign_sources=_sign_sources(posterior.sign_evidence[fit.regulators]),
         genes=genes,
         regulators=regulators,
-        serves=_served_arms(
-            dataset.experiment.serves[problem.sample_order[first]], grouping.take(first)
-        ),
-        mrna=own_mrna(dataset, expression),
+        serves=_served_arms(fit, first),
+        mrna=own_mrna(fit.dataset, expression),
     )
-    return profiles, readout
+    return profiles, _readout(fit)
 
 
 def own_mrna(dataset: Dataset, states: Tensor) -> np.ndarray:
@@ -61,10 +56,9 @@ def own_mrna(dataset: Dataset, states: Tensor) -> np.ndarray:
     return padded[np.minimum(dataset.regulators, len(values))].astype(np.float32)
 
 
-def _on_fitted_course(dataset: Dataset, fit: BulkFit, samples: Grouping) -> tuple[Tensor, Tensor]:
-    """Return the activities and x on the fitted courses of these samples' arms, at their times."""
-    device = fit.assembly.states.device
-    forecaster = Forecaster(fit.dynamics, samples.arms, dataset.regulators, device)
+def _on_trajectory(fit: BulkFit, samples: Grouping) -> tuple[Tensor, Tensor]:
+    """Return the activities and x on the trajectories of these samples' arms, at their times."""
+    forecaster = Forecaster(fit.dynamics, samples.arms, fit.dataset.regulators, fit.states.device)
     arms, columns = np.unique(samples.arm, return_inverse=True)
     times, steps = np.unique(samples.times, return_inverse=True)
     start = forecaster.fitted([samples.arms[arm] for arm in arms])
@@ -89,30 +83,30 @@ def _share_starts(means: Tensor, groups: Grouping, start_of_arm: tuple[int, ...]
         means[:, alike] = means[:, [min(alike.tolist(), key=movement)]]
 
 
-def _served_arms(serves: np.ndarray, samples: Grouping) -> np.ndarray | None:
-    """Return arms x samples, for the shared ones. `serves` is samples x conditions."""
+def _served_arms(fit: BulkFit, rows: np.ndarray) -> np.ndarray | None:
+    """Return arms x these samples: the arms that each shared one serves."""
+    samples = fit.grouping.take(rows)
     if not samples.shared.any():
         return None
+    serves = fit.dataset.experiment.serves[fit.problem.sample_order[rows]]
     own = [samples.arms[arm].perturbations for arm in samples.arm]
     alike = np.array([[arm.perturbations == each for each in own] for arm in samples.arms])
     return serves.T[[arm.condition for arm in samples.arms]] & alike & samples.shared
 
 
-def _replicated(dataset: Dataset, fit: BulkFit) -> tuple[Replicated | None, Replicated | None]:
+def _replicated(fit: BulkFit) -> tuple[Replicated | None, Replicated | None]:
     """Summarise the genes as measured, and the regulons as each sample alone shows them.
 
-    The fit's own values are drawn towards their arm's course, which hides how replicates differ.
+    The fit's own values are drawn towards their arm's trajectory, which hides how replicates vary.
     """
-    experiment, problem, scaling = dataset.experiment, fit.problem, dataset.scaling
-    grouping = problem.samples.grouping
+    dataset, grouping, order = fit.dataset, fit.grouping, fit.problem.sample_order
+    experiment, scaling = dataset.experiment, dataset.scaling
     if experiment.shares or dataset.values is None or np.bincount(grouping.groups).max() < 2:
         return None, None
     # What is missing or was left out is filled in, so that every group keeps its place.
-    values = fit.assembly.states.new_tensor(
-        scaling.to_state(dataset.values[:, problem.sample_order])
-    )
-    states = torch.where(values.isnan() | fit.posterior.last.bad, fit.assembly.states, values)
-    labels = np.column_stack([experiment.batch, experiment.replicate])[problem.sample_order]
+    values = fit.states.new_tensor(scaling.to_state(dataset.values[:, order]))
+    states = torch.where(values.isnan() | fit.chain.bad, fit.states, values)
+    labels = np.column_stack([experiment.batch, experiment.replicate])[order]
     expression = states.new_tensor(scaling.from_state(states.cpu().numpy()))
     genes = summarise_replicates(expression, grouping, labels)
     if genes is None:
@@ -128,61 +122,52 @@ def _regulon_sums(fit: BulkFit, expression: Tensor, genes: Replicated) -> Tensor
     regulator without listed targets has its own gene.
     """
     problem, values = fit.problem, expression.cpu().numpy()
-    regression, own = (
-        problem.regulons.regression,
-        problem.listing.own_genes.cpu().numpy(),
-    )
+    regression, own = problem.regulons.regression, problem.listing.own_genes.cpu().numpy()
     noise = genes.variances[:-1].sum(0) * np.interp(values.mean(1), *genes.trend)
-    standard = ((values - values.mean(1, keepdims=True)) / noise[:, None] ** 0.5)[
-        problem.gene_order
-    ]
+    standard = (values - values.mean(1, keepdims=True)) / noise[:, None] ** 0.5
+    standard = standard[problem.gene_order]
     listed = standard[regression.genes]
     sums = regression.listing.T @ (listed - listed.sum(0) / max(len(listed), 1))
     degrees = regression.degrees[:, None]
-    sums = np.where(
-        degrees > 0, sums / degrees.clip(min=1) ** 0.5, standard[own] * (own >= 0)[:, None]
-    )
-    return expression.new_tensor(sums[np.argsort(problem.regulator_order)])
+    of_own_gene = standard[own] * (own >= 0)[:, None]
+    sums = np.where(degrees > 0, sums / degrees.clip(min=1) ** 0.5, of_own_gene)
+    return expression.new_tensor(sums[fit.regulators])
 
 
-def sign_sources(evidence: Tensor) -> np.ndarray:
+def _sign_sources(evidence: Tensor) -> np.ndarray:
     strongest, source = evidence[:, : len(SIGN_SOURCES) - 1].max(1)
     return source.masked_fill(strongest < ACTIVATING_LOG_ODDS, len(SIGN_SOURCES) - 1).cpu().numpy()
 
 
-def readout_of(fit: BulkFit, activities: Tensor) -> Readout:
-    """`activities` is regulators x samples, in the model's order."""
-    field, states, unexplained = fit.dynamics.field, fit.assembly.states, fit.assembly.unexplained
+def _readout(fit: BulkFit) -> Readout:
+    field, states, activities = fit.dynamics.field, fit.states, fit.activities
     activity, slopes = on_device(field.activity, states.device), field.edge_slopes
     assert activity is not None
     own, lag = saturated(states[activity.genes]), fit.problem.samples.lag
     hidden = activities - activity.mrna[:, None] * own - activity.lagged[:, None] * (own @ lag.T)
-    by_gene = on_device(
-        Sparse.of(slopes.columns, slopes.rows, slopes.values, len(states)), states.device
-    )
-    levels = states.mean(1) - (by_gene @ activities.mean(1, keepdim=True))[:, 0]
+    by_gene = Sparse.of(slopes.columns, slopes.rows, slopes.values, len(states))
+    explained = on_device(by_gene, states.device) @ activities.mean(1, keepdim=True)
     pooled = PRIOR_COUNT / (PRIOR_COUNT + states.shape[1])
+    variances = fit.unexplained.lerp(fit.unexplained.median(), pooled)
     return Readout(
-        gene_levels=levels.cpu().numpy(),
-        gene_variances=(unexplained.lerp(unexplained.median(), pooled) + 1e-8).cpu().numpy(),
+        gene_levels=(states.mean(1) - explained[:, 0]).cpu().numpy(),
+        gene_variances=(variances + 1e-8).cpu().numpy(),
         hidden_means=hidden.mean(1).cpu().numpy(),
         hidden_variances=(hidden.var(1, correction=0) + 1e-8).cpu().numpy(),
-        regulons=_listed_effects(fit, activities),
+        regulons=_listed_effects(fit),
     )
 
 
-def _listed_effects(fit: BulkFit, activities: Tensor) -> ListedEffects | None:
+def _listed_effects(fit: BulkFit) -> ListedEffects | None:
     """An unsigned regulon is left out: the sign of its mean effect is not known beforehand."""
     problem, regulons = fit.problem, fit.problem.regulons
-    regression, acting = regulons.regression, fit.posterior.last.prior_odds.listed.cpu().numpy()
+    regression, acting = regulons.regression, fit.chain.prior_odds.listed.cpu().numpy()
     entries = regression.listing.tocoo()
     open_shares = ((1 - acting) * (1 - regression.unsigned))[entries.col]
     if not open_shares.any():
         return None
     genes, sources = problem.gene_order[regression.genes], problem.regulator_order[entries.col]
     slopes = Sparse.of(entries.row, sources, regulons.mu * entries.data * open_shares, len(genes))
-    left = (
-        fit.assembly.states[genes] - on_device(slopes, activities.device) @ activities.contiguous()
-    )
+    left = fit.states[genes] - on_device(slopes, fit.states.device) @ fit.activities.contiguous()
     variance = float(left.var(1, correction=0).mean()) + 1e-8
     return ListedEffects(genes, slopes, left.mean(1).cpu().numpy(), variance)

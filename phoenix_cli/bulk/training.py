@@ -1,7 +1,7 @@
 """Train the field through the solver, so that it is fitted as it is used: to forecast.
 
 The regressions that start it see each regulator as it was measured, and are straight or quadratic.
-Here the regulators are forecast too, and each gene's production may saturate. The loss is
+Here the regulators are forecast too, and each gene's production rate may saturate. The loss is
 
     sum over genes of n / 2 * log(squared error) + |parameters - start|^2 / 2
 """
@@ -24,8 +24,8 @@ from phoenix_cli.tensors.adam import train
 from phoenix_cli.tensors.device import on_host
 
 INTERVALS = 2  # the fewest in which a forecast builds on another
-# The logs of a gene's gain, bend and rate; its level and midpoint, in half its range; and the log
-# of a regulator's hold by its mRNA.
+# The logs of a gene's gain, curvature and rate; its level and midpoint, in half its range; and the
+# log of a regulator's hold by its mRNA.
 PARAMETERS = "gain", "curvature", "rate", "level", "midpoint", "mrna"
 NO_CURVATURE = 1e-3
 
@@ -41,7 +41,7 @@ def refined(
 ) -> Dynamics:
     """Only a culture that was followed through time has a start to be forecast from.
 
-    For any other sample, a change in its production counts as an error.
+    For any other sample, a change in its production rate counts as an error.
     """
     dynamics = forecaster.dynamics
     origins = window_starts(grouping, INTERVALS, TRAINING_STEPS * TRAINING_BATCH)
@@ -76,9 +76,8 @@ def refined(
         penalty = sum(each.square().sum() for each in weights.values())
         return (len(later) * (squares + 1e-4).log().sum() + penalty) / 2
 
-    weights = train(
-        parameters.first, loss, dict.fromkeys(PARAMETERS, LEARNING_RATE), TRAINING_STEPS
-    )
+    rates = dict.fromkeys(PARAMETERS, LEARNING_RATE)
+    weights = train(parameters.first, loss, rates, TRAINING_STEPS)
     return replace(dynamics, field=parameters.whole(on_host(parameters.changed(first, weights))))
 
 
@@ -89,15 +88,14 @@ class _Parameters:
         assert field.direct is not None and field.activity is not None
         self.field, gains, own = field, field.direct.gains, field.activity.genes
         self.genes = genes = np.union1d(gains.rows, own)
+        solved_gains = replace(gains, offsets=gains.offsets[np.append(genes, -1)])
         self.part = replace(
             field,
             rate=field.rate[genes],
             baseline=field.baseline[genes],
             responses=field.responses[genes],
             activity=replace(field.activity, genes=genes.searchsorted(own)),
-            direct=replace(
-                field.direct, gains=replace(gains, offsets=gains.offsets[np.append(genes, -1)])
-            ),
+            direct=replace(field.direct, gains=solved_gains),
         )
         self.regulated = states.new_tensor(np.isin(genes, gains.rows))
         lowest, highest = states[genes].aminmax(dim=1)
@@ -115,10 +113,8 @@ class _Parameters:
         gain, curvature, rate, level, midpoint = (
             weights[name] * self.regulated for name in PARAMETERS[:-1]
         )
-        # A production starts out saturating at twice its gene's range.
-        heights = torch.where(
-            self.regulated > 0, 2 * self.halves / curvature.exp(), 1 / NO_CURVATURE
-        )
+        # A production rate starts out saturating at twice its gene's range.
+        heights = (2 * self.halves / curvature.exp()).where(self.regulated > 0, 1 / NO_CURVATURE)
         midpoints = self.centres + self.halves * midpoint
         levels, hold = midpoints + self.halves * level, weights["mrna"].exp()
         return replace(

@@ -27,16 +27,11 @@ class Folds:
 def assign_folds(experiment: Experiment, grouping: Grouping, asked: int) -> Folds:
     """The experiment's order follows from its values, so no label can change the folds."""
     kinds = experiment.perturbation
-    unseen = (
-        grouping.perturbed
-        & (len(set(kinds[grouping.perturbed])) >= FEWEST_PERTURBATIONS)
-        & ~grouping.perturbed.all()
-    )
+    enough = len(set(kinds[grouping.perturbed])) >= FEWEST_PERTURBATIONS
+    unseen = grouping.perturbed & (enough and not grouping.perturbed.all())
     turns = _replicate_turns(experiment, grouping, ~unseen)
     # Neighbouring doses get turns in a row, and so are never held out together.
-    for turn, arm in enumerate(
-        interior_doses(grouping.arms, grouping.own_effect) if grouping.end_points else ()
-    ):
+    for turn, arm in enumerate(held_out_doses(grouping)):
         turns[grouping.arm == arm] = turn
     available = len(set(turns[turns != NEVER]))
     leave_out: LeftOut = "replicates"
@@ -46,11 +41,9 @@ def assign_folds(experiment: Experiment, grouping: Grouping, asked: int) -> Fold
         available = len(set(turns[turns != NEVER]))
     available = max(available, len(set(kinds[unseen])))
     if asked > available:
-        have = (
-            count(available, "block") + " of time"
-            if leave_out == "times"
-            else count(available, "replicate")
-        )
+        have = count(available, "replicate")
+        if leave_out == "times":
+            have = count(available, "block") + " of time"
         raise InputError(
             f"--members {asked} needs a replicate, a trajectory or a block of time for each member "
             f"to leave out, but the data has {have}. Use fewer members, or leave the option out."
@@ -60,12 +53,13 @@ def assign_folds(experiment: Experiment, grouping: Grouping, asked: int) -> Fold
     turns[unseen] = np.argsort(np.argsort(first))[numbers]
     if (turns[~unseen] == NEVER).all() and unseen.any():
         leave_out = "perturbations"
-    return Folds(
-        np.where((turns == NEVER) | (not folds), NEVER, turns % max(folds, 1)),
-        folds,
-        leave_out,
-        unseen,
-    )
+    fold = np.where((turns == NEVER) | (not folds), NEVER, turns % max(folds, 1))
+    return Folds(fold, folds, leave_out, unseen)
+
+
+def held_out_doses(grouping: Grouping) -> dict[int, tuple[int, int]]:
+    """Return the arms that are held out whole, each with the arms of its neighbouring doses."""
+    return interior_doses(grouping.arms, grouping.own_effect) if grouping.end_points else {}
 
 
 def _replicate_turns(experiment: Experiment, grouping: Grouping, among: np.ndarray) -> np.ndarray:

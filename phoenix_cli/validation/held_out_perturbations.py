@@ -32,39 +32,37 @@ def score_perturbations(
     baselines = Baselines(states, grouping, ~held_out)
     arms, times = grouping.arms_of(samples), grouping.times[samples]
     both = arms + [replace(arm, perturbations=()) for arm in arms]
-    perturbed, plain = forecast_samples(
-        forecaster, states, both, np.full(len(both), -1), np.tile(times, 2)
-    ).chunk(2, 1)
+    origins = np.full(len(both), -1)
+    forecasts = forecast_samples(forecaster, states, both, origins, np.tile(times, 2))
+    perturbed, plain = forecasts.chunk(2, 1)
+    # The others' mean change is of those of the same treatment and time, as far as there are any.
     others = np.flatnonzero(baselines.training & grouping.perturbed)
-    alike = (grouping.treatments[others, None] == grouping.treatments[samples]) * (
-        1e-3 + (grouping.times[others, None] == times)
-    ) + 1e-6
-    usual = _changes(baselines, others, baselines.training)[0] @ states.new_tensor(
-        alike / np.maximum(alike.sum(0), 1e-9)
-    )
+    same_treatment = grouping.treatments[others, None] == grouping.treatments[samples]
+    weights = same_treatment * (1e-3 + (grouping.times[others, None] == times)) + 1e-6
+    weights /= np.maximum(weights.sum(0), 1e-9)
+    usual = _changes(baselines, others, baselines.training)[0] @ states.new_tensor(weights)
     measured, shared_control = _changes(baselines, samples, ~baselines.training)
     to_mean = states[:, baselines.training].mean(1, keepdim=True) - (states[:, samples] - measured)
     rows, scores = torch.stack([perturbed - plain, measured, usual, to_mean]), []
     for perturbations in dict.fromkeys(arm.perturbations for arm in arms):
         own = np.flatnonzero([arm.perturbations == perturbations for arm in arms])
-        found = []
+        covariances, treatments = [], []
+        # A perturbation is one unit, in however many treatments it was made.
         for alike in rows_by(grouping.treatments[samples[own]]):
             columns = own[alike]
-            means = rows[:, :, columns].mean(2)
+            arm, means = arms[columns[0]], rows[:, :, columns].mean(2)
             means[-1] *= shared_control[columns].any()
-            found.append(_unseen_of(forecaster, prior, arms[columns[0]], times[columns], means))
-        # A perturbation is one unit, in however many treatments it was made.
-        covariances = np.concatenate([each.covariances for each in found])
-        scores.append(
-            HeldOutPerturbation(covariances, tuple(x.treatments[0] for x in found), found[0].mode)
-        )
+            covariances.append(_covariances(forecaster, prior, arm, times[columns], means))
+            treatments.append(forecaster.dynamics.propagation_row(arm))
+        mode = MODES.index(perturbations[0].mode)
+        scores.append(HeldOutPerturbation(np.stack(covariances), tuple(treatments), mode))
     return tuple(scores)
 
 
-def _unseen_of(
+def _covariances(
     forecaster: Forecaster, prior: Prior | None, arm: Arm, times: np.ndarray, means: Tensor
-) -> HeldOutPerturbation:
-    """The arm's samples have these times.
+) -> np.ndarray:
+    """Return those of the ROWS of `stacking`, over genes. The arm's samples have these times.
 
     `means` has the predicted change, the measured one, the others' and the regression to the mean.
     """
@@ -76,16 +74,14 @@ def _unseen_of(
     listed = np.zeros(len(edges)) if prior is None else prior_changes(prior, made, len(edges))
     rows = torch.vstack([edges, propagation, measured, others, means.new_tensor(listed), to_mean])
     genes = np.setdiff1d(np.arange(len(edges)), [each.regulator for each in made])
-    kind = (forecaster.dynamics.propagation_row(arm),), MODES.index(made[0].mode)
-    return HeldOutPerturbation(rows[:, genes].cov().cpu().numpy()[None], *kind)
+    return rows[:, genes].cov().cpu().numpy()
 
 
 def _changes(baselines: Baselines, rows: np.ndarray, among: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Return them, and which had no control `among` these samples and took the training ones."""
+    """Return changes from the controls `among` these, and which took the training ones instead."""
     grouping, states = baselines.grouping, baselines.states
-    differences, compared = changes_from_control(
-        states[:, among], grouping.take(np.flatnonzero(among))
-    )
+    subset = grouping.take(np.flatnonzero(among))
+    differences, compared = changes_from_control(states[:, among], subset)
     places = np.cumsum(among)[rows] - 1
     otherwise = states[:, rows] - baselines.time_mean(rows, grouping.times[rows], plain=True)
     has_control = torch.from_numpy(compared[places]).to(states.device)

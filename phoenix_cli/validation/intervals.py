@@ -35,8 +35,8 @@ class Intervals:
     scales: np.ndarray  # tau^2 for each mode
 
     def of_forecasts(self, estimates: np.ndarray, start_variance: np.ndarray | float) -> np.ndarray:
-        spread = self.members * member_variance(estimates)
-        return self.noise[:, None] + spread + NORMAL_SQUARE * start_variance
+        between_fits = self.members * member_variance(estimates)
+        return self.noise[:, None] + between_fits + NORMAL_SQUARE * start_variance
 
     def of_changes(self, estimates: np.ndarray) -> np.ndarray:
         """Return the part that any change has, whatever caused it."""
@@ -73,7 +73,7 @@ def uncalibrated(residuals: np.ndarray, has_posterior: bool = True) -> Intervals
 
 
 def member_variance(estimates: np.ndarray) -> np.ndarray:
-    """The first estimate is the whole fit's, and the others are the members'."""
+    """The first estimate is the whole fit's, and the others are the fold models'."""
     return estimates[1:].var(axis=0) if len(estimates) > 1 else np.zeros_like(estimates[0])
 
 

@@ -21,7 +21,7 @@ ROWS = (*PARTS, "measured", "others_mean", "prior", "regression_to_mean")
 MEASURED = ROWS.index("measured")
 
 PerturbationKind = tuple[int, int]
-"""A treatment's row in `Spread`, and a mode's place in MODES."""
+"""A treatment's row in `Propagation`, and a mode's place in MODES."""
 
 
 @dataclass(frozen=True)

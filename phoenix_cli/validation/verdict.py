@@ -1,4 +1,8 @@
-"""The three questions, answered from what each fold's fit made of the samples that it never saw."""
+"""The three questions, answered from what each fold model made of the samples that it never saw.
+
+A gain over a baseline gets a one-sided t-test: t = gain / its standard deviation by chance. The
+degrees of freedom count cultures, folds or perturbations, and never genes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -76,10 +80,8 @@ class Validation:
 def judge(
     scores: Sequence[FoldScores], prior_p_value: float | None, spread: float, held_out: str
 ) -> Validation | None:
-    values, degrees_of_freedom = (
-        sum(each.values for each in scores),
-        sum(each.cultures for each in scores) - 1,
-    )
+    values = sum(each.values for each in scores)
+    degrees_of_freedom = sum(each.cultures for each in scores) - 1
     unseen = [each for fold in scores for each in fold.perturbations]
     tested = len(unseen) >= FEWEST_PERTURBATIONS
     if not values and not tested:
@@ -125,12 +127,11 @@ def _with_perturbations(
 ) -> Validation:
     """Each is predicted with the weights that the others give, and must beat every baseline."""
     baselines = np.eye(len(ROWS))[MEASURED + 1 :]
-    ours, *theirs = np.transpose(
-        [
-            [each.correlation(mix) for mix in (weights, *baselines)]
-            for each, weights in zip(unseen, left_out_weights(unseen), strict=True)
-        ]
-    )
+    correlations = [
+        [each.correlation(mix) for mix in (weights, *baselines)]
+        for each, weights in zip(unseen, left_out_weights(unseen), strict=True)
+    ]
+    ours, *theirs = np.transpose(correlations)
     gains = [Gain(x.mean(), x.var(ddof=1) / len(x), 1.0) for x in ours - np.array(theirs)]
     p_value = max(_p_value(gain, len(ours) - 1) for gain in gains)
     return replace(
