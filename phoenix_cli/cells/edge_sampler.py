@@ -3,9 +3,9 @@
     x_g + delay * dx_g/dt = sum_j w_gj a_j + e_g
 
 Two things show an edge. Between metacells, a gene follows its regulators with a delay; but many
-regulators have nearly the same course there. Within a metacell, each regulator's own fluctuations
-move its targets together, and tell such regulators apart. An activity is read from its mRNA and
-its targets, and each gene is regressed on the activities as they are read without that gene.
+regulators have nearly the same trajectory there. Within a metacell, each regulator's own
+fluctuations move its targets together, and tell such regulators apart. An activity is read from its
+mRNA and its targets, and each gene is regressed on the activities as they are read without it.
 That changes the reading by a term of rank one, so no gene needs a solve of its own.
 """
 
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from phoenix_cli.cells.gene_trends import Covariation, GeneTrends
 from phoenix_cli.cells.precedence import Precedence
@@ -21,14 +22,14 @@ from phoenix_cli.constants import SLOTS
 from phoenix_cli.inference.prior_odds import IMPOSSIBLE, Listing, PriorOdds
 from phoenix_cli.inference.spike_and_slab import SlabPrior, sweep
 
-SHORTLIST = 32
+SHORTLIST = 32  # candidate regulators of each gene
 CLOSED_ROUNDS, SHORTLIST_EVERY = 4, 4
-ORDER_FROM, ORDER_EVERY = 7, 4
+ORDER_FROM, ORDER_EVERY = 7, 4  # the rounds in which an order of the regulators is drawn
 SWITCH_MISFIT = 4.0  # on the variance, among regulators: switches are the least linear of genes
 USUAL_SLOPE = 0.7  # of a gene's log on a regulator's
 DELAY_DEVIATION = 0.3  # between genes, as a share of the usual delay
-MISFIT, MISFIT_DOF = 0.05, 6.0  # relative to the size of a gene's course
-HIDDEN, HIDDEN_DOF = 0.05, 10.0  # the same for an activity and its mRNA's course
+MISFIT, MISFIT_DOF = 0.05, 6.0  # relative to the size of a gene's trajectory
+HIDDEN, HIDDEN_DOF = 0.05, 10.0  # the same for an activity and its mRNA's trajectory
 USUAL_FLUCTUATION = 0.15  # of an activity within a metacell, over a typical gene's noise
 MOST_SHARED = 0.6  # of any gene's variance within a metacell, that one activity makes
 MOST_WEIGHT = 15_000  # in cells: with more, the model's faults would pass for edges
@@ -37,7 +38,7 @@ LEAST_NOISE = 0.3  # the share of a gene's residual variance that no activity ex
 
 @dataclass(frozen=True)
 class Between:
-    """The activities' courses over the metacells."""
+    """The activities' trajectories over the metacells."""
 
     activities: Tensor  # regulators x axes
     variances: Tensor  # per regulator
@@ -61,40 +62,30 @@ class Within:
     errors: Tensor  # with each gene's error, which is its fitted value less its own
 
     def grams(self, candidates: Tensor) -> Tensor:
-        matches, influences, errors = (
-            each.gather(1, candidates) for each in (self.matches, self.influences, self.errors)
-        )
+        matches, errors = self.matches.gather(1, candidates), self.errors.gather(1, candidates)
+        influences = self.influences.gather(1, candidates)
         with_gene = (self.loadings * self.matches).sum(1, keepdim=True) - 1
         variances = (self.loadings * self.errors).sum(1, keepdim=True) - with_gene
         half = influences[:, :, None] * errors.addcmul(influences, variances / 2)[:, None]
         grams = matches.new_ones(len(matches), matches.shape[1] + 1, matches.shape[1] + 1)
-        grams[:, :-1, :-1] = (
-            self.products[candidates[:, :, None], candidates[:, None]] + half + half.mT
-        )
+        products = self.products[candidates[:, :, None], candidates[:, None]]
+        grams[:, :-1, :-1] = products + half + half.mT
         grams[:, -1, :-1] = grams[:, :-1, -1] = matches + influences * with_gene
         return grams
 
 
-@dataclass(frozen=True)
-class CellProblem:
-    trends: GeneTrends
-    covariation: Covariation
-    listing: Listing
-    prior_weight: float | None
-
-
 class CellChain:
-    def __init__(self, problem: CellProblem, seed: int) -> None:
-        self.problem, self.generator = problem, torch.Generator().manual_seed(seed)
-        trends, listing = problem.trends, problem.listing
-        self.prior_odds, self.own = PriorOdds(listing, problem.prior_weight), listing.own_genes
+    def __init__(
+        self, trends: GeneTrends, listing: Listing, prior_weight: float | None, seed: int
+    ) -> None:
+        self.trends, self.generator = trends, torch.Generator().manual_seed(seed)
+        self.prior_odds, self.own = PriorOdds(listing, prior_weight), listing.own_genes
+        self.measured = (self.own >= 0).nonzero()[:, 0]  # the regulators that have a gene
         self.genes = torch.arange(len(trends.values), device=self.own.device)
         self.confidences, self.signs = listing.rows(self.genes)
-        self.cells = 1 / (1 / problem.covariation.cells + 1 / MOST_WEIGHT)
-        self.responses = trends.responses
-        self.nuisances = torch.cat(
-            [DELAY_DEVIATION * trends.velocities[:, None], trends.curvature], 1
-        )
+        self.cells = 1 / (1 / trends.covariation.cells + 1 / MOST_WEIGHT)
+        delays = DELAY_DEVIATION * trends.velocities[:, None]
+        self.nuisances = torch.cat([delays, trends.curvature], 1)
         self.usual_misfit = MISFIT**2 * trends.values.square().sum(1) + trends.sampling
         self.misfit = self.usual_misfit.clone()
         self.expected, self.usual_hidden = self._expected_activities()
@@ -114,8 +105,8 @@ class CellChain:
         between, within = self._read_between(), self._read_within()
         if number % SHORTLIST_EVERY == 0 and len(self.own) > SHORTLIST:
             self._shortlist(within)
-        candidates, trends = self.candidates, self.problem.trends
-        columns = torch.cat([between.features(candidates), self.responses[:, None]], 1)
+        candidates, trends = self.candidates, self.trends
+        columns = torch.cat([between.features(candidates), trends.responses[:, None]], 1)
         nuisances = self.nuisances / self.misfit.sqrt()[:, None, None]
         inner = nuisances @ nuisances.mT
         inner.diagonal(dim1=1, dim2=2).add_(1)
@@ -123,11 +114,8 @@ class CellChain:
         grams = (columns @ columns.mT).baddbmm_(matches.mT, inner.inverse() @ matches, alpha=-1)
         confidences = self.confidences.gather(1, candidates)
         log_odds = self.prior_odds.log_odds(self.genes, candidates, confidences)
-        slab_prior = SlabPrior(
-            log_odds,
-            None if self.signs is None else self.signs.gather(1, candidates),
-            (USUAL_SLOPE * trends.units[:, None]) ** -2,
-        )
+        signs = None if self.signs is None else self.signs.gather(1, candidates)
+        slab_prior = SlabPrior(log_odds, signs, (USUAL_SLOPE * trends.units[:, None]) ** -2)
         whole = within.grams(candidates).mul_(self.cells)
         if number >= ORDER_FROM and (number - ORDER_FROM) % ORDER_EVERY == 0:
             self._order(whole, grams, slab_prior)
@@ -146,76 +134,69 @@ class CellChain:
         return draw.expected
 
     def _order(self, within: Tensor, between: Tensor, slab_prior: SlabPrior) -> None:
-        measured = (self.own >= 0).nonzero()[:, 0]
-        genes = self.own[measured]
-        grams = within[genes] + between[genes] / (
-            SWITCH_MISFIT * self.usual_misfit[genes, None, None]
-        )
+        """Forbid the edges that go against a newly drawn order of the regulators."""
+        genes = self.own[self.measured]
+        candidates, misfit = self.candidates[genes], SWITCH_MISFIT * self.usual_misfit[genes]
+        grams = within[genes] + between[genes] / misfit[:, None, None]
         own = SlabPrior(slab_prior.log_odds[genes], None, slab_prior.ridge[genes])
-        precedence = Precedence(grams, own, measured, self.candidates[genes], self.activities)
+        precedence = Precedence(grams, own, self.measured, candidates, self.activities)
         forbidden, leading = precedence.draw(self.orders)
-        self.forbidden[genes] = self.forbidden[genes].scatter(
-            1, self.candidates[genes], torch.from_numpy(forbidden).to(genes.device)
-        )
-        self.leading[measured] = self.leading.new_tensor(leading)
+        marks = torch.from_numpy(forbidden).to(genes.device)
+        self.forbidden[genes] = self.forbidden[genes].scatter(1, candidates, marks)
+        self.leading[self.measured] = self.leading.new_tensor(leading)
 
     def _expected_activities(self) -> tuple[Tensor, Tensor]:
-        """An unmeasured regulator starts from the leading course of its listed targets."""
-        trends, measured = self.problem.trends, self.own >= 0
-        own = trends.proteins
-        listed, normalize = self.confidences.sign(), torch.nn.functional.normalize
-        profiles = normalize(trends.values, dim=1)
+        """An unmeasured regulator starts from the leading trajectory of its listed targets."""
+        trends, measured = self.trends, self.own >= 0
+        listed, profiles = self.confidences.sign(), normalize(trends.values, dim=1)
         guesses = mean = (listed if self.signs is None else listed + self.signs).T @ profiles
         for _ in range(6):
             guesses = normalize((listed * (profiles @ guesses.T)).T @ profiles, dim=1)
-        typical = own.norm(dim=1).quantile(0.75)
+        typical = trends.proteins.norm(dim=1).quantile(0.75)
         guesses *= (guesses * mean).sum(1, keepdim=True).sign() * typical
-        expected = torch.where(measured[:, None], own[self.own], guesses)
+        expected = torch.where(measured[:, None], trends.proteins[self.own], guesses)
         hidden = self.usual_misfit[self.own] / trends.units[self.own] ** 2 * (HIDDEN / MISFIT) ** 2
         return expected, torch.where(measured, hidden, (4 * HIDDEN * typical) ** 2)
 
     def _loadings(self, own_loadings: Tensor | float) -> Tensor:
         """A regulator's gene tells of its own activity, and not of its regulators'."""
-        loadings, measured = self.weights.clone(), (self.own >= 0).nonzero()[:, 0]
-        loadings[self.own[measured]] = 0
-        loadings[self.own[measured], measured] = own_loadings
+        loadings, genes = self.weights.clone(), self.own[self.measured]
+        loadings[genes] = 0
+        loadings[genes, self.measured] = own_loadings
         return loadings
 
     def _read_between(self) -> Between:
         noise = self.misfit + self.nuisances.square().mean(2).sum(1)
-        read = read_between(self._loadings(0.0), self.responses, noise, self.expected, self.hidden)
+        loadings = self._loadings(0.0)
+        read = read_between(loadings, self.trends.responses, noise, self.expected, self.hidden)
         self.activities, axes = read.activities, self.expected.shape[1]
         squares = (read.activities - self.expected).square().sum(1) + axes * read.variances
         self.hidden = (squares + HIDDEN_DOF * self.usual_hidden) / (axes + HIDDEN_DOF)
         return read
 
     def _read_within(self) -> Within:
-        loadings = self._loadings(self.problem.trends.units[self.own[self.own >= 0]])
-        read = read_within(loadings, self.problem.covariation, self.fluctuations)
+        loadings = self._loadings(self.trends.units[self.own[self.measured]])
+        read = read_within(loadings, self.trends.covariation, self.fluctuations)
         # MacKay's update, lengthened: expectation-maximisation would take hundreds of rounds.
         ratios = read.products.diagonal() / (read.reliabilities * self.fluctuations)
-        found, known = (
-            self.fluctuations * ratios.clamp(0.3, 3) ** 3,
-            self.cells * read.reliabilities**2,
-        )
+        found = self.fluctuations * ratios.clamp(0.3, 3) ** 3
+        known = self.cells * read.reliabilities**2
         pooled = (known * found + 2 * self.usual_fluctuation) / (known + 2)
         self.fluctuations = pooled.minimum(MOST_SHARED / loadings.square().amax(0))
         return read
 
     def _shortlist(self, within: Within) -> None:
         """Keep the held edges, those that would add most to them, and those that look like them."""
-        activities, misfit = self.activities, self.misfit[:, None]
+        activities, responses, misfit = self.activities, self.trends.responses, self.misfit[:, None]
         norms = activities.square().sum(1) / misfit + self.cells * within.products.diagonal()
-        left = (self.responses - self.weights @ activities) @ activities.T / misfit
+        left = (responses - self.weights @ activities) @ activities.T / misfit
         left += self.cells * (within.matches - self.weights @ within.products)
-        alone = self.responses @ activities.T / misfit + self.cells * within.matches
+        alone = responses @ activities.T / misfit + self.cells * within.matches
         adding, alike = (each.square() / (2 * norms + 1e-9) for each in (left, alone))
         alike = (alike - alike.amax(1, keepdim=True)).div_(4).clamp_(min=-8) + 8
         every = torch.arange(len(self.own), device=self.own.device)[None]
-        scores = self.prior_odds.log_odds(self.genes, every, self.confidences) + adding.maximum(
-            alike
-        )
-        scores += 1e6 * (self.weights != 0)
+        scores = self.prior_odds.log_odds(self.genes, every, self.confidences)
+        scores = scores + adding.maximum(alike) + 1e6 * (self.weights != 0)
         sources = self.candidates.gather(1, self.held.clamp(max=SHORTLIST - 1))
         self.candidates = scores.topk(SHORTLIST).indices
         places = (sources[:, :, None] == self.candidates[:, None]).int().argmax(2)
@@ -248,11 +229,7 @@ def read_within(loadings: Tensor, covariation: Covariation, variances: Tensor) -
     covariance, gains, influences = _posterior(loadings[core], noise, variances)
     matches = covariation.correlations @ gains
     products = gains.T @ matches[core]
-    return Within(
-        (1 - covariance.diagonal() / variances).clamp(min=1e-6),
-        products,
-        matches,
-        torch.zeros_like(loadings).index_copy_(0, core, influences),
-        loadings,
-        loadings @ products - matches,
-    )
+    reliabilities = (1 - covariance.diagonal() / variances).clamp(min=1e-6)
+    influences = torch.zeros_like(loadings).index_copy_(0, core, influences)
+    errors = loadings @ products - matches
+    return Within(reliabilities, products, matches, influences, loadings, errors)

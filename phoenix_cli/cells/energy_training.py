@@ -3,8 +3,6 @@
 loss = 2 E|X - Y| - E|X - X'| + penalties          (the energy distance, less a constant)
 """
 
-from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 
@@ -12,24 +10,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phoenix_cli.cells.libraries import CellSample
+from phoenix_cli.cells.arm_effects import ArmEffects
+from phoenix_cli.cells.field_assembly import activities_at
+from phoenix_cli.cells.transport import Flow
 from phoenix_cli.ode.field import Clamps, Field
+from phoenix_cli.ode.forecaster import Intervention
+from phoenix_cli.ode.landscape import Landscape
 from phoenix_cli.ode.solver import EqualSteps
 from phoenix_cli.ode.terms import saturated
 from phoenix_cli.progress import OnRound
 from phoenix_cli.tensors.adam import train
 
-FOLLOWED_REGULATORS = 96  # that are followed; the others are taken to be as the regions expect
+FOLLOWED_REGULATORS = 96  # the others are taken to be as the regions expect
 CELLS_PER_STEP, ARMS_PER_STEP = 192, 4
 FRESH_SHARE = 0.2  # of the forecast cells, that measured ones replace at each time
 STEPS_PER_ROUND = 5
-# Relative to the cells' spread, the first bias, the length of the course, and the spread again.
+# Relative to the cells' extent, the first bias, the time span, and the extent again.
 LEARNING_RATES = {"production": 0.015, "bias": 0.025, "growth": 0.02, "pushes": 0.02}
-# The production stay near the transport's, which has the better velocities.
+# The production rates stay near the transport's, which has the better velocities.
 PRODUCTION_PENALTY, BIAS_PENALTY, GROWTH_PENALTY, PUSH_PENALTY = 0.2, 0.001, 0.02, 0.01
-
-Features = Callable[[int, np.ndarray], np.ndarray]
-"""Takes an arm's number and times, and returns times x features."""
 
 
 class Reduced:
@@ -41,11 +40,8 @@ class Reduced:
     def __init__(self, field: Field, clamps: Clamps) -> None:
         whole, activity, direct = field.landscape, field.activity, field.direct
         assert whole is not None and activity is not None and direct is not None
-        self.projection, self.axes, count = (
-            whole.projection,
-            len(whole.projection),
-            len(activity.genes),
-        )
+        self.projection, self.axes = whole.projection, len(whole.projection)
+        count = len(activity.genes)
         reach = torch.zeros_like(activity.floor)
         reach.index_add_(0, direct.gains.columns - count, direct.gains.values.abs())
         both = torch.stack([reach, whole.activity_weight.std(0)]) * (direct.highest - direct.lowest)
@@ -58,10 +54,7 @@ class Reduced:
             return self.of(direct.gains @ (activities * direct.scale[:, None]).repeat(2, 1))
 
         states = whole.metacells.states
-        places, others = (
-            self.projection @ states,
-            activity.mrna[:, None] * saturated(states[activity.genes]),
-        )
+        places, others = self.projection @ states, activities_at(activity, states)
         self.blur = whole.regions(places, others)
         others[followed] = 0
         # What the others say of the region, the places say in their stead.
@@ -78,49 +71,37 @@ class Reduced:
             output_weight=output,
             metacells=replace(whole.metacells, states=self.of(states)),
         )
-        self.gains = by_edges(
-            (torch.arange(count, device=reach.device)[:, None] == followed).float()
-        )
+        one_hot = torch.arange(count, device=reach.device)[:, None] == followed
+        self.gains = by_edges(one_hot.float())
         self.rates = field.rate[:1].expand(len(output))
 
     def of(self, rows: Tensor) -> Tensor:
         """Reduce genes x columns."""
         return torch.cat([self.projection @ rows, rows[self.genes]])
 
-    def with_production(self, changes: Tensor) -> "Reduced":
-        """Move the regions' production along the axes."""
-        moved = copy(self)
-        moved.landscape = self.landscape.moved(changes)
-        return moved
-
     def activities(self, states: Tensor) -> Tensor:
         return self.signs * saturated(states[self.axes :])
 
-    def production(self, states: Tensor, pushes: Tensor, clamps: Clamps | None) -> Tensor:
-        """`clamps` have a row for each followed regulator."""
+    def production(
+        self, moved: Landscape, states: Tensor, pushes: Tensor, clamps: Clamps | None
+    ) -> Tensor:
+        """`moved` is its landscape as trained so far. `clamps` are of the followed regulators."""
         activities = free = self.activities(states)
         if clamps is not None:
             activities = torch.addcmul(clamps.added, clamps.kept, free)
-        production = self.landscape.value(states[: self.axes], free, activities, pushes)
+        production = moved.value(states[: self.axes], free, activities, pushes)
         return production.addmm(self.gains, activities.clamp(self.lowest, self.highest))
 
 
 class Matching:
     """Each step forecasts some cells of a few arms from the first time through all others."""
 
-    def __init__(
-        self,
-        field: Field,
-        sample: CellSample,
-        populations: Callable[[int], list[np.ndarray]],
-        features: Features,
-        clamps: Clamps,
-        generator: np.random.Generator,
-    ) -> None:
-        """`populations` gives an arm's cells at each time. `clamps` have a column for each arm."""
+    def __init__(self, field: Field, flow: Flow, effects: ArmEffects) -> None:
         assert field.landscape is not None
-        self.field, self.landscape, self.generator = field, field.landscape, generator
-        self.reduced, self.clamps = Reduced(field, clamps), clamps
+        sample, forecaster = effects.sample, effects.forecaster(field)
+        self.field, self.landscape, self.generator = field, field.landscape, sample.generator
+        self.clamps, _ = forecaster.clamps(forecaster.arms, [Intervention()] * len(forecaster.arms))
+        self.reduced = Reduced(field, self.clamps)
         states, deviations, _ = self.landscape.read(sample.values)
         projection, lasting = self.landscape.projection, self.landscape.metacells.lasting[:, None]
         self.states, self.offsets = self.reduced.of(states), projection @ (lasting * deviations)
@@ -130,8 +111,8 @@ class Matching:
         self.times = np.unique(sample.times)
         self.arms, sizes = np.unique(sample.arm[sample.times > self.times[0]], return_counts=True)
         self.odds = sizes / sizes.sum()
-        self.features = {arm: sample.tensor(features(arm, self.times)) for arm in self.arms}
-        self.cells = {arm: populations(arm) for arm in self.arms}
+        self.features = {arm: effects.features(forecaster, arm, self.times) for arm in self.arms}
+        self.cells = {arm: flow.populations(arm) for arm in self.arms}
 
     def trained(self, steps: int, on_round: OnRound) -> Field:
         landscape, done = self.landscape, iter(range(1, steps + 1))
@@ -177,16 +158,14 @@ class Matching:
         count = min(ARMS_PER_STEP, len(self.arms))
         arms = self.generator.choice(self.arms, count, replace=False, p=self.odds)
         each = round(CELLS_PER_STEP / count**0.7)
-        system, growth = (
-            self.reduced.with_production(self._production_changes(weights)),
-            self._growth(weights),
-        )
+        moved = self.reduced.landscape.moved(self._production_changes(weights))
+        system, growth = self.reduced, self._growth(weights)
         axes, clamps = system.axes, self._clamps(arms.repeat(each))
         features = torch.stack([self.features[arm] for arm in arms], 2)
         by_arm = (self.extent * weights["pushes"] @ features).repeat_interleave(each, 2)
 
         def growing(now: Tensor) -> Tensor:
-            return growth @ system.landscape.regions(now[:axes], system.activities(now))
+            return growth @ moved.regions(now[:axes], system.activities(now))
 
         cells = self._draw(arms, 0, each)
         states, offsets = self.states[:, cells], self.offsets[:, cells]
@@ -195,30 +174,22 @@ class Matching:
             pushes = by_arm[step - 1 : step + 1].mean(0).addmm(self._bias(weights), offsets)
 
             def production(now: Tensor, share: float, pushes: Tensor = pushes) -> Tensor:
-                return system.production(now, pushes, clamps)
+                return system.production(moved, now, pushes, clamps)
 
-            earlier = states
-            states = EqualSteps().advance(
-                production, system.rates, states, np.array([after - before])
-            )
-            grown = grown + growing((earlier + states) / 2) * (after - before)
-            cells, seen = (
-                self._draw(arms, step, each),
-                [len(self.cells[arm][step]) > 0 for arm in arms],
-            )
+            earlier, wait = states, after - before
+            states = EqualSteps().advance(production, system.rates, states, np.array([wait]))
+            grown = grown + growing((earlier + states) / 2) * wait
+            cells = self._draw(arms, step, each)
+            seen = [len(self.cells[arm][step]) > 0 for arm in arms]
             forecast = states[:axes] + offsets + self.noise[:, self._draw(arms, step, each)]
-            sets = torch.cat([forecast, self.measured[:, cells], grown[None]]).T.view(
-                count, each, -1
-            )
-            compared.append(sets[seen])
-            # Training on whole courses alone would leave the late regions untrained at first.
+            sets = torch.cat([forecast, self.measured[:, cells], grown[None]])
+            compared.append(sets.T.view(count, each, -1)[seen])
+            # Training on whole trajectories alone would leave the late regions untrained at first.
             drawn = np.outer(seen, self.generator.random(each) < FRESH_SHARE).ravel()
             fresh = torch.from_numpy(drawn).to(states.device)
             states = self.states[:, cells].where(fresh, states)
-            offsets, grown = (
-                self.offsets[:, cells].where(fresh, offsets),
-                grown.mean().where(fresh, grown),
-            )
+            offsets = self.offsets[:, cells].where(fresh, offsets)
+            grown = grown.mean().where(fresh, grown)
         forecast, measured, grown = torch.cat(compared).split([axes, axes, 1], 2)
         return energy_distances(forecast, measured, grown[..., 0].softmax(1)).mean()
 

@@ -1,4 +1,9 @@
-"""Put the edges and the flow into one field, with a region around each metacell."""
+"""Put the edges and the flow into one field, with a region around each metacell.
+
+    dx/dt = rate * (baseline + edges(activities) + landscape - x)
+
+The landscape makes up what the edges leave of each metacell's velocity, by kernel ridge regression.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from phoenix_cli.cells.libraries import CellSample
 from phoenix_cli.cells.metacells import Atlas
 from phoenix_cli.cells.transport import Flow
 from phoenix_cli.cells.wiring import Wiring
@@ -20,36 +24,42 @@ from phoenix_cli.tensors.device import on_device
 from phoenix_cli.tensors.sparse import Sparse
 
 LIKE_ITS_ACTIVITY = 0.5  # a regulator's mRNA stands for it from this correlation on
-LEAST_EFFECT = 0.02  # of a gene's spread, for an edge in the field
+LEAST_EFFECT = 0.02  # of a gene's standard deviation, for an edge in the field
 BEYOND_RANGE = 0.25  # of an activity's range, where nothing says what none or much of it is
 SCALE = 0.5  # of the bounded activities, which keeps them above -1 as `Direct` needs
-# A region's width, over the spread of all metacells. Wide ones carry a perturbation on smoothly.
+# A region's width, over the extent of all metacells. Wide ones carry a perturbation on smoothly.
 STEERED_WIDTH, PLACED_WIDTH = 0.4, 0.15
 LEAST_WIDTH = 0.7  # over the usual distance between neighbouring metacells
-USELESS_EDGES = 0.75  # edges that leave this share of the courses unexplained steer nothing
-SURENESS = 3.0  # the power on a regulator's chance of leading
+USELESS_EDGES = 0.75  # edges that leave this share of the trends unexplained steer nothing
+SURENESS = 3.0  # the power on a regulator's probability of leading
 STIFFNESS = 0.1  # holds a region's production near its metacell's; without it, knock-outs go astray
 PRIMING = 0.4  # of an activity's range: rivals rise together this far before one of them wins
-FIRST_BIAS = 0.08  # of a cell's own push, over the spread of all metacells
+FIRST_BIAS = 0.08  # of a cell's own push, over the extent of all metacells
 
 
 @dataclass(frozen=True)
 class CellFit:
     dynamics: Dynamics
-    sample: CellSample
     atlas: Atlas
     flow: Flow
     wiring: Wiring
 
 
-def assemble(sample: CellSample, atlas: Atlas, flow: Flow, wiring: Wiring, features: int) -> Field:
-    """Return a field of tensors. The landscape makes up what the edges leave of each velocity."""
-    states = atlas.metacells.states
-    reporters, slopes = _reporters(sample, wiring)
-    activity = _activity(sample, states, reporters, slopes.sign(), features)
-    activities = activity.mrna[:, None] * saturated(states[reporters])
+def activities_at(activity: Activity | None, states: Tensor) -> Tensor:
+    """Return regulators x columns. In a field of cells, an activity follows one gene at once."""
+    assert activity is not None
+    return activity.mrna[:, None] * saturated(states[activity.genes])
+
+
+def assemble(flow: Flow, wiring: Wiring, features: int) -> Field:
+    """Return a field of tensors, with room for responses to this many features."""
+    atlas, sample, states = flow.atlas, flow.atlas.sample, flow.atlas.states
+    reporters, slopes = _reporters(wiring)
+    activity = _activity(atlas, reporters, slopes.sign(), features)
+    activities = activities_at(activity, states)
     shares = _shares(wiring, reporters[wiring.regulators], slopes[wiring.regulators])
-    gains = shares * atlas.spreads(states)[:, None] / atlas.spreads(activities)[wiring.regulators]
+    gains = shares * atlas.deviations(states)[:, None]
+    gains /= atlas.deviations(activities)[wiring.regulators]
     targets, sources = np.nonzero((shares.abs() > LEAST_EFFECT).cpu().numpy())
     columns, none = len(reporters) + wiring.regulators[sources], np.empty(0, np.int64)
     edges = Sparse.of(targets, columns, gains[targets, sources].cpu().numpy() / SCALE, len(states))
@@ -69,14 +79,12 @@ def assemble(sample: CellSample, atlas: Atlas, flow: Flow, wiring: Wiring, featu
         responses=baseline.new_zeros(len(states), features),
         activity=activity,
         direct=direct,
-        landscape=draw_landscape(
-            atlas, flow, wiring, left - baseline[:, None], activities, features
-        ),
+        landscape=_landscape(flow, wiring, left - baseline[:, None], activities, features),
     )
 
 
 def _shares(wiring: Wiring, reporters: Tensor, slopes: Tensor) -> Tensor:
-    """Return how much of its target's spread each edge makes, as genes x the chains' regulators."""
+    """Return each edge's share of its target's standard deviation, as `wiring.weights`."""
     trends = wiring.trends
     sizes = trends.values.norm(dim=1) + (trends.sampling * trends.values.shape[1]) ** 0.5
     shares = wiring.weights * slopes.abs() * (sizes / trends.units)[reporters] / sizes[:, None]
@@ -86,16 +94,14 @@ def _shares(wiring: Wiring, reporters: Tensor, slopes: Tensor) -> Tensor:
     return shares * (1 - leads[:, None] * (1 - wiring.leading))
 
 
-def _reporters(sample: CellSample, wiring: Wiring) -> tuple[Tensor, Tensor]:
-    """Return the gene that stands for each regulator, and the activity's slope on its course.
+def _reporters(wiring: Wiring) -> tuple[Tensor, Tensor]:
+    """Return the gene that stands for each regulator, and the activity's slope on its trend.
 
     That is its own, unless it is unmeasured or its targets say otherwise. Then it is the target
     that follows it best.
     """
-    positions, trends = (
-        torch.from_numpy(sample.dataset.regulators).to(sample.device),
-        wiring.trends,
-    )
+    sample, trends = wiring.sample, wiring.trends
+    positions = torch.from_numpy(sample.dataset.regulators).to(sample.device)
     measured, chosen = positions < len(sample.means), wiring.regulators
     genes, slopes, columns = positions * measured, measured.float(), torch.arange(len(chosen))
     likeness = normalize(trends.values, dim=1) @ normalize(wiring.activities, dim=1).T
@@ -109,10 +115,8 @@ def _reporters(sample: CellSample, wiring: Wiring) -> tuple[Tensor, Tensor]:
     return genes, slopes
 
 
-def _activity(
-    sample: CellSample, states: Tensor, genes: Tensor, signs: Tensor, features: int
-) -> Activity:
-    dataset = sample.dataset
+def _activity(atlas: Atlas, genes: Tensor, signs: Tensor, features: int) -> Activity:
+    sample, dataset, states = atlas.sample, atlas.sample.dataset, atlas.states
     lowest, highest = torch.aminmax(signs[:, None] * saturated(states[genes]), dim=1)
     margin = BEYOND_RANGE * (highest - lowest)
     floor = lowest - margin
@@ -132,14 +136,15 @@ def _activity(
     )
 
 
-def draw_landscape(
-    atlas: Atlas, flow: Flow, wiring: Wiring, production: Tensor, activities: Tensor, features: int
+def _landscape(
+    flow: Flow, wiring: Wiring, production: Tensor, activities: Tensor, features: int
 ) -> Landscape:
-    """Give each region the production that makes its metacell's velocity.
+    """Give each region the production rates that make its metacell's velocity.
 
     `production` and `activities` have a column for each metacell.
     """
-    places, axes, by_place = atlas.places, len(atlas.projection), _share_by_place(wiring)
+    atlas, by_place = flow.atlas, _share_by_place(wiring)
+    places, axes = atlas.places, len(atlas.projection)
     extent, say = places.var(1).sum(), torch.zeros_like(activities[:, 0])
     say[wiring.regulators] = wiring.leading**SURENESS
     say *= extent / (say @ activities.var(1)).clamp(min=1e-9)
@@ -152,7 +157,7 @@ def draw_landscape(
     gaps = squares.clone().fill_diagonal_(float(squares.max())).amin(1)
     width = STEERED_WIDTH + by_place * (PLACED_WIDTH - STEERED_WIDTH)
     variance = (width**2 * extent).maximum(LEAST_WIDTH**2 * gaps.median()) + 1e-6
-    # The regions overlap, so their production must be sharper than the metacells' own.
+    # The regions overlap, so their production rates must be sharper than the metacells' own.
     blur = (squares / (-2 * variance)).softmax(0).double()
     ridge = STIFFNESS * torch.eye(len(blur), device=blur.device)
     sharpened = torch.linalg.solve(blur @ blur.T + ridge, (blur + ridge) @ production.double().T).T
@@ -177,7 +182,6 @@ def _share_by_place(wiring: Wiring) -> float:
     The axes read all genes, so through them a regulator's mere number of targets would sway a fate.
     """
     responses = wiring.trends.responses
-    left = (
-        responses - wiring.weights @ wiring.activities
-    ).square().sum() / responses.square().sum()
+    residuals = responses - wiring.weights @ wiring.activities
+    left = residuals.square().sum() / responses.square().sum()
     return float((left / USELESS_EDGES).pow(4).nan_to_num(1.0).clamp(0.005, 0.95))

@@ -1,7 +1,8 @@
 """Cross-validation of cells: score a fold model on libraries that it never saw.
 
-Forecasts are scored by the energy distance. The wiring is scored by whether held-out cells of one
-state vary along the fitted edges.
+    error = 2 E|X - Y| - E|X - X'| - E|Y - Y'|      (the energy distance of forecast and measured)
+
+The wiring is scored by whether held-out cells of one state vary along the fitted edges.
 """
 
 import math
@@ -14,7 +15,6 @@ from torch.nn.functional import normalize
 from phoenix_cli.cells.field_assembly import CellFit
 from phoenix_cli.cells.gene_trends import cell_residuals
 from phoenix_cli.cells.libraries import CellSample
-from phoenix_cli.cells.transport import earliest_cells
 from phoenix_cli.ode.forecaster import Forecaster
 from phoenix_cli.tensors.linear_algebra import leading_components
 from phoenix_cli.tensors.operations import group_means
@@ -24,13 +24,11 @@ from phoenix_cli.validation.verdict import BASELINES, FoldScores, Gain
 
 DIRECTIONS, CUTS = 128, 32
 COMPARED_CELLS = 256  # of each set that is compared
-MOST_LIBRARIES = 12
-FEWEST_TESTED = 50
+MOST_LIBRARIES = 12  # whose forecasts are scored
+FEWEST_TESTED = 50  # cells, for the wiring's score
 LATENT_FACTORS = 4
-MOST_LEVERAGE = 0.5
-LEFT_OVER = (
-    0.1  # of a cell's deviation: what remains of latent factors, however many cells there are
-)
+MOST_LEVERAGE = 0.5  # of a gene on the latent factors
+LEFT_OVER = 0.1  # of a cell's deviation: what remains of latent factors, with any number of cells
 
 
 class Slices:
@@ -58,16 +56,15 @@ class Slices:
 
 
 class Holdout:
-    def __init__(self, fit: CellFit, held_out: CellSample, generator: np.random.Generator) -> None:
-        self.fit, self.training, self.held_out = fit, fit.sample, held_out
-        self.generator, self.grouping = generator, held_out.libraries.grouping
-        self.forecaster = Forecaster(
-            fit.dynamics, self.grouping.arms, held_out.dataset.regulators, held_out.device
-        )
+    def __init__(self, fit: CellFit, held_out: CellSample) -> None:
+        self.fit, self.training, self.held_out = fit, fit.atlas.sample, held_out
+        self.generator, self.grouping = held_out.generator, held_out.libraries.grouping
+        arms, regulators = self.grouping.arms, held_out.dataset.regulators
+        self.forecaster = Forecaster(fit.dynamics, arms, regulators, held_out.device)
         assert self.forecaster.field.landscape is not None
         self.landscape = self.forecaster.field.landscape
         places = self.landscape.projection @ self._on_states(self.training.values)
-        self.slices = Slices(places, generator)
+        self.slices = Slices(places, self.generator)
 
     def scores(self, unseen: np.ndarray) -> FoldScores:
         """`unseen` libraries have a perturbation that the fit never saw."""
@@ -90,7 +87,7 @@ class Holdout:
             values=float(len(tested)),
             error=float(ours.square().sum()),
             gains=tuple(error_gain(ours, each) for each in theirs),
-            wiring=wiring_gain(self.fit, sample, self.generator),
+            wiring=_wiring_gain(self.fit, sample),
             perturbations=score_perturbations(
                 self.forecaster, sample.dataset.prior, states, self.grouping, held_out, unseen
             ),
@@ -103,9 +100,8 @@ class Holdout:
         training, landscape = self.training, self.landscape
         arm, time = self.grouping.arm[library], self.grouping.times[library]
         before, baselines = self._baselines(arm, time)
-        start = self.forecaster.read(
-            training.values[:, before], [self.grouping.arms[arm]] * COMPARED_CELLS
-        )
+        arms = [self.grouping.arms[arm]] * COMPARED_CELLS
+        start = self.forecaster.read(training.values[:, before], arms)
         wait = np.array([time - training.times[before[0]]])
         forecast = self.forecaster.follow(start, wait).expression[0]
         measured = self._on_states(self.held_out.values[:, self.held_out.library == library])
@@ -120,7 +116,7 @@ class Holdout:
     def _baselines(self, arm: int, time: float) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return training cells to start from, and cells that stand for each of BASELINES."""
         times, own = self.training.times, self.training.arm == arm
-        every, before = np.arange(len(own)), earliest_cells(self.training, arm)
+        every, before = np.arange(len(own)), self.training.earliest(arm)
         if (earlier := own & (times < time)).any():
             before = every[earlier & (times == times[earlier].max())]
         starts = alike = self._draw(before)
@@ -128,9 +124,8 @@ class Holdout:
             alike = self._draw(every[own & (times == time)])
         elif (later := own & (times > time)).any():
             first, last = times[before[0]], times[later].min()
-            alike = self._mixed(
-                before, every[own & (times == last)], (time - first) / (last - first)
-            )
+            share = (time - first) / (last - first)
+            alike = self._mixed(before, every[own & (times == last)], share)
         flat = self._draw(every[own] if own.any() else every)
         return starts, [starts, self._draw(every), self._mixed(before, every, 0.5), flat, alike]
 
@@ -147,7 +142,7 @@ class Holdout:
         return np.append(self._draw(first, COMPARED_CELLS - count), self._draw(second, count))
 
 
-def wiring_gain(fit: CellFit, held_out: CellSample, generator: np.random.Generator) -> Gain | None:
+def _wiring_gain(fit: CellFit, held_out: CellSample) -> Gain | None:
     """Sum how each regulator's gene and targets covary, beyond what any shuffle of them would.
 
     Latent factors that many genes share covary without any wiring, so they are taken out.
@@ -155,17 +150,15 @@ def wiring_gain(fit: CellFit, held_out: CellSample, generator: np.random.Generat
     if len(held_out.rows) < FEWEST_TESTED:
         return None
     atlas, wiring, units = fit.atlas, fit.wiring, fit.wiring.trends.units[:, None]
-    shares = atlas.metacells.memberships(atlas.projection @ held_out.values)
-    left = cell_residuals(held_out, atlas, held_out.rows, held_out.values, shares)
+    left, shares = cell_residuals(held_out, atlas, held_out.rows, held_out.values)
     means, sizes = group_means(left, held_out.library)
     left -= means[:, held_out.library]
-    spreads = left.std(1, keepdim=True, correction=0) + 1e-6
-    left /= spreads
+    deviations = left.std(1, keepdim=True, correction=0) + 1e-6
+    left /= deviations
     # A held-out time has states that no metacell has, and its cells spread out along them.
-    unseen = (means / spreads)[
-        :, sizes.topk(int((sizes > 0).sum().clamp(max=LATENT_FACTORS))).indices
-    ]
-    own, _ = leading_components(left, LATENT_FACTORS, generator)
+    largest = sizes.topk(int((sizes > 0).sum().clamp(max=LATENT_FACTORS))).indices
+    unseen = (means / deviations)[:, largest]
+    own, _ = leading_components(left, LATENT_FACTORS, held_out.generator)
     noise = (held_out.values - atlas.metacells.means @ shares).std(1, keepdim=True, correction=0)
     # The metacells were told apart along the first of these, and depth acts along the last two.
     shared = torch.cat([atlas.lift / (noise + 1e-6), unseen, own, units, torch.ones_like(units)], 1)

@@ -3,8 +3,6 @@
 membership_mc = softmax over m of (log size_m - |place_c - centre_m|^2 / 2)
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,51 +18,39 @@ CLUSTERING_ROUNDS = 12
 LEAST_LASTING = 0.2
 
 
-@dataclass(frozen=True)
 class Atlas:
-    projection: Tensor  # axes x genes
-    lift: Tensor  # genes x axes, which `projection` undoes
-    metacells: Metacells
-    shares: Tensor  # metacells x the sample's cells
-    sharp: Tensor  # the states of each metacell's own cells, without its neighbours'
+    """A sample's principal axes, and its metacells on them."""
 
-    @property
-    def places(self) -> Tensor:
-        """Axes x metacells, of their states."""
-        return self.projection @ self.metacells.states
+    def __init__(self, sample: CellSample) -> None:
+        self.sample, values = sample, sample.values
+        axes, trust = _principal_axes(values - values.mean(1, keepdim=True), sample.generator)
+        places = (axes * trust).T @ values
+        count = int(np.clip(values.shape[1] // CELLS_PER_METACELL, 2, MOST_METACELLS))
+        centres, nearest = _cluster(places.T, count, sample.generator)
+        scatter = (places.T - centres[nearest]).square().mean().sqrt().clamp(min=1e-4)
+        unit = trust / scatter
+        self.projection = (axes * unit).T.contiguous()  # axes x genes
+        self.lift = axes / unit  # genes x axes, which `projection` undoes
 
-    @property
-    def sizes(self) -> Tensor:
-        return self.shares.sum(1)
+        log_sizes, empty = torch.bincount(nearest).float().log(), values[:, :0]
+        located = Metacells(centres / scatter, log_sizes, empty, empty, empty, empty)
+        self.shares = located.memberships(places / scatter) + 1e-9  # metacells x cells
+        self.sizes = self.shares.sum(1)
+        self.weights = self.sizes / self.sizes.sum()
+        own = (self.shares / self.sizes[:, None]).T
+        # A metacell's own cells share the noise that put them there. Its neighbours' even that out.
+        smooth = own @ (self.shares @ own)
+        # `own_states` are those of each metacell's own cells, without its neighbours'.
+        states, self.own_states = _states(sample, torch.cat([smooth, own], 1)).chunk(2, 1)
+        means, ages = values @ smooth, sample.tensor(sample.times) @ smooth
+        lasting = _lasting(sample, states, self.shares)
+        self.states = states.contiguous()  # genes x metacells
+        self.places = self.projection @ self.states
+        self.metacells = Metacells(located.centres, log_sizes, means, self.states, ages, lasting)
 
-    def spreads(self, rows: Tensor) -> Tensor:
+    def deviations(self, rows: Tensor) -> Tensor:
         """Return the standard deviation over the cells, of rows x metacells."""
-        weights = self.sizes / self.sizes.sum()
-        return ((rows - (rows @ weights)[:, None]).square() @ weights).sqrt() + 1e-6
-
-
-def draw_atlas(sample: CellSample, generator: np.random.Generator) -> Atlas:
-    values = sample.values
-    axes, trust = _principal_axes(values - values.mean(1, keepdim=True), generator)
-    places = (axes * trust).T @ values
-    count = int(np.clip(values.shape[1] // CELLS_PER_METACELL, 2, MOST_METACELLS))
-    centres, nearest = _cluster(places.T, count, generator)
-    scatter = (places.T - centres[nearest]).square().mean().sqrt().clamp(min=1e-4)
-    unit = trust / scatter
-    log_sizes = torch.bincount(nearest).float().log()
-    empty = values[:, :0]
-    located = Metacells(centres / scatter, log_sizes, empty, empty, empty, empty)
-    shares = located.memberships(places / scatter) + 1e-9
-    own = (shares / shares.sum(1, keepdim=True)).T
-    # A metacell's own cells share the noise that put them there. Its neighbours' even that out.
-    weights = own @ (shares @ own)
-    means, (states, sharp) = (
-        values @ weights,
-        _states(sample, torch.cat([weights, own], 1)).chunk(2, 1),
-    )
-    ages, lasting = sample.tensor(sample.times) @ weights, _lasting(sample, states, shares)
-    metacells = Metacells(located.centres, log_sizes, means, states.contiguous(), ages, lasting)
-    return Atlas((axes * unit).T.contiguous(), axes / unit, metacells, shares, sharp)
+        return ((rows - (rows @ self.weights)[:, None]).square() @ self.weights).sqrt() + 1e-6
 
 
 def _states(sample: CellSample, weights: Tensor) -> Tensor:
@@ -77,7 +63,7 @@ def _states(sample: CellSample, weights: Tensor) -> Tensor:
 
 
 def _lasting(sample: CellSample, states: Tensor, shares: Tensor) -> Tensor:
-    """Return the share of each gene's spread within metacells that does not come from counting."""
+    """Return the share of each gene's deviation within metacells that is not from counting."""
     if not sample.counted:
         return torch.ones_like(states[:, 0])
     expected = sample.to_counts(states) @ shares
@@ -87,7 +73,7 @@ def _lasting(sample: CellSample, states: Tensor, shares: Tensor) -> Tensor:
 
 
 def _principal_axes(centred: Tensor, generator: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Return genes x axes, and the share of each axis's spread that is no noise."""
+    """Return genes x axes, and the share of each axis's standard deviation that is no noise."""
     axes, deviations = leading_components(centred, MOST_AXES + 1, generator)
     noise = deviations[min(len(deviations) - 1, max(FEWEST_AXES, 2 * len(centred) // 3))] ** 2
     count = max(min(FEWEST_AXES, len(deviations)), int((deviations**2 > ABOVE_NOISE * noise).sum()))

@@ -5,20 +5,20 @@ import numpy as np
 from phoenix_cli.activities.readout import ActivityReader
 from phoenix_cli.bulk.moderated_variances import summarise_replicates
 from phoenix_cli.bulk.summaries import own_mrna
-from phoenix_cli.cells.field_assembly import CellFit
+from phoenix_cli.cells.field_assembly import CellFit, activities_at
 from phoenix_cli.cells.libraries import binned
 from phoenix_cli.experiment.arms import number_rows
-from phoenix_cli.ode.terms import saturated
 from phoenix_cli.profiles import SIGN_SOURCES, Profiles, Readout
 from phoenix_cli.tensors.device import on_device
 from phoenix_cli.tensors.operations import group_means
 
 FEWEST_CELLS = 5  # of a group whose mean is kept
-EDGE_ERROR = 0.1  # of an activity's spread: what no number of cells averages out
+EDGE_ERROR = 0.1  # of an activity's standard deviation: what no number of cells averages out
 
 
 def summarise_cells(fit: CellFit) -> tuple[Profiles, Readout]:
-    sample, field, readout = fit.sample, fit.dynamics.field, _readout(fit)
+    sample, scaling = fit.atlas.sample, fit.atlas.sample.dataset.scaling
+    field, readout = fit.dynamics.field, _readout(fit)
     assert field.activity is not None
     grouping, reader = sample.libraries.grouping, ActivityReader(field, readout, sample.device)
     activities, times = reader(sample.values), sample.times
@@ -32,20 +32,14 @@ def summarise_cells(fit: CellFit) -> tuple[Profiles, Readout]:
     errors = (scatter / sizes + (EDGE_ERROR * means.std(1, keepdim=True, correction=0)) ** 2).sqrt()
     genes = regulators = None
     large = (sizes >= FEWEST_CELLS).cpu().numpy()
-    if (
-        sample.libraries.timed
-        and large.all()
-        and len(sizes) == grouping.groups.max() + 1 < len(grouping.groups)
-    ):
+    replicated = len(sizes) == grouping.groups.max() + 1 < len(grouping.groups)
+    if sample.libraries.timed and large.all() and replicated:
         # Each library is one replicate, however many cells it has.
-        scaling, labels = sample.dataset.scaling, sample.libraries.labels
-        pooled = sample.tensor(sample.libraries.states)
-        genes = summarise_replicates(
-            sample.tensor(scaling.from_state(pooled.cpu().numpy())), grouping, labels
-        )
-        regulators = summarise_replicates(
-            scaling.spread * reader(pooled), grouping, labels, by_level=False
-        )
+        pooled, labels = sample.tensor(sample.libraries.states), sample.libraries.labels
+        values = sample.tensor(scaling.from_state(pooled.cpu().numpy()))
+        genes = summarise_replicates(values, grouping, labels)
+        read = scaling.spread * reader(pooled)
+        regulators = summarise_replicates(read, grouping, labels, by_level=False)
     populations = group_means(sample.values, groups)[0][:, large]
     own = field.activity.genes == sample.dataset.regulators
     profiles = Profiles(
@@ -56,7 +50,7 @@ def summarise_cells(fit: CellFit) -> tuple[Profiles, Readout]:
         errors=errors.cpu().numpy()[:, large],
         sign_sources=np.where(own, SIGN_SOURCES.index("mrna"), SIGN_SOURCES.index("none")),
         genes=genes,
-        populations=sample.dataset.scaling.from_state(populations.cpu().numpy()).astype(np.float32),
+        populations=scaling.from_state(populations.cpu().numpy()).astype(np.float32),
         regulators=regulators,
         mrna=own_mrna(sample.dataset, populations),
     )
@@ -65,26 +59,15 @@ def summarise_cells(fit: CellFit) -> tuple[Profiles, Readout]:
 
 def _readout(fit: CellFit) -> Readout:
     """A cell's own count of a regulator is mostly noise, so its targets get much of the say."""
-    sample, atlas = fit.sample, fit.atlas
+    atlas, sample, means = fit.atlas, fit.atlas.sample, fit.atlas.metacells.means
     field = on_device(fit.dynamics.field, sample.device)
-    assert field.activity is not None and field.direct is not None
-    activity, means, weights = (
-        field.activity,
-        atlas.metacells.means,
-        atlas.sizes / atlas.sizes.sum(),
-    )
+    assert field.direct is not None
     noise = (sample.values - means @ atlas.shares).square_().mean(1)
-    activities = activity.mrna[:, None] * saturated(atlas.metacells.states[activity.genes])
+    activities = activities_at(field.activity, atlas.states)
     left = means - field.direct.value(activities)
-    levels = left @ weights
-    variances = noise + (left - levels[:, None]).square() @ weights
-    hidden = activities @ atlas.shares - activity.mrna[:, None] * saturated(
-        sample.values[activity.genes]
-    )
-    parts = (
-        levels,
-        variances + 0.1 * variances.median() + 1e-8,
-        hidden.mean(1),
-        hidden.var(1) + 1e-8,
-    )
+    levels = left @ atlas.weights
+    variances = noise + (left - levels[:, None]).square() @ atlas.weights
+    variances = variances + 0.1 * variances.median() + 1e-8
+    hidden = activities @ atlas.shares - activities_at(field.activity, sample.values)
+    parts = levels, variances, hidden.mean(1), hidden.var(1) + 1e-8
     return Readout(*(part.cpu().numpy() for part in parts))

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
+from scipy.spatial import cKDTree
 
 from phoenix_cli.activities.table import SampleReader
 from phoenix_cli.dataset.alignment import AnnotatedCells
@@ -15,7 +17,8 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.experiment.arms import Arm
 from phoenix_cli.expression.sparse_cells import count_slopes
 from phoenix_cli.fates.fate_map import TERMINAL_NEEDS_GROUPS, FateMap, has_direction, map_fates
-from phoenix_cli.fates.velocity import PCA, Chart, embeddings, likely_groups, motion, states_on
+from phoenix_cli.fates.given_cells import Chart, states_on
+from phoenix_cli.fates.velocity import PCA, embeddings, likely_groups, motion
 from phoenix_cli.model import Model
 from phoenix_cli.perturbation.origins import batch_width, forecasters
 from phoenix_cli.progress import Progress
@@ -42,10 +45,8 @@ class Annotation:
     def velocities(self, progress: Progress) -> Iterator[np.ndarray]:
         """Yield cells x the model's genes, in normalised counts per unit of the user's time."""
         model, scaling, count = self.model, self.model.scaling, len(self.arms)
-        fit, read = (
-            forecasters(model, self.device, members=False)[0],
-            SampleReader(model, self.device),
-        )
+        fit = forecasters(model, self.device, members=False)[0]
+        read = SampleReader(model, self.device)
         for first in range(0, count, length := batch_width(fit)):
             rows = slice(first, min(first + length, count))
             values = states_on(model, self.cells, rows, self.device)
@@ -62,36 +63,27 @@ class Annotation:
 
     def obsm(self, names: pd.Index, fates: FateMap | None) -> dict[str, Any]:
         """Activities, fates, arrows on each embedding, and components if there are none."""
-        found: dict[str, Any] = {
-            ACTIVITY: _frame(self.activities, names, self.model.regulator_names)
-        }
+        found: dict[str, Any] = {}
+        found[ACTIVITY] = _frame(self.activities, names, self.model.regulator_names)
         if fates is not None:
             probabilities = fates.probabilities(self.components.cpu().numpy())
             found[FATES] = _frame(probabilities, names, list(compress(fates.groups, fates.may_end)))
         for name, points in embeddings(self.cells).items():
-            found[f"{VELOCITY}_{name.removeprefix('X_')}"] = self.chart.arrows(
-                self.components, self.moves, points
-            )
+            arrows = self.chart.arrows(self.components, self.moves, points)
+            found[f"{VELOCITY}_{name.removeprefix('X_')}"] = arrows
         if PCA not in self.cells.obsm:
-            found |= {
-                PCA: self.components.cpu().numpy(),
-                f"{VELOCITY}_pca": self.moves.cpu().numpy(),
-            }
+            found[PCA] = self.components.cpu().numpy()
+            found[f"{VELOCITY}_pca"] = self.moves.cpu().numpy()
         return found
 
     def neighbours(self) -> dict[str, Any]:
         """Return a graph of nearest cells as scanpy keeps it, by each element's place."""
-        from scipy import sparse
-        from scipy.spatial import cKDTree
-
         points = self.components[:, :NEIGHBOUR_AXES].cpu().numpy()
         size, count = len(points), min(GRAPH_NEIGHBOURS, len(points))
         slack = NEIGHBOUR_SLACK * (size > 10_000)
-        lengths, near = (
-            each[:, 1:] for each in cKDTree(points).query(points, range(1, count + 1), eps=slack)
-        )
-        lengths = lengths.astype(np.float32) + 1e-9
-        places = near.ravel(), np.arange(size + 1) * (count - 1)
+        lengths, near = cKDTree(points).query(points, range(1, count + 1), eps=slack)
+        lengths = lengths[:, 1:].astype(np.float32) + 1e-9  # the nearest is the cell itself
+        places = near[:, 1:].ravel(), np.arange(size + 1) * (count - 1)
         distances, weights = (
             sparse.csr_matrix((values.ravel(), *places), (size, size)).sorted_indices()
             for values in (lengths, np.exp(-np.square(lengths / lengths[:, -1:])))
@@ -122,4 +114,4 @@ def commonest_fates(
         return None
     sizes = Counter(annotation.arms)
     arm = max(sizes, key=lambda each: (not each.perturbations, sizes[each]))
-    return map_fates(model, cells, column, arm, terminal, None, annotation.device)
+    return map_fates(model, cells, column, arm, terminal, None, annotation.device, annotation.chart)

@@ -44,11 +44,11 @@ class Current:
         self.flux = sparse.csr_array((flux, (links.row, links.col)), graph.shape)
 
     def fates(self, groups: np.ndarray) -> np.ndarray:
-        """Return cells x groups: the chance of ending in each. `groups` has the same shape."""
+        """Return cells x groups: the probability of ending in each. `groups` has the same shape."""
         return _swept(self.flux, self.ends, groups, self.order[::-1], 0 * groups)
 
     def visits(self, groups: np.ndarray) -> np.ndarray:
-        """Return cells x groups: the chance that a path to this cell has been in each."""
+        """Return cells x groups: the probability that a path to this cell has been in each."""
         return _swept(sparse.csr_array(self.flux.T), self.starts, groups, self.order, groups)
 
 

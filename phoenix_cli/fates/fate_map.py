@@ -1,4 +1,9 @@
-"""Fate probabilities: where the earliest of some cells end up, and which groups they pass."""
+"""Fate probabilities: where the earliest of some cells end up, and which groups they pass.
+
+    share_g = sum over followed cells c of softmax(growth_c) * P(group g | c's end)
+
+Without a field to follow, the shares are counted. The paths that lead to them are a `Current`.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -17,19 +22,13 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.experiment.arms import Arm
 from phoenix_cli.experiment.table import Perturbation
 from phoenix_cli.fates.currents import LINKS, Current, neighbour_graph
-from phoenix_cli.fates.velocity import (
-    CPU,
-    Chart,
-    group_codes,
-    sampling_times,
-    some_cells,
-    states_on,
-)
+from phoenix_cli.fates.given_cells import Chart, group_codes, sampling_times, some_cells, states_on
 from phoenix_cli.model import Model
-from phoenix_cli.ode.forecaster import Forecaster, Intervention, Start
+from phoenix_cli.ode.forecaster import Forecaster, Intervention
 from phoenix_cli.ode.solver import EqualSteps
 from phoenix_cli.perturbation.origins import batch_width, forecasters
 from phoenix_cli.progress import Progress, no_progress
+from phoenix_cli.tensors.device import on_device
 from phoenix_cli.wording import examples
 
 logger = logging.getLogger(__name__)
@@ -40,62 +39,34 @@ LEAST_CELLS = 0.5  # of the given ones, for a metacell to stand for their groups
 REFERENCE_CELLS, EARLIEST_SHARE = 6000, 0.1
 TRACE = 1e-4  # the share of a group in which no cell ends, so that it has paths too
 FEWEST_ENDS = 20  # cells of an arm, for its shares to be counted
-TERMINAL_NEEDS_GROUPS = "--terminal names groups of cells. Give their column with --groups."
 LARGE_GROUP, FEW_OF_ITS_SIZE = 0.05, 0.2  # of the cells; and of that, the share that reach it
+TERMINAL_NEEDS_GROUPS = "--terminal names groups of cells. Give their column with --groups."
 
 
-class Following:
-    """Follows the earliest cells through the field, to see in which groups they end."""
+class _Follower:
+    """Follows cells through one fit's field, to see in which groups they end.
 
-    def __init__(
-        self,
-        fits: Sequence[Forecaster],
-        starts: Tensor,
-        arm: Arm,
-        duration: float,
-        reference: Tensor,
-        members: Tensor,
-    ) -> None:
-        """`starts` and `reference` are cells' x, and `members` is the latter x groups."""
-        each, self.duration = max(STARTS // len(fits), STARTS // 4), duration
-        self.sorters, self.starts = [_Sorter(fit, reference, members) for fit in fits], []
-        for number, fit in enumerate(fits):
-            own = np.unique((number * each + np.arange(each)) % starts.shape[1])
-            self.starts.append(fit.read(starts[:, own], [arm] * len(own)))
+    A forecast cell belongs to the groups of the given cells in its nearest metacells.
+    """
 
-    def shares(
-        self, interventions: Sequence[Intervention], progress: Progress = no_progress
-    ) -> np.ndarray:
-        """Return fits x interventions x groups, after growth."""
-        found, total = [], len(self.sorters) * len(interventions)
-        for number, (sorter, start) in enumerate(zip(self.sorters, self.starts, strict=True)):
-            length = max(1, batch_width(sorter.fit) // len(start.arms))
-            for first in range(0, len(interventions), length):
-                batch = list(interventions[first : first + length])
-                found.append(sorter.follow(start, batch, self.duration).cpu().numpy())
-                progress("Following cells", number * len(interventions) + first + len(batch), total)
-        return np.vstack(found, dtype=float).reshape(len(self.sorters), len(interventions), -1)
-
-
-class _Sorter:
-    """A forecast cell belongs to the groups of the given cells in its nearest metacells."""
-
-    def __init__(self, fit: Forecaster, reference: Tensor, members: Tensor) -> None:
+    def __init__(self, fates: "FateMap", fit: Forecaster, starts: Tensor) -> None:
         assert fit.field.landscape is not None
         self.fit, self.landscape = fit, fit.field.landscape
+        self.start = fit.read(starts, [fates.question.arm] * starts.shape[1])
+        self.duration = fates.duration / fates.model.scaling.time_unit
         metacells, projection = self.landscape.metacells, self.landscape.projection
-        counts = metacells.memberships(projection @ reference) @ members
+        counts = metacells.memberships(projection @ fates.values) @ starts.new_tensor(fates.members)
         used = counts.sum(1) >= min(LEAST_CELLS, counts.sum(1).max())
         self.groups = counts[used] / counts[used].sum(1, keepdim=True)
         self.places = (projection @ metacells.states)[:, used].T
 
-    def follow(self, start: Start, interventions: list[Intervention], duration: float) -> Tensor:
-        """Return interventions x groups."""
-        count, landscape = len(start.arms), self.landscape
+    def shares(self, interventions: Sequence[Intervention]) -> Tensor:
+        """Return interventions x groups, after growth."""
+        count, landscape, duration = len(self.start.arms), self.landscape, self.duration
         steady = not np.isfinite(duration)
         times = np.array([duration]) if steady else np.linspace(0, duration, GROWTH_STEPS + 1)[1:]
         path = self.fit.follow(
-            start.take(np.tile(np.arange(count), len(interventions))),
+            self.start.take(np.tile(np.arange(count), len(interventions))),
             times,
             [each for each in interventions for _ in range(count)],
             keep_states=True,
@@ -135,7 +106,8 @@ class FateMap:
         model: Model,
         cells: AnnotatedCells,
         question: FateQuestion,
-        device: torch.device = CPU,
+        device: torch.device,
+        chart: Chart | None = None,
     ) -> None:
         if not has_direction(model, cells):
             raise InputError(
@@ -149,17 +121,31 @@ class FateMap:
         self.rows = _reference(cells, self.codes)
         self.values = states_on(model, cells, self.rows, device)
         self.members = np.eye(len(self.groups))[self.codes[self.rows]]
+        self.chart = chart or Chart(model, cells, device)
         self.earliest, elapsed = self._earliest()
         self.duration = max(model.time_span - elapsed, 0)
         if question.duration is not None:
             self.duration = question.duration
-        self.following = self._following()
+        self.followers = self._followers()
         self.shares = self._shares()
 
     def ending(self, shares: np.ndarray) -> np.ndarray:
         """Scale shares to 1 over the groups in which cells may end."""
         shares = (shares + 1e-9) * self.may_end
         return shares / shares.sum(-1, keepdims=True)
+
+    def followed(
+        self, interventions: Sequence[Intervention], progress: Progress = no_progress
+    ) -> np.ndarray:
+        """Return the shares in which the fields leave the cells: fits x interventions x groups."""
+        found, fits, count = [], len(self.followers), len(interventions)
+        for number, follower in enumerate(self.followers):
+            length = max(1, batch_width(follower.fit) // len(follower.start.arms))
+            for first in range(0, count, length):
+                batch = interventions[first : first + length]
+                found.append(follower.shares(batch).cpu().numpy())
+                progress("Following cells", number * count + first + len(batch), fits * count)
+        return self.ending(np.vstack(found, dtype=float).reshape(fits, count, -1))
 
     def counted(self, perturbations: Sequence[Perturbation] = ()) -> np.ndarray | None:
         """Return the shares among the given cells of the arm with these, if there are enough."""
@@ -170,11 +156,11 @@ class FateMap:
 
     @cached_property
     def visits(self) -> np.ndarray:
-        """Groups x groups: the chance that a cell which ends in one has been in the other."""
+        """Groups x groups: the probability that a cell which ends in one has been in the other."""
         return (self.members / self.members.sum(0)).T @ self._current.visits(self.members)
 
     def probabilities(self, components: np.ndarray) -> np.ndarray:
-        """Return cells x the groups that cells may end in. `components` are on the `Chart`."""
+        """Return cells x the groups that cells may end in. `components` are on the `chart`."""
         count = min(LINKS // 2, len(self.rows))
         near = cKDTree(self._points).query(components, range(1, count + 1))[1]
         fates = self._current.fates(self.members).astype(np.float32)
@@ -182,7 +168,7 @@ class FateMap:
 
     @cached_property
     def _points(self) -> np.ndarray:
-        return Chart(self.model, self.cells, self.device).components(self.values).cpu().numpy()
+        return self.chart.components(self.values).cpu().numpy()
 
     @cached_property
     def _current(self) -> Current:
@@ -206,27 +192,28 @@ class FateMap:
         return sizes
 
     def _shares(self) -> np.ndarray:
-        if self.following is not None:
-            return self.ending(self.following.shares([Intervention()])[:, 0]).mean(0)
+        if self.followers:
+            return self.followed([Intervention()])[:, 0].mean(0)
         every = self.ending(np.bincount(self.codes[self._ends], minlength=len(self.groups)))
         return every if (own := self.counted()) is None else own
 
-    def _following(self) -> Following | None:
+    def _followers(self) -> list[_Follower]:
+        """One for each fit, with its part of the earliest cells, unless shares are counted."""
         model, question = self.model, self.question
         ordered = model.preparation.pseudotime or not len(model.preparation.times)
         if model.dynamics.field.landscape is None or (ordered and question.duration is None):
-            return None
+            return []
         first = self.rows[self.earliest][: 2 * STARTS]
         if self.times is not None:  # the first cells need no label
             first = some_cells(self.cells, 2 * STARTS, self.times == np.nanmin(self.times))
-        return Following(
-            forecasters(model, self.device),
-            states_on(model, self.cells, first, self.device),
-            question.arm,
-            self.duration / model.scaling.time_unit,
-            self.values,
-            self.values.new_tensor(self.members),
-        )
+        fits = forecasters(model, self.device)
+        starts = states_on(model, self.cells, first, self.device)
+        each = max(STARTS // len(fits), STARTS // 4)
+        parts = np.arange(len(fits) * each).reshape(-1, each) % len(first)
+        return [
+            _Follower(self, fit, starts[:, np.unique(part)])
+            for fit, part in zip(fits, parts, strict=True)
+        ]
 
     def _earliest(self) -> tuple[np.ndarray, float]:
         """Return a mask on `rows`, and how long after the fit's first time the earliest cells are.
@@ -237,7 +224,7 @@ class FateMap:
         if self.times is not None:
             times = np.nan_to_num(self.times[self.rows], nan=np.inf)
             return times == times.min(), float(np.nanmin(self.times) - model.preparation.first_time)
-        landscape = forecasters(model, self.device, members=False)[0].field.landscape
+        landscape = on_device(model.dynamics.field.landscape, self.device)
         assert landscape is not None
         ages = landscape.read(self.values)[2].cpu().numpy()
         young = ages <= np.quantile(ages, EARLIEST_SHARE)
@@ -272,6 +259,7 @@ def map_fates(
     terminal: str | Sequence[str] | None,
     duration: float | None,
     device: torch.device,
+    chart: Chart | None = None,
 ) -> FateMap:
     """Say where the cells end, and which large groups they hardly reach."""
     try:
@@ -279,15 +267,15 @@ def map_fates(
     except InputError:  # then they are all taken to be of this arm
         arms = []
     names = terminal.split(",") if isinstance(terminal, str) else terminal or ()
-    fates = FateMap(model, cells, FateQuestion(column, arm, names, duration, arms), device)
+    fates = FateMap(model, cells, FateQuestion(column, arm, names, duration, arms), device, chart)
     groups = np.array(fates.groups)
     ends = [f"{g} {x:.0%}" for g, x in zip(groups, fates.shares, strict=True) if x >= 0.005]
     how = "Counting the given cells"
-    if fates.following is not None:
+    if fates.followers:
         unit = model.preparation.time_unit or "units of time"
         how = f"Following the earliest cells for {fates.duration:.3g} {unit}"
-    hint = " --terminal names the only groups in which cells may end." * (not names)
-    logger.info("%s", f"{how}, the unperturbed end as {', '.join(ends)}.{hint}")
+    hint = "" if names else " --terminal names the only groups in which cells may end."
+    logger.info("%s, the unperturbed end as %s.%s", how, ", ".join(ends), hint)
     sizes = fates.members.mean(0)
     missed = (sizes > LARGE_GROUP) & (fates.shares @ fates.visits < FEW_OF_ITS_SIZE * sizes)
     if missed.any():

@@ -1,5 +1,9 @@
 """How perturbations change the shares of cells' fates.
 
+    gradient_ig = (mean_ig - the other cells' mean_i) / variance_i
+    need_jg     = sum over regulators' genes i of fall_jig * gradient_ig / identity_g
+    share_g     proportional to its unperturbed share * (1 - need_jg)
+
 A group's identity is its linear discriminant among the regulators' genes. Its need for a regulator
 is the share of that identity which the perturbation takes away: through the regulator's own gene,
 and along its probable edges. A fate loses that share of its cells to the others. With sampling
@@ -8,7 +12,6 @@ times the perturbed field is solved too, and counts as far as the prior's edges 
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -33,15 +36,6 @@ LEAST_VARIANCE = 1e-3  # of a gene, as a share of the mean gene's
 LEAST_LACKING = 0.05  # a group that nearly all cells reach anyway leaves little progress to make
 
 
-@dataclass(frozen=True)
-class FateChanges:
-    """Each is manipulations x groups."""
-
-    change: np.ndarray
-    deviation: np.ndarray  # NaN for a change that was counted, and not predicted
-    vanishing: np.ndarray  # the chance that the fate is lost altogether
-
-
 class FateScreen:
     def __init__(self, fates: FateMap) -> None:
         self.fates, self.model, self.genes = fates, fates.model, len(fates.model.genes)
@@ -59,8 +53,8 @@ class FateScreen:
         self.specificity = differences / np.sqrt(errors + 1e-12)  # Welch's t
 
         # The variance within groups alone would overrate genes that all of them switch on or off.
-        spread = (within @ sizes / total + values.var(1)) / 2
-        self.gradient = differences / (spread + LEAST_VARIANCE * spread.mean() + 1e-12)[:, None]
+        variance = (within @ sizes / total + values.var(1)) / 2
+        self.gradient = differences / (variance + LEAST_VARIANCE * variance.mean() + 1e-12)[:, None]
         self.room = _room(self.means)
         self.own = self.model.regulators[self.model.regulators < self.genes]
         identity = -(self.gradient.clip(min=0) * self.room[0])[self.own].sum(0)
@@ -75,70 +69,58 @@ class FateScreen:
         self, manipulations: Sequence[Manipulation], progress: Progress = no_progress
     ) -> pd.DataFrame:
         """Return a row for each manipulation and group. `regulator` is the former's place."""
-        found, shares = self.changes(manipulations, progress), self.fates.shares
-        width = 2 * found.deviation
+        change, deviation, vanishing = self._changes(manipulations, progress)
+        shares = self.fates.shares
+        lower = np.maximum(change - 2 * deviation, -shares)
+        numbers, groups = np.indices(change.shape).reshape(2, -1)
         columns = {
-            "share": shares + found.change,
-            "change": found.change,
-            "lower": np.where(
-                found.vanishing > LEVEL / 2, -shares, np.maximum(found.change - width, -shares)
-            ),
-            "upper": np.minimum(found.change + width, 1 - shares),
+            "share": shares + change,
+            "change": change,
+            "lower": np.where(vanishing > LEVEL / 2, -shares, lower),
+            "upper": np.minimum(change + 2 * deviation, 1 - shares),
             "mrna_specificity": np.array(list(map(self._specificity, manipulations))),
         }
-        measured = [self.is_measured(each) for each in manipulations]
-        numbers, groups = np.indices(found.change.shape).reshape(2, -1)
-        return pd.DataFrame(
-            {"regulator": numbers, "group": np.array(self.fates.groups, object)[groups]}
-            | {
-                name: values.ravel().astype(float).round(6) + 0.0
-                for name, values in columns.items()
-            }
-            | {"measured": np.array(measured)[numbers]}
-        )
-
-    def is_measured(self, manipulation: Manipulation) -> bool:
-        return all(each.regulator < self.genes for each in manipulation.perturbations)
+        columns = {key: each.ravel().astype(float).round(6) + 0.0 for key, each in columns.items()}
+        names = np.array(self.fates.groups, object)[groups]
+        measured = np.array(list(map(self._is_measured, manipulations)))[numbers]
+        return pd.DataFrame({"regulator": numbers, "group": names, **columns, "measured": measured})
 
     def likeliest(self, count: int) -> list[Manipulation]:
         """Return the knock-outs of measured regulators that the groups need most."""
         knockouts = [Manipulation((Perturbation(gene, "ko"),)) for gene in self.own.tolist()]
-        sizes = np.abs(self._after(self._losses(knockouts)) - self.fates.shares).max(1, initial=0)
+        sizes = np.abs(self._change(self._losses(knockouts))).max(1, initial=0)
         return [knockouts[n] for n in np.argsort(-sizes, kind="stable")[:count]]
 
-    def changes(
-        self, manipulations: Sequence[Manipulation], progress: Progress = no_progress
-    ) -> FateChanges:
+    def _changes(
+        self, manipulations: Sequence[Manipulation], progress: Progress
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the changes, their standard deviations (NaN if counted), and `_vanishing`."""
         fates, losses = self.fates, self._losses(manipulations)
-        change, vanishing = self._after(losses) - fates.shares, self._chances(manipulations, losses)
+        change, vanishing = self._change(losses), self._vanishing(manipulations, losses)
         variance = _variance(fates.shares, vanishing)
-        if fates.following is None:
+        if not fates.followers:
             for number, each in enumerate(manipulations):
                 if (counted := fates.counted(each.perturbations)) is not None:
                     change[number], variance[number] = counted - fates.shares, np.nan
                     vanishing[number] = 0
-            return FateChanges(change, np.sqrt(variance), vanishing)
+            return change, np.sqrt(variance), vanishing
         mechanism, arm, dynamics = Mechanism(self.model), fates.question.arm, self.model.dynamics
         interventions = [mechanism.intervention(each, arm) for each in manipulations]
-        tried = np.array(
-            [
-                bool(each.perturbations) and not dynamics.unmeasured(arm, each.perturbations)
-                for each in interventions
-            ]
-        )
+        made = [each.perturbations for each in interventions]
+        tried = [bool(each) and not dynamics.unmeasured(arm, each) for each in made]
         trust = np.where(tried, 1, self.model.chosen.get("prior_weight", 0))
         if len(solved := np.flatnonzero(trust)):
             wanted = [Intervention(), *(interventions[number] for number in solved)]
-            shares = fates.ending(fates.following.shares(wanted, progress))
+            shares = fates.followed(wanted, progress)
             found, weights = shares[:, 1:] - shares[:, :1], trust[solved, None]
             gaps = found.mean(0) - change[solved]
             between = found.var(0, ddof=1) if len(found) > 1 else variance[solved]
             change[solved] += weights * gaps
             variance[solved] += weights * (between - variance[solved] + (1 - weights) * gaps**2)
-        return FateChanges(change, np.sqrt(variance.clip(min=0)), vanishing * (1 - trust[:, None]))
+        return change, np.sqrt(variance.clip(min=0)), vanishing * (1 - trust[:, None])
 
-    def _after(self, losses: np.ndarray) -> np.ndarray:
-        return self.fates.ending(self.fates.shares * (1 - losses))
+    def _change(self, losses: np.ndarray) -> np.ndarray:
+        return self.fates.ending(self.fates.shares * (1 - losses)) - self.fates.shares
 
     def _losses(self, manipulations: Sequence[Manipulation]) -> np.ndarray:
         """Return manipulations x groups: the share of its cells that each fate loses."""
@@ -172,11 +154,11 @@ class FateScreen:
             moved += (steps.clip(*self.room[:, targets]) * self.gradient[targets]).sum(0)
         return -moved * (1 - KNOCK_DOWN_REMAINS * (perturbation.mode == "kd"))
 
-    def _chances(self, manipulations: Sequence[Manipulation], losses: np.ndarray) -> np.ndarray:
-        """Return the chance of losing each fate, if that happens wholly or not at all.
+    def _vanishing(self, manipulations: Sequence[Manipulation], losses: np.ndarray) -> np.ndarray:
+        """Return the probability of losing each fate, if that happens wholly or not at all.
 
         A regulator that is present, or unmeasured, may be needed without marking any group. The
-        chance of that is the need of a typical factor that does mark one.
+        probability of that is the need of a typical factor that does mark one.
         """
         every = -(self.room[0] * self.gradient)[self.own].clip(max=0)
         typical = np.square(every).sum() / (every.sum() + 1e-12)
@@ -186,15 +168,18 @@ class FateScreen:
     def _presence(self, manipulation: Manipulation) -> np.ndarray:
         """Return its highest level on the way to each group, as a share of its highest anywhere."""
         zero, scaling = self.model.preparation.transform.zero, self.model.scaling
-        if zero is None or "oe" in manipulation.mode or not self.is_measured(manipulation):
+        if zero is None or "oe" in manipulation.mode or not self._is_measured(manipulation):
             return np.ones(len(self.fates.groups))
         genes = [each.regulator for each in manipulation.perturbations]
         levels = scaling.from_state(self.means)[genes] - zero
         relative = (levels / (levels.max(1, keepdims=True) + 1e-9)).max(0)
         return (self.fates.visits * relative).max(1).clip(0, 1)
 
+    def _is_measured(self, manipulation: Manipulation) -> bool:
+        return all(each.regulator < self.genes for each in manipulation.perturbations)
+
     def _specificity(self, manipulation: Manipulation) -> np.ndarray:
-        if len(manipulation.perturbations) > 1 or not self.is_measured(manipulation):
+        if len(manipulation.perturbations) > 1 or not self._is_measured(manipulation):
             return np.full(len(self.fates.groups), np.nan)
         return self.specificity[manipulation.perturbations[0].regulator]
 

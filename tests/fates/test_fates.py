@@ -59,7 +59,7 @@ def fit():
             for name, value in {
                 "MOST_CELL_CHAINS": 2,
                 "WHOLE_STEPS": 40,
-                "MEMBER_STEPS": 5,
+                "FOLD_STEPS": 5,
             }.items():
                 patch.setattr(fitter, name, value)
             return phoenix.fit(cells, PRIOR, **options)

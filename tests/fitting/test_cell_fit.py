@@ -27,7 +27,7 @@ from phoenix_cli.simulation.lineage import random_lineage
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    for name, value in {"MOST_CELL_CHAINS": 2, "WHOLE_STEPS": 20, "MEMBER_STEPS": 5}.items():
+    for name, value in {"MOST_CELL_CHAINS": 2, "WHOLE_STEPS": 20, "FOLD_STEPS": 5}.items():
         monkeypatch.setattr(fitter, name, value)
 
 
