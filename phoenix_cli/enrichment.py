@@ -17,13 +17,36 @@ from phoenix_cli.p_values import false_discovery_rates
 
 logger = logging.getLogger(__name__)
 
-ROUND = 8_192
+ROUND = 8_192  # random sets drawn at once
 # A set stops drawing once this many random sets beat it, which fixes its p-value to about 10%.
 ENOUGH_EXCEEDANCES = 100
 # With this many draws per tested set, a single strong set can reach an FDR of 0.005.
 DRAWS_PER_SET = 200
 FEWEST_DRAWS = 100_000
 LEADING_GENES = 10
+
+
+def testable_sets(
+    sets: dict[str, np.ndarray], smallest: int, largest: int, background: int
+) -> dict[str, np.ndarray]:
+    largest = min(largest, background - 1)  # a set of all genes has no random counterpart
+    sizes = np.array([len(members) for members in sets.values()])
+    left_out = (
+        f"{np.sum(sizes < smallest):,} have fewer than {smallest} scored genes and "
+        f"{np.sum(sizes > largest):,} more than {largest:,}"
+    )
+    tested = {name: genes for name, genes in sets.items() if smallest <= len(genes) <= largest}
+    if not tested:
+        raise InputError(
+            f"None of the {len(sets):,} gene sets can be tested: {left_out}. Score more genes "
+            "(influence --genes all, diff-grn --genes), or change --min-size or --max-size."
+        )
+    logger.info(
+        "Testing %s of %s gene sets against a background of %s genes; %s.",
+        *(f"{count:,}" for count in (len(tested), len(sets), background)),
+        left_out,
+    )
+    return tested
 
 
 def score_pathways(
@@ -57,18 +80,19 @@ def score_pathways(
 def permutation_p_values(
     scores: np.ndarray, sizes: np.ndarray, sums: np.ndarray, seed: int
 ) -> np.ndarray:
-    """Return, per set, the chance that as many random scores sum to at least as much.
+    """Return, per set, the probability that as many random scores sum to at least as much.
 
     One random order of genes serves every size, through its running sum. The orders are drawn
     once, and each round shuffles the scores under them, which is many times cheaper.
     """
-    generator, orders = np.random.default_rng([seed, 1]), _orders(len(scores), sizes.max(), seed)
+    generator = np.random.default_rng([seed, 1])
+    orders = _orders(len(scores), sizes.max(), seed)
     shuffled = np.sort(scores)  # so that the order of the input's rows cannot matter
     thresholds = sums - 1e-10 * np.abs(sums)  # a tie counts, in whichever order it was summed
-    exceedances = np.zeros(len(sums), dtype=np.int64)
-    draws, least = np.zeros_like(exceedances), scores.min()  # any draw reaches a set of the least
+    exceedances, draws = np.zeros((2, len(sums)), dtype=np.int64)
+    above_least = sums > sizes * scores.min()  # any draw reaches a set of the least scores
     for _ in range(0, max(FEWEST_DRAWS, DRAWS_PER_SET * len(sums)), ROUND):
-        open_sets = np.flatnonzero((exceedances < ENOUGH_EXCEEDANCES) & (sums > sizes * least))
+        open_sets = np.flatnonzero((exceedances < ENOUGH_EXCEEDANCES) & above_least)
         if not len(open_sets):
             break
         generator.shuffle(shuffled)
@@ -106,28 +130,3 @@ def _leading_genes(genes: Sequence[str], scores: np.ndarray, members: np.ndarray
     members = members[scores[members] > 0]
     best = members[np.argsort(-scores[members], kind="stable")[:LEADING_GENES]]
     return ";".join(genes[position] for position in best)
-
-
-def testable_sets(
-    sets: dict[str, np.ndarray], smallest: int, largest: int, background: int
-) -> dict[str, np.ndarray]:
-    largest = min(largest, background - 1)  # a set of all genes has no random counterpart
-    sizes = np.array([len(members) for members in sets.values()])
-    left_out = (
-        f"{np.sum(sizes < smallest):,} have fewer than {smallest} scored genes and "
-        f"{np.sum(sizes > largest):,} more than {largest:,}"
-    )
-    tested = {
-        name: members for name, members in sets.items() if smallest <= len(members) <= largest
-    }
-    if not tested:
-        raise InputError(
-            f"None of the {len(sets):,} gene sets can be tested: {left_out}. Score more genes "
-            "(influence --genes all, diff-grn --genes), or change --min-size or --max-size."
-        )
-    logger.info(
-        "Testing %s of %s gene sets against a background of %s genes; %s.",
-        *(f"{count:,}" for count in (len(tested), len(sets), background)),
-        left_out,
-    )
-    return tested

@@ -5,14 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from phoenix_cli.edges.ranking import (
-    BY_DYNAMICS,
-    BY_PRIOR,
-    BY_REGULON,
-    Page,
-    ranked_edges,
-    top_slice,
-)
+from phoenix_cli.edges import ranking
+from phoenix_cli.edges.ranking import Page, ranked_edges, top_slice
 from phoenix_cli.model import Model
 from phoenix_cli.wording import count
 
@@ -49,15 +43,22 @@ def default_top(model: Model) -> int:
     return top_slice(len(model.genes), len(model.regulators))
 
 
+def default_network(model: Model) -> np.ndarray:
+    """Return the pairs that `extract-grn` lists by default."""
+    if model.evidence is not None:
+        return model.evidence.probable()
+    return np.concatenate([page.pairs for page in ranked_edges(model.scorer(), default_top(model))])
+
+
 def edge_tables(model: Model, top: int | None, signed: bool = False) -> Iterator[pa.Table]:
     """Yield the best `top` edges, or all for None, best score first. No edges make one table.
 
     With `signed`, an edge that the dynamics do not use gets a small weight of the prior's sign.
     """
-    count = pair_count(model) if top is None else min(top, pair_count(model))
+    listed = pair_count(model) if top is None else min(top, pair_count(model))
     names = pa.array(model.names, pa.string())
-    pages = ranked_edges(model.scorer(), count, tabled_only=count <= len(probable_pairs(model)))
-    for page in pages if count else [_NO_EDGES]:
+    pages = ranked_edges(model.scorer(), listed, tabled_only=listed <= len(probable_pairs(model)))
+    for page in pages if listed else [_NO_EDGES]:
         if signed and has_probabilities(model):
             page = page._replace(effects=_with_curated_signs(model, page))
         for first in range(0, max(len(page.pairs), 1), TABLE_ROWS):
@@ -67,16 +68,15 @@ def edge_tables(model: Model, top: int | None, signed: bool = False) -> Iterator
 def _with_curated_signs(model: Model, page: Page) -> np.ndarray:
     """The small weight is the lower quartile of the probable edges', however many are listed."""
     prior, genes = model.prior, len(model.genes)
-    unused = np.flatnonzero((page.effects == 0) & (page.support & BY_PRIOR > 0))
+    unused = np.flatnonzero((page.effects == 0) & (page.support & ranking.BY_PRIOR > 0))
     if prior is None or not len(unused):
         return page.effects
     probable = ranked_edges(model.scorer(), len(probable_pairs(model)), tabled_only=True)
     sizes = np.abs(np.concatenate([_NO_EDGES.effects, *(each.effects for each in probable)]))
     small = np.quantile(sizes[sizes > 0], 0.25) if sizes.any() else 1.0
     sources, targets = np.divmod(page.pairs[unused], genes)
-    rows = np.searchsorted(
-        prior.sources * genes + prior.targets, model.regulators[sources] * genes + targets
-    )
+    edges = model.regulators[sources] * genes + targets
+    rows = np.searchsorted(prior.sources * genes + prior.targets, edges)
     effects = page.effects.copy()
     effects[unused] = small * prior.signs[rows]
     return effects
@@ -91,7 +91,7 @@ def _table(model: Model, names: pa.Array, page: Page) -> pa.Table:
         "target": names.take(targets),
         "weight": page.effects / np.float32(model.scaling.time_unit) + np.float32(0),
         "score": page.scores,
-        "in_prior": page.support & BY_PRIOR > 0,
+        "in_prior": page.support & ranking.BY_PRIOR > 0,
         "support": pa.array(labels, pa.string()).take(page.support),
     }
     if model.members:
@@ -103,40 +103,27 @@ def _table(model: Model, names: pa.Array, page: Page) -> pa.Table:
 
 
 def _support_label(flags: int) -> str:
-    names = [
-        name for flag, name in ((BY_DYNAMICS, "dynamics"), (BY_REGULON, "regulon")) if flags & flag
-    ]
-    return "+".join(names) or ("prior" if flags & BY_PRIOR else "none")
+    kinds = {"dynamics": ranking.BY_DYNAMICS, "regulon": ranking.BY_REGULON}
+    label = "+".join(name for name, flag in kinds.items() if flags & flag)
+    return label or ("prior" if flags & ranking.BY_PRIOR else "none")
 
 
 def describe_network(model: Model) -> str:
     """Say how many edges are probable, or why none is."""
-    sources, targets = np.divmod(probable_pairs(model), len(model.genes))
+    genes = len(model.genes)
+    sources, targets = np.divmod(probable_pairs(model), genes)
     if not len(sources):
-        reason = (
-            "the data do not show that the wiring matters"
-            if model.regulation_supported is False
-            else "the data do not tell which regulator drives which gene"
-        )
+        reason = "the data do not tell which regulator drives which gene"
+        if model.regulation_supported is False:
+            reason = "the data do not show that the wiring matters"
         return (
             f"The network is empty: no edge has a probability of 0.5, as {reason}. "
             "`extract-grn --top N` lists the best guesses."
         )
-    new, prior, genes = len(sources), model.prior, len(model.genes)
-    if prior is not None:
-        edges = model.regulators[sources] * genes + targets
-        new -= np.isin(edges, prior.sources * genes + prior.targets).sum()
-    return (
-        f"Edges with a probability of at least 0.5: {len(sources):,}, from "
-        f"{count(len(np.unique(sources)), 'regulator')}"
-        + f"; {new:,} of them are not in the prior" * (prior is not None)
-        + "."
-    )
-
-
-def default_network(model: Model) -> np.ndarray:
-    """Return the pairs that `extract-grn` lists by default."""
-    if model.evidence is not None:
-        return model.evidence.probable()
-    pages = ranked_edges(model.scorer(), top_slice(len(model.genes), len(model.regulators)))
-    return np.concatenate([page.pairs for page in pages])
+    regulators = count(len(np.unique(sources)), "regulator")
+    sentence = f"Edges with a probability of at least 0.5: {len(sources):,}, from {regulators}"
+    if (prior := model.prior) is None:
+        return f"{sentence}."
+    edges = model.regulators[sources] * genes + targets
+    new = np.isin(edges, prior.sources * genes + prior.targets, invert=True).sum()
+    return f"{sentence}; {new:,} of them are not in the prior."

@@ -8,8 +8,9 @@ import pandas as pd
 
 from phoenix_cli.errors import InputError
 from phoenix_cli.experiment.times import STEADY
-from phoenix_cli.result_columns import time_text
+from phoenix_cli.result_columns import with_steady_named
 
+# The columns that are read back as numbers.
 NUMBERS = (
     "influence",
     "standard_error",
@@ -22,7 +23,7 @@ NUMBERS = (
     "share",
     "mrna_specificity",
 )
-RANKED_BY = {"influence": ["gene"], "progress": ["regulator", "mode"]}
+RANKED_BY = {"influence": ["gene"], "progress": ["regulator", "mode"]}  # and what breaks ties
 DIGEST_LENGTH = 16
 
 
@@ -78,9 +79,7 @@ def merge_shards(parts: Sequence[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
         )
     tables = [found[number][1] for number in sorted(found)]
     joined = pd.concat([table for table in tables if len(table)] or tables[:1])
-    if "time" in joined and np.isinf(joined["time"]).any():
-        joined["time"] = joined["time"].map(time_text)
-    return rank(joined)
+    return rank(with_steady_named(joined, "time"))
 
 
 def _read_label(name: str, table: pd.DataFrame) -> tuple[int, int, str, int]:
@@ -103,13 +102,9 @@ def _read_label(name: str, table: pd.DataFrame) -> tuple[int, int, str, int]:
 
 
 def _results(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    spelt = {"": "nan", STEADY: "inf"}
+    columns = [column for column in NUMBERS if column in table]
     try:
-        numbers = {
-            column: table[column].replace(spelt).astype(float)
-            for column in NUMBERS
-            if column in table
-        }
+        numbers = table[columns].replace({"": "nan", STEADY: "inf"}).astype(float)
     except ValueError as error:
         raise InputError(f"{name} holds a result that is not a number ({error}).") from error
     return table.drop(columns=["shard", "run"]).assign(**numbers)

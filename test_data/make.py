@@ -5,22 +5,22 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
+from phoenix_cli.simulation.arms import Arm
+from phoenix_cli.simulation.cells import sample_cells
+from phoenix_cli.simulation.experiment import run_experiment
+from phoenix_cli.simulation.kinetics import solve
+from phoenix_cli.simulation.switches import random_lineage
+from phoenix_cli.simulation.system import build_system, corrupted_prior, random_system
+from phoenix_cli.simulation.wiring import PriorQuality
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from phoenix_cli.io.table_writer import write_table
-from phoenix_cli.simulation.arms import Arm
-from phoenix_cli.simulation.cells import sample_cells
 from phoenix_cli.simulation.cultures import run_cultures
-from phoenix_cli.simulation.experiment import run_experiment
-from phoenix_cli.simulation.kinetics import solve
 from phoenix_cli.simulation.organism import random_organism
 from phoenix_cli.simulation.response import respond
 from phoenix_cli.simulation.rules import format_rule
-from phoenix_cli.simulation.switches import random_lineage
-from phoenix_cli.simulation.system import build_system, corrupted_prior, random_system
-from phoenix_cli.simulation.wiring import PriorQuality
 
 HERE = Path(__file__).parent
 PRIOR = PriorQuality(coverage=0.7, wrong=0.3, signed=True)

@@ -1,7 +1,7 @@
 """`phoenix activity`."""
 
-from phoenix_cli.cli.command import Job, ModelFile, Output, Plot, command
-from phoenix_cli.cli.outputs import figure_labels, write_plot
+from phoenix_cli.cli.command import Job, ModelFile, command
+from phoenix_cli.cli.outputs import Output, Plot, figure_labels, write_plot
 from phoenix_cli.options.commands import ActivityOptions
 
 _MOST_DRAWN = 4_000_000  # rows; beyond that, the heatmap gets a random share of the cells
@@ -23,6 +23,7 @@ def activity(
     from phoenix_cli.api.activity import activity_tables
     from phoenix_cli.io.model_file import load_model
     from phoenix_cli.io.table_writer import write_table
+    from phoenix_cli.result_columns import to_arrow
 
     job.check(output, plot=plot)
     fitted = load_model(model)
@@ -39,7 +40,7 @@ def activity(
         if options.expression and sum(map(len, drawn)) > _MOST_DRAWN:
             step *= 2
             drawn[:] = map(thinned, drawn)
-        return pa.Table.from_pandas(table, preserve_index=False)
+        return to_arrow(table)
 
     write_table(map(written, activity_tables(fitted, options, job.progress)), output)
     if plot is not None:

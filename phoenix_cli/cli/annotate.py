@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from phoenix_cli.cli.command import Job, ModelFile, Plot, command, input_argument, output_option
-from phoenix_cli.cli.outputs import figure_labels, write_plot
+from phoenix_cli.cli.command import Job, ModelFile, command, input_argument
+from phoenix_cli.cli.outputs import Plot, figure_labels, main_output, output_option, write_plot
 from phoenix_cli.options.commands import AnnotateOptions
 
 
@@ -14,7 +14,7 @@ def annotate(
     model: ModelFile,
     cells: Annotated[Path, input_argument("CELLS", "An h5ad file or a table. It is not changed.")],
     options: AnnotateOptions,
-    output: Annotated[Path, output_option("FILE", "The annotated copy: .h5ad.", "--output", "-o")],
+    output: Annotated[Path, main_output("FILE", "The annotated copy: .h5ad.")],
     plot: Plot = None,
     embedding: Annotated[
         str | None,

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from phoenix_cli.cli.command import Job, Output, Plot, command, input_argument, output_option
-from phoenix_cli.cli.outputs import write_plot
+from phoenix_cli.cli.command import Job, command, input_argument
+from phoenix_cli.cli.outputs import Output, Plot, output_option, write_plot
 from phoenix_cli.options.commands import DiffEdgeOptions
 from phoenix_cli.report.figures import Labels
 

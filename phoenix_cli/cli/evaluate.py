@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from phoenix_cli.cli.command import Job, Output, Plot, command, input_argument, output_option
-from phoenix_cli.cli.outputs import figure_labels, write_plot
+from phoenix_cli.cli.command import Job, command, input_argument
+from phoenix_cli.cli.outputs import Output, Plot, figure_labels, output_option, write_plot
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.output import is_safetensors
 from phoenix_cli.options.commands import (
@@ -71,11 +71,9 @@ def evaluate(
         if per_knockout:
             write_table(by_knockout.per_knockout, per_knockout)
     write_table(table, output)
-    if plot:
-        labels = (
-            figure_labels(subject, about, forecasts.condition) if is_safetensors(subject) else None
-        )
-        write_plot("evaluation", table, plot, labels)
+    of_model = plot is not None and is_safetensors(subject)
+    labels = figure_labels(subject, about, forecasts.condition) if of_model else None
+    write_plot("evaluation", table, plot, labels)
 
 
 def _check_one_form(*forms: tuple[object, ...]) -> None:

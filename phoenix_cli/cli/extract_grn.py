@@ -2,8 +2,8 @@
 
 from itertools import chain
 
-from phoenix_cli.cli.command import Job, ModelFile, Output, Plot, command
-from phoenix_cli.cli.outputs import figure_labels, write_plot
+from phoenix_cli.cli.command import Job, ModelFile, command
+from phoenix_cli.cli.outputs import Output, Plot, figure_labels, write_plot
 from phoenix_cli.options.commands import ExtractOptions
 
 PLOTTED_EDGES = 2000
@@ -30,6 +30,5 @@ def extract_grn(
     best = next(tables)
     write_network(chain([best], tables), output, name)
     if plot:
-        write_plot(
-            "network", best[:PLOTTED_EDGES].to_pandas(), plot, figure_labels(fitted, "network")
-        )
+        labels = figure_labels(fitted, "network")
+        write_plot("network", best[:PLOTTED_EDGES].to_pandas(), plot, labels)

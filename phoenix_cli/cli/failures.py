@@ -41,40 +41,36 @@ def explained_failures(*, quiet: bool, debug: bool) -> Iterator[Progress]:
         except BrokenPipeError:
             raise typer.Exit(_CLOSED_PIPE) from None
         except Exception as error:
-            message, status = _explain(error)
-            logger.error("%s", message, exc_info=debug)
-            raise typer.Exit(status) from None
+            explained = _explained(error)
+            logger.error("%s", explained, exc_info=debug)
+            raise typer.Exit(2 if isinstance(explained, InputError) else 1) from None
 
 
 def _stop(number: int) -> None:
     raise _Stopped(number)
 
 
-def _explain(error: Exception) -> tuple[str, int]:
+def _explained(error: Exception) -> PhoenixError:
     if isinstance(error, PhoenixError):
-        return str(error), 2 if isinstance(error, InputError) else 1
-    if (limit := address_limit()) and _NO_SPACE.search(f"{type(error).__name__} {error}"):
-        return (
-            f"Out of address space ({str(error) or type(error).__name__}). {limit_in_words(limit)}",
-            1,
-        )
+        return error
+    name = type(error).__name__
+    if (limit := address_limit()) and _NO_SPACE.search(f"{name} {error}"):
+        return PhoenixError(f"Out of address space ({str(error) or name}). {limit_in_words(limit)}")
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror or error}.", 2 if error.errno in _BAD_PATH else 1
-    if type(error).__name__ == "OutOfMemoryError":  # torch's, which may not be imported
-        return (
+        kind = InputError if error.errno in _BAD_PATH else PhoenixError
+        return kind(f"{place}{error.strerror or error}.")
+    if name == "OutOfMemoryError":  # torch's, which may not be imported
+        return PhoenixError(
             "The GPU ran out of memory. Use a larger or an idle GPU, --device cpu, or fewer genes "
-            "(fit --top-genes).",
-            1,
+            "(fit --top-genes)."
         )
     if isinstance(error, MemoryError) or "can't allocate memory" in str(error):
-        return (
+        return PhoenixError(
             "Out of memory. Give the job more, or use fewer genes (fit --top-genes). "
-            "`fit --dry-run` estimates what a fit needs.",
-            1,
+            "`fit --dry-run` estimates what a fit needs."
         )
-    return (
-        f"Unexpected {type(error).__name__}: {error}\n"
-        "This is a bug in phoenix. Run again with --debug, and report the traceback.",
-        1,
+    return PhoenixError(
+        f"Unexpected {name}: {error}\n"
+        "This is a bug in phoenix. Run again with --debug, and report the traceback."
     )

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
-from phoenix_cli.cli.command import Job, command, input_argument, output_option
-from phoenix_cli.cli.outputs import write_metrics
+from phoenix_cli.cli.command import Job, command, input_argument
+from phoenix_cli.cli.outputs import main_output, output_option, write_metrics
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.output import write_bytes
 from phoenix_cli.options.commands import FitOptions
@@ -18,12 +18,10 @@ logger = logging.getLogger(__name__)
 
 ModelOutput = Annotated[
     Path | None,
-    output_option(
+    main_output(
         "MODEL",
         "The model file. Default: EXPR's stem with .safetensors, in this folder; with the "
         "condition too, if that name holds another's model.",
-        "--output",
-        "-o",
     ),
 ]
 
@@ -101,8 +99,7 @@ def _beside_others(usual: Path, model: "Model") -> Path:
     from phoenix_cli.io.model_file import load_model
 
     def part(model: "Model") -> str:
-        alone = len(model.members) == 1
-        member = f".member{model.members[0].number}" if alone else ""
+        member = f".member{model.members[0].number}" if len(model.members) == 1 else ""
         return quote(model.preparation.condition or "all", safe="+= ") + member
 
     try:

@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from phoenix_cli.cli.command import Job, command, input_argument, output_option
-from phoenix_cli.cli.outputs import write_metrics
+from phoenix_cli.cli.command import Job, command, input_argument
+from phoenix_cli.cli.outputs import main_output, output_option, write_metrics
 from phoenix_cli.errors import InputError
 from phoenix_cli.io.output import is_safetensors
 
@@ -21,11 +21,8 @@ def merge(
     ],
     output: Annotated[
         Path | None,
-        output_option(
-            "FILE",
-            "The merged model or table. A table goes to standard output by default.",
-            "--output",
-            "-o",
+        main_output(
+            "FILE", "The merged model or table. A table goes to standard output by default."
         ),
     ] = None,
     metrics: Annotated[
@@ -46,8 +43,8 @@ def merge(
         job.check(others=[metrics], models=[output])
     elif metrics:
         raise InputError(f"--metrics describes a model, and {parts[0]} is not one.")
-    else:
-        job.check(output)
+    else:  # perhaps a missing model, so the output's name need not be a table's
+        job.check(others=[output])
     merged = merge(parts)
     if not isinstance(merged, Model):
         write_table(merged, output)

@@ -1,9 +1,11 @@
-"""Write a command's table, its figure and its metrics."""
+"""A command's table, figure and metrics: the options that name them, and their writing."""
 
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from phoenix_cli.io.output import write_bytes
 
@@ -14,6 +16,21 @@ if TYPE_CHECKING:
     from phoenix_cli.model import Model
     from phoenix_cli.report.answers import About
     from phoenix_cli.report.figures import FigureKind, Labels
+
+OUTPUT = "Output"  # the panel of `--help`; a file in any other is an input
+
+
+def output_option(metavar: str, help: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=OUTPUT)
+
+
+def main_output(metavar: str, help: str) -> Any:
+    return output_option(metavar, help, "--output", "-o")
+
+
+_TABLE_HELP = "Write .tsv, .csv (either with .gz) or .parquet. Default: TSV to standard output."
+Output = Annotated[Path | None, main_output("FILE", _TABLE_HELP)]
+Plot = Annotated[Path | None, output_option("FILE", "Also draw a figure: .png, .svg or .pdf.")]
 
 
 def write_metrics(model: "Model", path: Path | None) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from phoenix_cli.cli.command import Job, Output, Plot, command, input_argument
-from phoenix_cli.cli.outputs import write_plot
+from phoenix_cli.cli.command import Job, command, input_argument
+from phoenix_cli.cli.outputs import Output, Plot, write_plot
 from phoenix_cli.options.commands import ASKED, PathwayOptions
 
 

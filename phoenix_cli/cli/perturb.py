@@ -1,7 +1,7 @@
 """`phoenix perturb`."""
 
-from phoenix_cli.cli.command import Job, ModelFile, Output, Plot, command
-from phoenix_cli.cli.outputs import figure_labels, write_batches, write_plot
+from phoenix_cli.cli.command import Job, ModelFile, command
+from phoenix_cli.cli.outputs import Output, Plot, figure_labels, write_batches, write_plot
 from phoenix_cli.options.commands import PerturbOptions
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from phoenix_cli.cli.command import Job, ModelFile, Output, Plot, command
-from phoenix_cli.cli.outputs import write_batches, write_plot
+from phoenix_cli.cli.command import Job, ModelFile, command
+from phoenix_cli.cli.outputs import Output, Plot, write_batches, write_plot
 from phoenix_cli.options.commands import PredictOptions
 from phoenix_cli.report.figures import Labels
 

@@ -4,7 +4,8 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from phoenix_cli.cli.command import Job, ModelFile, command, output_option
+from phoenix_cli.cli.command import Job, ModelFile, command
+from phoenix_cli.cli.outputs import main_output
 from phoenix_cli.io.output import write_bytes
 from phoenix_cli.options.commands import ReportOptions
 
@@ -16,7 +17,7 @@ def report(
     job: Job,
     model: ModelFile,
     options: ReportOptions,
-    output: Annotated[Path, output_option("PAGE", "The HTML file.", "--output", "-o")],
+    output: Annotated[Path, main_output("PAGE", "The HTML file.")],
 ) -> None:
     """Write one page, which opens offline, with what happened in the experiment.
 

@@ -11,18 +11,41 @@ from phoenix_cli.errors import PhoenixError
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
-_LIBRARY_BYTES, _THREAD_BYTES = {False: 5e8, True: 1e9}, 8e7  # of address space, as measured
+_LIBRARY_BYTES, _TORCH_BYTES, _THREAD_BYTES = 5e8, 5e8, 8e7  # of address space, as measured
 
 
 @contextmanager
 def job_resources(asked: int | None, device: str | None) -> Iterator[int]:
     """Yield the number of threads. Only a `device` loads torch."""
-    with (
-        _limited_threads(asked) as threads,
-        _within_address_limit(threads, torch=device is not None),
-        _torch_settings(device, threads),
-    ):
+    threads = thread_count(asked)
+    with ExitStack() as stack:
+        # Libraries read these as they load; those already loaded must be told.
+        stack.enter_context(_environment(dict.fromkeys(_THREAD_VARIABLES, str(threads))))
+        if "numpy" in sys.modules:
+            from threadpoolctl import threadpool_limits
+
+            stack.enter_context(threadpool_limits(threads))
+        # Not imported here: loaded before conda's torch, it brings a C++ library too old for it.
+        if "pyarrow" in sys.modules:
+            sys.modules["pyarrow"].set_cpu_count(threads)
+        if (limit := address_limit()) is not None:
+            _check_address_limit(limit, threads, torch=device is not None)
+            _mallopt(_M_ARENA_MAX, 1)  # each further arena reserves 64 MB, and Arrow's pool 1 GB
+            stack.enter_context(_environment({"ARROW_DEFAULT_MEMORY_POOL": "system"}))
+        if device is not None:
+            stack.enter_context(_torch_settings(device, threads))
         yield threads
+
+
+def thread_count(asked: int | None) -> int:
+    """Follow the option, then OMP_NUM_THREADS, then the least of Slurm, affinity and quota."""
+    if count := asked or _count_in("OMP_NUM_THREADS"):
+        return count
+    import joblib
+
+    available = joblib.cpu_count()
+    allotted = _count_in("SLURM_CPUS_PER_TASK") or _count_in("SLURM_CPUS_ON_NODE")
+    return min(available, allotted or available)
 
 
 def address_limit() -> int | None:
@@ -43,53 +66,16 @@ def limit_in_words(limit: int) -> str:
     )
 
 
-@contextmanager
-def _within_address_limit(threads: int, *, torch: bool) -> Iterator[None]:
+def _check_address_limit(limit: int, threads: int, *, torch: bool) -> None:
     """Refuse a limit that the libraries alone exceed, for OpenBLAS then hangs or aborts."""
-    if (limit := address_limit()) is None:
-        yield
-        return
-    if limit < (needed := _LIBRARY_BYTES[torch] + threads * _THREAD_BYTES):
+    if limit < (needed := _LIBRARY_BYTES + torch * _TORCH_BYTES + threads * _THREAD_BYTES):
         raise PhoenixError(
             f"{limit_in_words(limit)} This command needs over {needed / 1e9:.1f} GB."
         )
-    _mallopt(_M_ARENA_MAX, 1)  # each further arena reserves 64 MB, and Arrow's own pool 1 GB
-    with _environment({"ARROW_DEFAULT_MEMORY_POOL": "system"}):
-        yield
-
-
-def thread_count(asked: int | None) -> int:
-    """Follow the option, then OMP_NUM_THREADS, then the least of Slurm, affinity and quota."""
-    if count := asked or _count_in("OMP_NUM_THREADS"):
-        return count
-    import joblib
-
-    available = joblib.cpu_count()
-    allotted = _count_in("SLURM_CPUS_PER_TASK") or _count_in("SLURM_CPUS_ON_NODE")
-    return min(available, allotted or available)
 
 
 @contextmanager
-def _limited_threads(asked: int | None) -> Iterator[int]:
-    count = thread_count(asked)
-    with ExitStack() as stack:
-        # Libraries read these as they load; those already loaded must be told.
-        stack.enter_context(_environment(dict.fromkeys(_THREAD_VARIABLES, str(count))))
-        if "numpy" in sys.modules:
-            from threadpoolctl import threadpool_limits
-
-            stack.enter_context(threadpool_limits(count))
-        # Not imported here: loaded before conda's torch, it brings a C++ library too old for it.
-        if "pyarrow" in sys.modules:
-            sys.modules["pyarrow"].set_cpu_count(count)
-        yield count
-
-
-@contextmanager
-def _torch_settings(device: str | None, threads: int) -> Iterator[None]:
-    if device is None:
-        yield
-        return
+def _torch_settings(device: str, threads: int) -> Iterator[None]:
     defaults = {
         "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # for repeatable matrix products on CUDA
         # Waiting threads spin only briefly, or a fit would crawl when another job shares the cores.

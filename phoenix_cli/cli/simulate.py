@@ -4,7 +4,8 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from phoenix_cli.cli.command import Job, command, output_option
+from phoenix_cli.cli.command import Job, command
+from phoenix_cli.cli.outputs import main_output
 from phoenix_cli.errors import InputError
 from phoenix_cli.options.simulation import BRANCHING, SCREEN, SimulateOptions
 
@@ -15,10 +16,7 @@ logger = logging.getLogger(__name__)
 def simulate(
     job: Job,
     options: SimulateOptions,
-    output: Annotated[
-        Path,
-        output_option("DIR", "Folder for the data, the prior and the truths.", "--output", "-o"),
-    ],
+    output: Annotated[Path, main_output("DIR", "Folder for the data, the prior and the truths.")],
 ) -> None:
     """Make an experiment, a prior, and the true network to score a fit against.
 

@@ -9,15 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import fdtrc
 
-from phoenix_cli.experiment.arms import Arm, Grouping
-from phoenix_cli.model import Model
-from phoenix_cli.network import probable_pairs
-from phoenix_cli.ode.delays import delay_filters
 from phoenix_cli.p_values import simes_p_values
 from phoenix_cli.profiles import Profiles, Replicated, culture_shape
-
-RATE_STEP = 1.3  # genes' rates are rounded to powers of this
 
 
 @dataclass(frozen=True)
@@ -25,33 +20,35 @@ class Contrast:
     """The groups of a target and of a reference at each compared time."""
 
     profiles: Profiles
+    arms: tuple[int, int]  # the target's and the reference's place in the model
     target: np.ndarray
     reference: np.ndarray
     from_start: bool = False  # the reference is the target's own first time
-    # Where the reference was not sampled at the target's time, its course is interpolated:
+    # Where the reference was not sampled at the target's time, its trajectory is interpolated:
     following: np.ndarray | None = None  # its next group
     fractions: np.ndarray | None = None  # and how far the time lies towards that
 
     @classmethod
     def of_arms(cls, profiles: Profiles, target: int, reference: int | None) -> "Contrast":
-        """Pair two arms at their common times, or else along the reference's course.
+        """Pair two arms at their common times, or else along the reference's trajectory.
 
         None is the target's start. A reference with only the start serves every later time.
         """
         ours, times = profiles.groups_of(target), profiles.times
         if reference is None:
-            return cls(profiles, ours[1:], ours[:1].repeat(len(ours[1:])), from_start=True)
-        theirs = profiles.groups_of(reference)
+            starts = ours[:1].repeat(len(ours[1:]))
+            return cls(profiles, (target, target), ours[1:], starts, from_start=True)
+        arms, theirs = (target, reference), profiles.groups_of(reference)
         ours, timed = ours[~np.isin(ours, theirs)], theirs[np.isfinite(times[theirs])]
         common = ours[np.isin(times[ours], times[theirs])]
         later = ours[(times[ours] > 0) & np.isfinite(times[ours])]
         if (times[common] > 0).any() or not (len(later) and len(timed)):
-            return cls(profiles, common, theirs[times[theirs].searchsorted(times[common])])
+            return cls(profiles, arms, common, theirs[times[theirs].searchsorted(times[common])])
         grid = times[timed]
         ours = later[(grid[0] <= times[later]) & ((times[later] <= grid[-1]) | (grid[-1] == 0))]
         places = np.interp(times[ours], grid, np.arange(len(grid)))
         before, after = (timed[each(places).astype(int)] for each in (np.floor, np.ceil))
-        return cls(profiles, ours, before, following=after, fractions=places % 1)
+        return cls(profiles, arms, ours, before, following=after, fractions=places % 1)
 
     @property
     def times(self) -> np.ndarray:
@@ -78,22 +75,15 @@ class Contrast:
             return before
         return before + self.fractions * (values_at(self.following) - before)
 
-    @property
-    def activity_errors(self) -> np.ndarray:
-        errors = self.profiles.errors
-        return np.hypot(errors[:, self.target], errors[:, self.reference])
-
     def replicated(self) -> "Contrast":
         """Keep the times that can be tested: those with replicates on both sides."""
         sizes = self.profiles.sizes
         kept = (sizes[self.target] > 1) & (sizes[self.reference] > 1)
-        if self.following is None or self.fractions is None:
-            return replace(self, target=self.target[kept], reference=self.reference[kept])
-        kept &= sizes[self.following] > 1
-        target, reference = self.target[kept], self.reference[kept]
-        return Contrast(
-            self.profiles, target, reference, False, self.following[kept], self.fractions[kept]
-        )
+        tested = self
+        if self.following is not None and self.fractions is not None:
+            kept &= sizes[self.following] > 1
+            tested = replace(self, following=self.following[kept], fractions=self.fractions[kept])
+        return replace(tested, target=self.target[kept], reference=self.reference[kept])
 
     def variances(self, summary: Replicated | None) -> np.ndarray:
         """Return the variance of each difference between replicates; 0 where there are none."""
@@ -104,6 +94,12 @@ class Contrast:
             for side in (self.target, self.reference)
         )
         return np.nan_to_num(summary.variances[:-1].sum(0)[:, None] * (ours + theirs))
+
+    def in_other_batches(self, summary: Replicated | None) -> bool:
+        """Whether the sides lie in different batches, and nothing shows how much batches differ."""
+        if summary is None or summary.degrees_of_freedom[-1]:
+            return False
+        return bool(np.abs(self.of(summary.batches)).max(initial=0) > 0.5)
 
     def p_values(self, summary: Replicated | None) -> np.ndarray | None:
         """Test each row for any difference. Return None without replicates."""
@@ -118,31 +114,22 @@ class Contrast:
         The differences are split into the shapes in which whole cultures vary, and a rest. Each
         part has its own variance.
         """
-        from scipy.special import fdtrc
-
         differences, errors, batches = self._differences(summary)
-        standard, strata = differences / errors, Strata.of(summary, differences.shape[1])
-        tests = []
+        standard = differences / errors
+        strata, tests = Strata.of(summary, standard.shape[1]), []
+        batch_degrees = max(summary.degrees_of_freedom[-1], 1)
         parts = zip(strata.shapes, strata.variances, strata.degrees_of_freedom, strict=True)
-        for shape, variance, degrees_of_freedom in list(parts)[self.from_start :]:
+        # Against its own start, a trajectory's level is no difference.
+        for shape, variance, degrees in list(parts)[self.from_start :]:
             offsets = summary.variances[-1] * np.square((shape / errors) @ batches.T).sum(1)
             # Satterthwaite's degrees of freedom for a sum of two estimates.
             total = variance + offsets
-            joint = total**2 / (
-                variance**2 / degrees_of_freedom
-                + offsets**2 / max(summary.degrees_of_freedom[-1], 1)
-            )
+            joint = total**2 / (variance**2 / degrees + offsets**2 / batch_degrees)
             tests.append(fdtrc(1, joint, (standard @ shape) ** 2 / total))
         if rest := standard.shape[1] - len(strata.shapes):
             squares = np.square(standard - standard @ strata.shapes.T @ strata.shapes).sum(1)
             tests.append(fdtrc(rest, summary.degrees_of_freedom[0], squares / rest / strata.noise))
         return np.array(tests)
-
-    def in_other_batches(self, summary: Replicated | None) -> bool:
-        """Whether the sides lie in different batches, and nothing shows how much batches differ."""
-        if summary is None or summary.degrees_of_freedom[-1]:
-            return False
-        return bool(np.abs(self.of(summary.batches)).max(initial=0) > 0.5)
 
     def _differences(self, summary: Replicated) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the differences, their errors before a row's own factor, and the batches'."""
@@ -152,31 +139,26 @@ class Contrast:
             variances = np.interp(means[:, groups], *summary.trend) / sizes[groups]
             centre = np.average(means[:, groups], 1, 1 / variances, keepdims=True)
             batches = summary.batches[:, groups]
-            return (
-                means[:, groups] - centre,
-                variances**0.5,
-                batches - batches.mean(1, keepdims=True),
-            )
+            batches = batches - batches.mean(1, keepdims=True)
+            return means[:, groups] - centre, variances**0.5, batches
         middle = np.interp(means[:, self.target] - self.of(means) / 2, *summary.trend)
         ours, theirs = (
             np.maximum(np.interp(means[:, side], *summary.trend), middle) / sizes[side]
             for side in (self.target, self.reference)
         )
         if self.following is not None and self.fractions is not None:
-            # Times that lean on the same samples share their noise. Between two samples, the course
-            # is a Brownian bridge whose steps are as large as the one that was seen.
+            # Times that lean on the same samples share their noise. Between two samples, the
+            # trajectory is a Brownian bridge whose steps are as large as the one that was seen.
             uses = np.bincount(self.reference)[self.reference]
             steps = np.square(means[:, self.following] - means[:, self.reference])
-            theirs = uses * (
-                theirs
-                + self.fractions * (1 - self.fractions) * steps / summary.variances[0][:, None]
-            )
+            bridge = self.fractions * (1 - self.fractions) * steps / summary.variances[0][:, None]
+            theirs = uses * (theirs + bridge)
         return self.of(means), (ours + theirs) ** 0.5, self.of(summary.batches)
 
 
 @dataclass(frozen=True)
 class Strata:
-    """How a course of means varies: along a few orthonormal shapes, and in any other direction."""
+    """How means vary over time: along a few orthonormal shapes, and in any other direction."""
 
     shapes: np.ndarray  # shapes x times
     variances: np.ndarray  # shapes x rows
@@ -185,58 +167,15 @@ class Strata:
 
     @classmethod
     def of(cls, summary: Replicated, times: int) -> "Strata":
-        cultures, degrees_of_freedom = (
-            summary.variances[1:-1].astype(float),
-            summary.degrees_of_freedom[1:-1],
-        )
-        count = int(np.clip(np.count_nonzero(degrees_of_freedom), 1, times))
+        cultures, degrees = summary.variances[1:-1].astype(float), summary.degrees_of_freedom[1:-1]
+        count = int(np.clip(np.count_nonzero(degrees), 1, times))
         shapes = np.array([culture_shape(n, np.arange(times), times) for n in range(count)])
         # With fewer times than shapes, the other shapes are so much noise.
         noise = summary.variances[0] + cultures[count:].sum(0)
-        degrees_of_freedom = np.where(
-            degrees_of_freedom > 0, degrees_of_freedom, summary.degrees_of_freedom[0]
-        )[:count]
-        return cls(shapes / times**0.5, noise + times * cultures[:count], degrees_of_freedom, noise)
+        degrees = np.where(degrees > 0, degrees, summary.degrees_of_freedom[0])[:count]
+        return cls(shapes / times**0.5, noise + times * cultures[:count], degrees, noise)
 
 
 def at_peak(differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the index of each row's largest difference, whatever its sign."""
     return np.arange(len(differences)), np.abs(differences).argmax(1)
-
-
-class Contributions:
-    """What each edge adds to its target along an arm's trajectory, with the field taken as linear.
-
-    Arrays have a row for each of the field's edges, sorted by regulator and then by target.
-    """
-
-    def __init__(self, model: Model) -> None:
-        assert model.profiles is not None
-        self.profiles, field = model.profiles, model.dynamics.field
-        edges = field.edge_slopes
-        self.sources, self.targets = edges.rows, edges.columns
-        self.spread = model.scaling.spread
-        self.slopes = edges.values * self.spread  # on the fitted scale, per activity
-        self.probable = np.isin(
-            self.sources * len(model.genes) + self.targets, probable_pairs(model)
-        )
-        powers = np.log(field.rate[self.targets].clip(1e-2, 1e2)) / np.log(RATE_STEP)
-        powers, self._kinds = np.unique(powers.round(), return_inverse=True)
-        self._rates = RATE_STEP**powers
-
-    def differences(self, arms: tuple[int, int], contrast: Contrast) -> np.ndarray:
-        """Return how far each source's delayed activity differs, at each compared time."""
-        theirs = contrast.at_reference(lambda groups: self.seen(arms[1], groups))
-        return self.seen(arms[0], contrast.target) - theirs
-
-    def seen(self, arm: int, groups: np.ndarray) -> np.ndarray:
-        """Return each source's activity at these groups of an arm, delayed at its target's rate."""
-        course = self.profiles.groups_of(arm)
-        times, zeros = self.profiles.times[course], np.zeros(len(course), int)
-        previous = np.where(np.isinf(times), -1, np.arange(len(times)) - 1)
-        series = Grouping((Arm(0),), zeros, zeros > 0, times, zeros, previous, zeros)
-        filters = delay_filters(series, self._rates)[0][
-            :, times.searchsorted(self.profiles.times[groups])
-        ]
-        delayed = self.profiles.activities[:, course] @ filters.transpose(0, 2, 1)
-        return delayed[self._kinds, self.sources]

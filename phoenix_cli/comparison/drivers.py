@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.special import ndtr
 
 from phoenix_cli.activities.table import sign_names
-from phoenix_cli.comparison.contrast import Contrast, Contributions, at_peak
+from phoenix_cli.comparison.contrast import Contrast, at_peak
+from phoenix_cli.comparison.contributions import Contributions
 from phoenix_cli.comparison.regulon_test import RegulonTest
 from phoenix_cli.model import Model
 from phoenix_cli.p_values import FDR_LEVEL, false_discovery_rates, simes_p_values
@@ -22,58 +23,55 @@ class Drivers:
     def __init__(
         self,
         model: Model,
-        arms: tuple[int, int],
         contrast: Contrast,
         means: np.ndarray,
         edges: Contributions,
         test: RegulonTest,
     ) -> None:
         """`means` is genes x groups, on the fitted scale."""
-        self.model, self.arms, self.contrast = model, arms, contrast
-        self.edges, self.test = edges, test
+        self.model, self.contrast, self.edges, self.test = model, contrast, edges, test
         self.activities = contrast.of(contrast.profiles.activities)
         self.peak = at_peak(self.activities)
         self.changes = np.nan_to_num(contrast.of(means))
         self.measured = model.regulators < len(model.genes)
         self.own = np.where(self.measured, model.regulators, 0)
-        self.noise = np.broadcast_to(
-            contrast.variances(contrast.profiles.genes), self.changes.shape
-        )
+        variances = contrast.variances(contrast.profiles.genes)
+        self.noise = np.broadcast_to(variances, self.changes.shape)
         # Each regulator's own gene, at the time when its activity differs most.
-        self.mrna_changes, noise = (
-            each[self.own, self.peak[1]] for each in (self.changes, self.noise)
-        )
-        usual = np.square(self.changes).mean(0)[self.peak[1]]
+        times = self.peak[1]
+        self.mrna_changes, noise = self.changes[self.own, times], self.noise[self.own, times]
+        usual = np.square(self.changes).mean(0)[times]
         self.mrna_moved = self.measured & (self.mrna_changes**2 > usual + CLEAR_Z**2 * noise)
-        ours, theirs = (set(model.arms[arm].perturbations) for arm in arms)
+        ours, theirs = (set(model.arms[arm].perturbations) for arm in contrast.arms)
         made = ours if contrast.from_start else ours ^ theirs
         self.perturbed = np.isin(model.regulators, [each.regulator for each in made])
 
     def table(self) -> pd.DataFrame:
         """Return a row per regulator, best first. `called` also stands where nothing is tested."""
-        model, spread = self.model, self.model.scaling.spread
-        changes, errors = (
-            spread * each[self.peak] for each in (self.activities, self.contrast.activity_errors)
-        )
+        model, contrast, profiles = self.model, self.contrast, self.contrast.profiles
+        sides = profiles.errors[:, contrast.target], profiles.errors[:, contrast.reference]
+        changes = model.scaling.spread * self.activities[self.peak]
+        errors = model.scaling.spread * np.hypot(*sides)[self.peak]
         by_regulon, scores = self._against_random_regulons()
-        by_noise = self.contrast.p_values(self.contrast.profiles.regulators)
-        # An intersection-union test. A change within its own error is none, whatever else shows.
+        by_noise = contrast.p_values(profiles.regulators)
+        # A change within its own error is none, whatever else shows.
         by_regulon[np.abs(changes) <= errors] = 1
-        p_values = by_regulon if by_noise is None else np.maximum(by_regulon, by_noise)
-        rates, noise_rates = false_discovery_rates(p_values), np.zeros(len(changes))
         if by_noise is None:
-            p_values = np.full(len(changes), np.nan)
+            p_values, noise_rates = np.full(len(changes), np.nan), np.zeros(len(changes))
+            rates = false_discovery_rates(by_regulon)
         else:
-            noise_rates = false_discovery_rates(by_noise)
+            p_values = np.maximum(by_regulon, by_noise)
+            rates, noise_rates = false_discovery_rates(p_values), false_discovery_rates(by_noise)
         called, clarity = rates < FDR_LEVEL, np.abs(changes) / (errors + 1e-12)
         # Where most genes move, no regulon stands out, but the replicates still say who changed.
         order = np.lexsort((-clarity, -scores, noise_rates >= FDR_LEVEL, ~called, ~self.perturbed))
         mrna = np.where(self.measured, self.mrna_changes, np.nan)
+        times = sheet_times(model, contrast.times)
         table = pd.DataFrame(
             {
                 "gene": model.regulator_names,
                 "activity_change": changes,
-                "peak_time": sheet_times(model, self.contrast.times)[self.peak[1]],
+                "peak_time": times[self.peak[1]],
                 "activity_p_value": p_values,
                 "activity_fdr": np.where(np.isnan(p_values), np.nan, rates),
                 "activity_se": errors,
@@ -82,7 +80,7 @@ class Drivers:
                 "mrna_change": mrna,
                 "evidence": self._evidence(changes, mrna),
                 "induced_by": self._inducers(order[called[order]]),
-                "onset": self._onsets(),
+                "onset": times[self._onsets()],
                 "called": called,
                 "against_mrna": self.mrna_moved & (mrna * changes < 0),
             }
@@ -105,17 +103,14 @@ class Drivers:
     def _shares(self) -> np.ndarray:
         """Project what each regulator adds to the genes on their whole change."""
         edges, count, readout = self.edges, len(self.activities), self.model.readout
-        added = edges.slopes[:, None] * edges.differences(self.arms, self.contrast)
+        added = edges.slopes[:, None] * edges.differences(self.contrast)
         shares = np.bincount(edges.sources, (added * self.changes[edges.targets]).sum(1), count)
         if readout is not None and (weak := readout.regulons) is not None:
-            added = (
-                self.model.scaling.spread
-                * weak.slopes.values[:, None]
-                * self.activities[weak.slopes.columns]
-            )
+            slopes, sources = self.model.scaling.spread * weak.slopes.values, weak.slopes.columns
+            added = slopes[:, None] * self.activities[sources]
             by_mean = (added * self.changes[weak.genes[weak.slopes.rows]]).sum(1)
             # The regulon's mean and its probable edges describe the same targets.
-            shares = np.maximum(shares, np.bincount(weak.slopes.columns, by_mean, count))
+            shares = np.maximum(shares, np.bincount(sources, by_mean, count))
         return (shares / (np.square(self.changes).sum() + 1e-30)).clip(0, 1)
 
     def _evidence(self, changes: np.ndarray, mrna: np.ndarray) -> np.ndarray:
@@ -132,8 +127,8 @@ class Drivers:
 
     def _inducers(self, drivers: np.ndarray) -> np.ndarray:
         """Name the first driver with an edge that accounts for a clear change of one's own gene."""
-        own, open_ = self.mrna_changes, self.mrna_moved & ~self.perturbed
-        names, inducers = self.model.regulator_names, np.full(len(own), "", object)
+        unexplained, peaks = self.mrna_moved & ~self.perturbed, self.activities[self.peak]
+        names, inducers = self.model.regulator_names, np.full(len(peaks), "", object)
         edges, listed = self.edges, self.test.signed
         for driver in drivers:
             signs = np.zeros(len(self.changes))
@@ -141,17 +136,13 @@ class Drivers:
                 signs[listed.genes] = listed.listing[:, [driver]].toarray()[:, 0]
             probable = (edges.sources == driver) & edges.probable
             signs[edges.targets[probable]] = edges.slopes[probable]
-            found = open_ & (
-                signs[self.own] * own * self.activities[driver, self.peak[1][driver]] > 0
-            )
+            found = unexplained & (signs[self.own] * self.mrna_changes * peaks[driver] > 0)
             found[driver] = False
-            inducers[found], open_ = names[driver], open_ & ~found
+            inducers[found] = names[driver]
+            unexplained &= ~found
         return inducers
 
     def _onsets(self) -> np.ndarray:
-        """Return the first time at which each change is half its largest."""
-        begun = (
-            self.activities * np.sign(self.activities[self.peak])[:, None]
-            >= np.abs(self.activities[self.peak])[:, None] / 2
-        )
-        return sheet_times(self.model, self.contrast.times)[begun.argmax(1)]
+        """Return the place of the first time at which each change is half its largest."""
+        peaks = self.activities[self.peak][:, None]
+        return (self.activities * np.sign(peaks) >= np.abs(peaks) / 2).argmax(1)

@@ -12,21 +12,12 @@ their number of listed regulators. T's tail under that null is a saddlepoint app
 few genes move very far.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 
 from phoenix_cli.inference.regulon_regression import RegulonRegression
 
 TILTS = np.geomspace(1e-3, 30, 60)  # the saddlepoints tried, per standard deviation of one target
-
-
-class RegulonScores(NamedTuple):
-    """Each is regulators x times."""
-
-    z: np.ndarray  # the normal quantile of the one-sided p-value
-    posterior_z: np.ndarray  # the same for the shrunk effect, which a small regulon cannot reach
 
 
 class RegulonTest:
@@ -42,35 +33,34 @@ class RegulonTest:
         shape = confidences.shape[1], len(self._classes)
         self._counts = sparse.coo_array((np.ones(len(kinds)), (means.col, kinds)), shape).toarray()
 
-    def __call__(self, changes: np.ndarray, directions: np.ndarray) -> RegulonScores:
-        """`changes` is genes x times, and `directions` regulators x times of 1 and -1."""
+    def __call__(self, changes: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`changes` is genes x times, and `directions` regulators x times of 1 and -1.
+
+        Return the normal quantiles of the one-sided p-values, and the same for the shrunk effects,
+        which a small regulon cannot reach.
+        """
         z = np.zeros(directions.shape)
         if not len(self.signed.genes):
-            return RegulonScores(z, z)
+            return z, z
         changes = changes[self.signed.genes].astype(np.float64)
-        mean = self.signed.fit(changes)
-        spread = self._unsigned.fit(np.abs(changes), mean.penalty)
-        squares = (
-            self._counts @ np.square(self._classes.real),
-            self._counts @ np.square(self._classes.imag),
-        )
-        by_sign, by_size = (
-            fit.effects * (each + fit.penalty)[:, None]
-            for fit, each in zip((mean, spread), squares, strict=True)
-        )
+        signed = self.signed.fit(changes)
+        unsigned = self._unsigned.fit(np.abs(changes), signed.penalty)
+        signed_squares = self._counts @ np.square(self._classes.real)
+        squares = self._counts @ np.square(self._classes.imag)
+        by_sign = signed.effects * (signed_squares + signed.penalty)[:, None]
+        by_size = unsigned.effects * (squares + unsigned.penalty)[:, None]
+        odds = self.signed.in_degrees
         for time in range(changes.shape[1]):
             for direction in (1, -1):
                 rows = np.flatnonzero(directions[:, time] == direction)
-                scores = np.outer(direction * self._classes.real, mean.residuals[:, time])
-                scores += np.outer(self._classes.imag, spread.residuals[:, time])
+                scores = np.outer(direction * self._classes.real, signed.residuals[:, time])
+                scores += np.outer(self._classes.imag, unsigned.residuals[:, time])
                 totals = direction * by_sign[rows, time] + by_size[rows, time]
-                z[rows, time] = saddlepoint_z(
-                    totals, self._counts[rows], scores, self.signed.in_degrees
-                )
+                z[rows, time] = saddlepoint_z(totals, self._counts[rows], scores, odds)
         # Targets that move against the direction are no evidence for it, however far they move.
         against = (directions * by_sign < 0) & (self.signed.unsigned < 0.5)[:, None]
         z[against] = 0
-        return RegulonScores(z, z * np.sqrt(squares[1] / (squares[1] + mean.penalty))[:, None])
+        return z, z * np.sqrt(squares / (squares + signed.penalty))[:, None]
 
 
 def saddlepoint_z(

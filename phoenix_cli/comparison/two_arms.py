@@ -8,17 +8,11 @@ import numpy as np
 import pandas as pd
 
 from phoenix_cli.arms.controls import evident_pairs
-from phoenix_cli.comparison.contrast import Contrast, Contributions, at_peak
+from phoenix_cli.comparison import rewiring
+from phoenix_cli.comparison.contrast import Contrast, at_peak
+from phoenix_cli.comparison.contributions import Contributions
 from phoenix_cli.comparison.drivers import Drivers
 from phoenix_cli.comparison.regulon_test import RegulonTest
-from phoenix_cli.comparison.rewiring import (
-    FEWEST_TIMES,
-    Rewiring,
-    compare_slopes,
-    edge_difference_table,
-    fisher_p_values,
-    strength_table,
-)
 from phoenix_cli.genes.prior import prior_matrices
 from phoenix_cli.model import Model
 from phoenix_cli.p_values import false_discovery_rates
@@ -57,39 +51,27 @@ class ArmComparison:
     """Arms are places in `model.arms`. A reference of None is the target's own start."""
 
     def __init__(
-        self,
-        model: Model,
-        target: int,
-        reference: int | None,
-        shared: ComparisonCache | None = None,
+        self, model: Model, target: int, reference: int | None, cache: ComparisonCache | None = None
     ) -> None:
         assert model.profiles is not None
-        self.model, self.profiles, self._shared = (
-            model,
-            model.profiles,
-            shared or ComparisonCache(model),
-        )
+        self.model, self.profiles = model, model.profiles
+        self._cache = cache or ComparisonCache(model)
         self.contrast = Contrast.of_arms(model.profiles, target, reference)
-        self.arms = target, target if reference is None else reference
+        self.arms = self.contrast.arms
 
     def drivers(self) -> pd.DataFrame:
         """Return `Drivers.table`."""
-        means, shared = self._means(self.contrast), self._shared
-        return Drivers(
-            self.model, self.arms, self.contrast, means, shared.edges, shared.test
-        ).table()
+        means, cache = self._means(self.contrast), self._cache
+        return Drivers(self.model, self.contrast, means, cache.edges, cache.test).table()
 
     def regulators(self) -> pd.DataFrame:
         """Return `drivers`, after the columns on each regulator's edges."""
-        edges, count = self._shared.edges, len(self.model.regulators)
-        other = self.model.regulators[edges.sources] != edges.targets
-        ours, theirs = self._weights * other
-        sums = [
-            np.bincount(edges.sources, abs(each), count) for each in (ours, theirs, ours - theirs)
-        ]
-        rewiring = self.rewiring
-        p_values = fisher_p_values(rewiring.p_values, edges.sources, count) if rewiring else None
-        table = strength_table(self.model, np.array(sums), _or_missing(p_values, count))
+        edges, count = self._cache.edges, len(self.model.regulators)
+        ours, theirs = self._weights * (self.model.regulators[edges.sources] != edges.targets)
+        sizes = np.abs([ours, theirs, ours - theirs])
+        sums = np.array([np.bincount(edges.sources, each, count) for each in sizes])
+        p_values = rewiring.fisher_p_values(self._edge_p_values, edges.sources, count)
+        table = rewiring.strength_table(self.model, sums, p_values)
         if self.rewiring is None:
             table[["log2_fold_change", "rewiring"]] = np.nan
         activities = self.drivers().drop(columns=["onset", "called", "against_mrna"])
@@ -97,13 +79,14 @@ class ArmComparison:
 
     def genes(self) -> pd.DataFrame:
         """Return a row per gene, the most significant first, or else the most changed."""
-        contrast, tested = self.contrast, self.contrast.replicated()
-        p_values = contrast.p_values(self.profiles.genes)
-        # A change is given at the times that its test saw.
-        contrast = contrast if p_values is None else tested
+        p_values = self.contrast.p_values(self.profiles.genes)
+        if p_values is None:
+            contrast, p_values = self.contrast, np.full(len(self.model.genes), np.nan)
+        else:  # a change is given at the times that its test saw
+            contrast = self.contrast.replicated()
         differences = contrast.of(self._means(contrast))
         peak = at_peak(differences)
-        changes, p_values = differences[peak], _or_missing(p_values, len(differences))
+        changes = differences[peak]
         table = pd.DataFrame(
             {
                 "gene": self.model.genes,
@@ -118,30 +101,31 @@ class ArmComparison:
 
     def edges(self, top: int) -> pd.DataFrame:
         """Return the probable edges whose weight differs most."""
-        edges, weights = self._shared.edges, self._weights
-        p_values = (
-            self.rewiring.p_values if self.rewiring else _or_missing(None, len(edges.sources))
-        )
-        rates = false_discovery_rates(p_values)
+        edges, weights, p_values = self._cache.edges, self._weights, self._edge_p_values
         order = np.lexsort((p_values, -np.abs(weights[0] - weights[1])))
-        order = order[edges.probable[order]][: top * (self.rewiring is not None)]
-        table = edge_difference_table(
-            self.model, edges.sources[order], edges.targets[order], weights[:, order]
-        )
-        return table.assign(p_value=p_values[order], fdr=rates[order])
+        order = order[edges.probable[order]][: top if self.rewiring else 0]
+        sources, targets = edges.sources[order], edges.targets[order]
+        table = rewiring.edge_difference_table(self.model, sources, targets, weights[:, order])
+        return table.assign(p_value=p_values[order], fdr=false_discovery_rates(p_values)[order])
 
     @cached_property
-    def rewiring(self) -> Rewiring | None:
+    def rewiring(self) -> rewiring.Rewiring | None:
         if self.contrast.from_start or not self.contrast.matched:
             return None
         tested = self.contrast.replicated()
-        means = self._means(tested if len(tested.target) >= FEWEST_TIMES else self.contrast)
-        return compare_slopes(self._shared.edges, self.contrast, self.arms, means)
+        enough = len(tested.target) >= rewiring.FEWEST_TIMES
+        means = self._means(tested if enough else self.contrast)
+        return rewiring.compare_slopes(self._cache.edges, self.contrast, means)
+
+    @property
+    def _edge_p_values(self) -> np.ndarray:
+        untested = np.full(len(self._cache.edges.sources), np.nan)
+        return self.rewiring.p_values if self.rewiring else untested
 
     @cached_property
     def _weights(self) -> np.ndarray:
         """The target's and the reference's effects, in the model's time."""
-        edges, model = self._shared.edges, self.model
+        edges, model = self._cache.edges, self.model
         changes = np.zeros((2, 1)) if self.rewiring is None else self.rewiring.changes
         rates = model.dynamics.field.rate[edges.targets]
         return (edges.slopes + changes) * rates / model.scaling.spread
@@ -151,14 +135,14 @@ class ArmComparison:
         summary, groups = self.profiles.genes, contrast.groups
         if summary is not None and (self.profiles.sizes[groups] > 1).all():
             return summary.means
-        # One fitted course would follow a single branch of a population of cells.
+        # One fitted trajectory would follow a single branch of a population of cells.
         return self._fitted if self.profiles.populations is None else self.profiles.populations
 
     @cached_property
     def _fitted(self) -> np.ndarray:
-        """The arms' fitted courses, which stand in for single samples."""
+        """The arms' fitted trajectories, which stand in for single samples."""
         model, contrast, times = self.model, self.contrast, self.profiles.times
-        forecaster, grid = self._shared.forecaster, np.unique(times[contrast.groups])
+        forecaster, grid = self._cache.forecaster, np.unique(times[contrast.groups])
         start = forecaster.fitted([model.arms[arm] for arm in self.arms])
         path = forecaster.follow(start, grid).expression.numpy()
         states = np.full((len(model.genes), len(times)), np.nan, np.float32)
@@ -168,10 +152,10 @@ class ArmComparison:
 
     def _drivers(self, contrast: Contrast, changes: np.ndarray, peaks: np.ndarray) -> np.ndarray:
         """Name the regulators whose change explains most of each gene's, at its peak."""
-        edges, names = self._shared.edges, self.model.regulator_names
-        seen = edges.differences(self.arms, contrast)
+        edges, names = self._cache.edges, self.model.regulator_names
+        delayed = edges.differences(contrast)
         own = changes[edges.targets]
-        parts = edges.slopes * seen[np.arange(len(seen)), peaks[edges.targets]] * np.sign(own)
+        parts = edges.slopes * delayed[np.arange(len(own)), peaks[edges.targets]] * np.sign(own)
         order = np.argsort(-parts, kind="stable")
         order = order[(edges.probable & (parts > LEAST_SHARE * np.abs(own)))[order]]
         drivers: list[list[str]] = [[] for _ in changes]
@@ -180,16 +164,12 @@ class ArmComparison:
         return np.array([";".join(each[:MOST_DRIVERS]) for each in drivers], object)
 
 
-def _or_missing(p_values: np.ndarray | None, count: int) -> np.ndarray:
-    return np.full(count, np.nan) if p_values is None else p_values
-
-
 def evident_comparisons(model: Model) -> Iterator[ArmComparison]:
     """Set each arm against its control or its start, where they have a time to compare.
 
     One at a time, since each holds a table of all groups, and a screen has hundreds.
     """
     if pairs := evident_pairs(model):
-        shared = ComparisonCache(model)
-        comparisons = (ArmComparison(model, *pair, shared) for pair in pairs)
+        cache = ComparisonCache(model)
+        comparisons = (ArmComparison(model, *pair, cache) for pair in pairs)
         yield from (each for each in comparisons if len(each.contrast.target))

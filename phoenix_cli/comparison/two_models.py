@@ -7,6 +7,7 @@ import logging
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr
 
 from phoenix_cli.activities.table import sign_names
 from phoenix_cli.comparison.rewiring import edge_difference_table, fisher_p_values, strength_table
@@ -25,7 +26,7 @@ FIT_ALIKE = (
     "and run `phoenix fit --condition NAME` for each with otherwise the same options."
 )
 
-VALUES_AT_ONCE = 2**21
+VALUES_AT_ONCE = 2**21  # effects of regulators on genes
 
 
 def check_comparable(target: Model, reference: Model) -> None:
@@ -61,14 +62,14 @@ def check_comparable(target: Model, reference: Model) -> None:
 
 def compare_regulators(target: Model, reference: Model) -> pd.DataFrame:
     """Return one row per regulator: the most significant first, or else the most changed."""
-    pairs = (paired_effects(target, reference, block) for block in source_blocks(target, 2))
+    pairs = (_paired_effects(target, reference, block) for block in _source_blocks(target, 2))
     sums = np.hstack([np.abs([a, b, a - b]).sum(2, dtype=float) for a, b in pairs])
     reasons = map(_why_untestable, (target, reference), ("target", "reference"), sums)
     if reason := next(filter(None, reasons), None):
         logger.warning("p_value and fdr are empty, because %s", reason)
         p_values = np.full(len(target.regulators), np.nan)
     else:
-        p_values = compare_members(target, reference)
+        p_values = _jackknife_p_values(target, reference)
     table = strength_table(target, sums, p_values)
     order = np.lexsort((-table["log2_fold_change"].abs(), p_values))
     return table.iloc[order].reset_index(drop=True)
@@ -99,8 +100,8 @@ def changed_edges(target: Model, reference: Model, top: int) -> pd.DataFrame:
     """Return the `top` edges whose effect differs most, never holding all pairs at once."""
     size, least = len(target.genes), 0.0
     pairs, weights = np.empty(0, np.int64), np.empty((2, 0), np.float32)
-    for sources in source_blocks(target, 2):
-        effects = paired_effects(target, reference, sources)
+    for sources in _source_blocks(target, 2):
+        effects = _paired_effects(target, reference, sources)
         rows, columns = np.nonzero(np.abs(effects[0] - effects[1]) > least)
         pairs = np.append(pairs, sources[rows] * size + columns)
         weights = np.hstack([weights, effects[:, rows, columns]])
@@ -111,77 +112,66 @@ def changed_edges(target: Model, reference: Model, top: int) -> pd.DataFrame:
     return edge_difference_table(target, *np.divmod(pairs, size), weights)
 
 
-def source_blocks(model: Model, fields: int) -> list[np.ndarray]:
+def _source_blocks(model: Model, fields: int) -> list[np.ndarray]:
     """Split the regulators, so that this many fields' effects never fill regulators x genes."""
     count = len(model.regulators)
-    return np.array_split(
-        np.arange(count), min(count, 1 + fields * count * len(model.genes) // VALUES_AT_ONCE)
-    )
+    blocks = 1 + fields * count * len(model.genes) // VALUES_AT_ONCE
+    return np.array_split(np.arange(count), min(count, blocks))
 
 
-def outgoing_effects(model: Model, field: Field, sources: np.ndarray) -> np.ndarray:
-    """Return these regulators' effects on every other gene, sources x genes, in model time."""
-    own = model.regulators[sources]
-    return field.effects(sources, own) * (own[:, None] != np.arange(len(model.genes)))
-
-
-def paired_effects(target: Model, reference: Model, sources: np.ndarray) -> np.ndarray:
+def _paired_effects(target: Model, reference: Model, sources: np.ndarray) -> np.ndarray:
     """Return both models' outgoing effects, on the scale of the target's activities.
 
     They are the same way up where nothing fixes a sign.
     """
-    ours, theirs = (
-        effects_on_scale_of(target, model.dynamics.field, sources) for model in (target, reference)
-    )
+    ours = _effects_on_scale_of(target, target.dynamics.field, sources)
+    theirs = _effects_on_scale_of(target, reference.dynamics.field, sources)
     loose = (sign_names(target) == "none") | (sign_names(reference) == "none")
-    return np.stack([ours, turned_like(theirs, ours, loose[sources])])
+    return np.stack([ours, _turned_like(theirs, ours, loose[sources])])
 
 
-def effects_on_scale_of(model: Model, field: Field, sources: np.ndarray) -> np.ndarray:
-    """Each fit chooses its activities' scales anew, so their ranges are made the model's."""
-    effects, ours, theirs = (
-        outgoing_effects(model, field, sources),
-        model.dynamics.field.direct,
-        field.direct,
-    )
+def _effects_on_scale_of(model: Model, field: Field, sources: np.ndarray) -> np.ndarray:
+    """Return these regulators' effects on every other gene, sources x genes, in model time.
+
+    Each fit chooses its activities' scales anew, so their ranges are made the model's.
+    """
+    own = model.regulators[sources]
+    effects = field.effects(sources, own) * (own[:, None] != np.arange(len(model.genes)))
+    ours, theirs = model.dynamics.field.direct, field.direct
     if ours is None or theirs is None:
         return effects
     ranges = [(each.highest - each.lowest)[sources, None] + 1e-6 for each in (ours, theirs)]
     return effects * (ranges[1] / ranges[0])
 
 
-def turned_like(effects: np.ndarray, others: np.ndarray, loose: np.ndarray | bool) -> np.ndarray:
+def _turned_like(effects: np.ndarray, others: np.ndarray, loose: np.ndarray | bool) -> np.ndarray:
     """An activity and its effects can both change sign without changing the fit."""
     return np.where((loose & ((effects * others).sum(1) < 0))[:, None], -effects, effects)
 
 
-def compare_members(target: Model, reference: Model) -> np.ndarray:
+def _jackknife_p_values(target: Model, reference: Model) -> np.ndarray:
     """Return each regulator's p-value, or NaN if neither model lists an edge of it."""
-    from scipy.special import stdtr
-
     models, genes, count = (target, reference), len(target.genes), len(target.regulators)
     pages = [page for each in models for page in ranked_edges(each.scorer(), default_top(each))]
     listed = [page.pairs[page.scores > 0] for page in pages]
     if not any(map(len, listed)):
         return np.full(count, np.nan)
     sources, targets = np.divmod(union(*listed), genes)
-    members = len(target.members) + len(reference.members)
+    folds = len(target.members) + len(reference.members)
     differences, variances = np.zeros((2, len(sources)))
-    for block in source_blocks(target, members):
+    for block in _source_blocks(target, folds):
         edges = np.flatnonzero(np.isin(sources, block))
         places = sources[edges] - block[0], targets[edges]
-        whole = effects_on_scale_of(target, target.dynamics.field, block)
+        whole = _effects_on_scale_of(target, target.dynamics.field, block)
         for model, side in zip(models, (1, -1), strict=True):
-            # A member chooses its activities' signs anew, unless they are the mRNA.
-            own = (
-                effects_on_scale_of(target, each.dynamics.field, block) for each in model.members
-            )
-            effects = [turned_like(each, whole, model.has_activities)[places] for each in own]
+            fields = (member.dynamics.field for member in model.members)
+            own = (_effects_on_scale_of(target, field, block) for field in fields)
+            # A fold model chooses its activities' signs anew, unless they are the mRNA.
+            effects = [_turned_like(each, whole, model.has_activities)[places] for each in own]
             differences[edges] += side * np.mean(effects, axis=0)
             variances[edges] += (len(effects) - 1) * np.var(effects, axis=0)
-    degrees_of_freedom = members - 2 + PRIOR_COUNT
-    variances = (
-        (members - 2) * variances + PRIOR_COUNT * np.median(variances)
-    ) / degrees_of_freedom
-    p_values = 2 * stdtr(degrees_of_freedom, -np.abs(differences) / np.sqrt(variances + 1e-30))
+    degrees_of_freedom = folds - 2 + PRIOR_COUNT
+    moderated = (folds - 2) * variances + PRIOR_COUNT * np.median(variances)
+    errors = np.sqrt(moderated / degrees_of_freedom + 1e-30)
+    p_values = 2 * stdtr(degrees_of_freedom, -np.abs(differences) / errors)
     return fisher_p_values(p_values, sources, count)

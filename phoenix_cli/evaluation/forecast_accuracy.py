@@ -1,6 +1,5 @@
 """Score a model's forecasts of an experiment, beside forecasts that need no regulation."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,6 +32,7 @@ class Followed:
 
 
 def followed(values: np.ndarray, grouping: Grouping) -> Followed:
+    """Unpaired samples follow their arm's latest earlier ones, or else an unperturbed start."""
     alone = ~grouping.followed
     units = number_rows(alone, np.where(alone, grouping.groups, np.arange(len(alone))))
     firsts = np.unique(units, return_index=True)[1]
@@ -68,8 +68,7 @@ def score_forecasts(model: Model, series: Followed, device: torch.device) -> For
     fitted = scaling.from_state(fit.fitted(arms).given.cpu().numpy()) if has_start else means
     usual = _time_means(model, arms, series.times[later])
 
-    overall: dict[str, dict[str, float]] = defaultdict(dict)
-    per_gene: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    rows, gene_tables = [], []
     for horizon, origins in {"step": series.previous[later], "whole": roots}.items():
         waits = series.times[later] - np.where(origins < 0, 0, series.times[origins])
         solved = forecast_samples(fit, states, arms, origins, waits)
@@ -79,22 +78,17 @@ def score_forecasts(model: Model, series: Followed, device: torch.device) -> For
             "gene_mean": np.broadcast_to(means, observed.shape),
             "time_mean": usual,
         }
-        for method, forecast in forecasts.items():
-            for name, measure in {"mse": mean_squared_error, "r2": _squared_correlation}.items():
-                pooled = measure(forecast.ravel(), observed.ravel())
-                overall[f"{horizon}_{name}"][method] = float(pooled)
-                per_gene[f"{horizon}_{name}"][method] = measure(forecast, observed)
-    gene_tables = [
-        pd.DataFrame({"gene": model.genes, "measure": measure, **columns})
-        for measure, columns in per_gene.items()
-    ]
-    scores = ForecastAccuracy(
-        pd.DataFrame([{"measure": measure, **columns} for measure, columns in overall.items()]),
-        pd.concat(gene_tables).sort_index(kind="stable").reset_index(drop=True),
-    )
+        for name, measure in {"mse": mean_squared_error, "r2": _squared_correlation}.items():
+            label = f"{horizon}_{name}"
+            pooled = {by: measure(each.ravel(), observed.ravel()) for by, each in forecasts.items()}
+            by_gene = {by: measure(each, observed) for by, each in forecasts.items()}
+            rows.append({"measure": label, **pooled})
+            gene_tables.append(pd.DataFrame({"gene": model.genes, "measure": label, **by_gene}))
+    overall = pd.DataFrame(rows)
+    per_gene = pd.concat(gene_tables).sort_index(kind="stable", ignore_index=True)
     if model.preparation.end_points:  # there is no earlier state that could have stayed
-        scores.overall["no_change"] = scores.per_gene["no_change"] = np.nan
-    return scores
+        overall["no_change"] = per_gene["no_change"] = np.nan
+    return ForecastAccuracy(overall, per_gene)
 
 
 def _time_means(model: Model, arms: Sequence[Arm], times: np.ndarray) -> np.ndarray:

@@ -44,9 +44,9 @@ def score_knockouts(
             for method, each in predictions.items()
         }
         tables.append(pd.DataFrame({"regulator": names, "measure": name, **columns}))
-    each = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
-    overall = each.groupby("measure", sort=False).mean(numeric_only=True).reset_index()
-    return KnockoutAccuracy(overall, each)
+    rows = pd.concat(tables).sort_index(kind="stable", ignore_index=True)
+    overall = rows.groupby("measure", sort=False).mean(numeric_only=True).reset_index()
+    return KnockoutAccuracy(overall, rows)
 
 
 def _correlation_or_zero(predicted: np.ndarray, measured: np.ndarray) -> np.ndarray:
@@ -59,9 +59,8 @@ def _by_prior(
     """Listed targets follow their regulator, by as much as they do in the other perturbations."""
     if (prior := model.prior) is None:
         return None
-    pattern = np.stack(
-        [prior_changes(prior, each.perturbations, known.shape[1]) for each in manipulations]
-    )
+    genes = len(model.genes)
+    pattern = np.stack([prior_changes(prior, each.perturbations, genes) for each in manipulations])
     matches, sizes = (pattern * measured).sum(axis=1), (pattern**2 * known).sum(axis=1)
     scales = (matches.sum() - matches) / np.maximum(sizes.sum() - sizes, 1e-12)
     # Never 0 or less, which would erase or reverse the prior's own direction.

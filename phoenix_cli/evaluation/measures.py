@@ -6,13 +6,14 @@ import numpy as np
 def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Correlate along the last axis where both are known; NaN where either is constant."""
     known = ~np.isnan(first + second)
-    count = np.maximum(known.sum(-1, keepdims=True), 1)
-    first, second = (np.where(known, values, 0).astype(np.float64) for values in (first, second))
-    first, second = (
-        (values - values.sum(-1, keepdims=True) / count) * known for values in (first, second)
-    )
+    first, second = _centred(first, known), _centred(second, known)
     scale = np.sqrt((first**2).sum(-1) * (second**2).sum(-1))
     return (first * second).sum(-1) / np.where(scale > 0, scale, np.nan)
+
+
+def _centred(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    values = np.where(known, values, 0).astype(np.float64)
+    return (values - values.sum(-1, keepdims=True) / known.sum(-1, keepdims=True).clip(1)) * known
 
 
 def mean_squared_error(first: np.ndarray, second: np.ndarray) -> np.ndarray:

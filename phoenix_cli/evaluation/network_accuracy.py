@@ -1,4 +1,8 @@
-"""Score a ranking of edges against known edges, without listing the pairs that it leaves out."""
+"""Score a ranking of edges against known edges, without listing the pairs that it leaves out.
+
+average precision = mean over the true edges of the precision at that edge's score
+AUROC = P(a true edge outscores a false one), with ties counting half
+"""
 
 from dataclasses import dataclass
 
@@ -35,9 +39,6 @@ class ScoredEdges:
         sources = np.repeat(model.regulators[regulators].astype(np.int32), genes)
         targets = np.tile(np.arange(genes, dtype=np.int32), len(regulators))
         return cls(sources, targets, scores.ravel(), signs.ravel())
-
-    def __len__(self) -> int:
-        return len(self.sources)
 
     def __getitem__(self, chosen: np.ndarray) -> "ScoredEdges":
         return ScoredEdges(
@@ -79,9 +80,8 @@ def compare_with_truth(
     network, truth = within(network), within(truth)
     zeros = np.zeros(len(judged))
     # Unlisted pairs score 0, or come last in a table that has negative scores.
-    rankings = {
-        "network": (network, zeros if network.scores.min(initial=0) >= 0 else zeros - np.inf)
-    }
+    rest = zeros if network.scores.min(initial=0) >= 0 else zeros - np.inf
+    rankings = {"network": (network, rest)}
     if prior is not None:
         prior = within(prior)
         rankings["prior"] = (prior, zeros)
@@ -113,12 +113,9 @@ def _measures(
 
     new_edge_ap = curve.average_precision()
     if prior is not None:
-        new_edge_ap = _Curve(
-            true_scores[truth.rows_in(prior) < 0],
-            listed[listed.rows_in(prior) < 0],
-            unlisted,
-            pairs - _out_degrees(prior, len(pairs)),
-        ).average_precision()
+        new_scores, new = true_scores[truth.rows_in(prior) < 0], listed[listed.rows_in(prior) < 0]
+        new_pairs = pairs - _out_degrees(prior, len(pairs))
+        new_edge_ap = _Curve(new_scores, new, unlisted, new_pairs).average_precision()
 
     cut_off, true_positive_rate, true_negative_rate = curve.best_cut_off()
     degrees = np.where(unlisted >= cut_off, pairs - _out_degrees(listed, len(pairs)), 0)
@@ -142,9 +139,8 @@ class _Curve:
     def __init__(
         self, true_scores: np.ndarray, listed: ScoredEdges, unlisted: np.ndarray, pairs: np.ndarray
     ) -> None:
-        self.cut_offs, self.hits = (
-            part[::-1] for part in np.unique(true_scores, return_counts=True)
-        )
+        cut_offs, hits = np.unique(true_scores, return_counts=True)
+        self.cut_offs, self.hits = cut_offs[::-1], hits[::-1]
         ascending = np.sort(listed.scores).astype(np.float64)
         order = np.argsort(unlisted)
         unlisted_pairs = np.append(0, (pairs - _out_degrees(listed, len(pairs)))[order].cumsum())

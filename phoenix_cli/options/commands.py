@@ -1,7 +1,7 @@
 """The options of `fit`, and of each command that takes its model or its results."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -36,10 +36,10 @@ RESULT, RUNNING = Panel("Result"), Panel("Running")
 NETWORK = Panel("A network against known edges")
 FORECAST = Panel("A model against a time course")
 KNOCKOUTS = Panel("A model against measured knock-outs")
-MOST_STARTS = 1_000
+
+MOST_STARTS = 1_000  # that `influence` averages over
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceOption(Options):
     device: str = RUNNING.option(
         "NAME", "auto, cpu, cuda or cuda:N. auto takes CUDA when it is usable.", "auto"
@@ -50,12 +50,10 @@ class DeviceOption(Options):
         object.__setattr__(self, "device", device_name(self.device))
 
 
-@dataclass(frozen=True, kw_only=True)
 class SeedOption(Options):
     seed: int = RUNNING.option("N", "Seed of the random draws.", 0, least=0, most=2**32 - 1)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ShardOption(Options):
     shard: tuple[int, int] | None = RUNNING.text(
         "I/N",
@@ -64,14 +62,12 @@ class ShardOption(Options):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class TerminalOption(Options):
     terminal: str | Sequence[str] | None = RESULT.text(
         "A,B", "The only groups in which cells may end. Default: any."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class ArmOptions(MatrixOptions, DeviceOption):
     """For a command that solves one of a model's arms, perhaps from the samples of a file."""
 
@@ -84,7 +80,6 @@ class ArmOptions(MatrixOptions, DeviceOption):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class FitOptions(InputOptions, SeedOption, DeviceOption):
     model: ModelKind = MODEL.option(
         None,
@@ -109,7 +104,9 @@ class FitOptions(InputOptions, SeedOption, DeviceOption):
         "Save progress here, and resume from it. It is removed when the fit is done.",
         typed_as=Path | None,
     )
-    checkpoint_interval: float = RUNNING.option("SECONDS", "Time between saves.", 30.0, least=0)
+    checkpoint_interval: float = RUNNING.option(
+        "SECONDS", "Time between saves.", 30.0, least=0, most=math.inf
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,7 +127,6 @@ class FitOptions(InputOptions, SeedOption, DeviceOption):
             raise InputError(f"There is no member {self.member} among {self.members or 0} members.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReportOptions(SheetOptions, DeviceOption):
     expression: Source | None = INPUTS.file(
         "EXPR", "Draw these samples or cells beside the fit. Default: the replicates' means."
@@ -142,14 +138,12 @@ class ReportOptions(SheetOptions, DeviceOption):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class ActivityOptions(SheetOptions, DeviceOption):
     expression: Source | None = INPUTS.file(
         "EXPR", "Give activities for each of these samples or cells."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExtractOptions(DeviceOption):
     top: int | None = RESULT.option(
         "N", "Keep the N best edges. Default: those with a probability of at least 0.5.", least=1
@@ -173,7 +167,6 @@ def _held_values(texts: list[str]) -> list[tuple[str, float]]:
     return [parse_assignment("--hold", text, "GENE=VALUE, such as MYC=2.5") for text in texts]
 
 
-@dataclass(frozen=True, kw_only=True)
 class PredictOptions(ArmOptions):
     times: Times | None = ASKED.text(
         "T,T,...|steady",
@@ -197,7 +190,6 @@ class PredictOptions(ArmOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class PerturbOptions(TerminalOption, ArmOptions, ShardOption):
     genes: GeneList | None = ASKED.text(
         "A,B,C+D",
@@ -232,7 +224,6 @@ class PerturbOptions(TerminalOption, ArmOptions, ShardOption):
             raise InputError("--groups names a column of the cells. Give those with --initial.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class InfluenceOptions(ArmOptions, ShardOption, SeedOption):
     genes: GeneList | None = ASKED.text(
         "LIST|all",
@@ -256,7 +247,6 @@ class InfluenceOptions(ArmOptions, ShardOption, SeedOption):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class PathwayOptions(GeneMapOption, SeedOption):
     score_column: str | None = ASKED.option(
         "NAME",
@@ -280,7 +270,6 @@ class PathwayOptions(GeneMapOption, SeedOption):
             )
 
 
-@dataclass(frozen=True, kw_only=True)
 class DiffOptions(DeviceOption):
     target: Source | None = ASKED.text("NAME", "The treated or mutant condition.")
     reference: Source | None = ASKED.text(
@@ -288,21 +277,18 @@ class DiffOptions(DeviceOption):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class DiffEdgeOptions(DiffOptions):
     top: int = RESULT.option(
         "N", "How many --edges lists.", 10_000, flags=("--top-edges",), least=1
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class AnnotateOptions(TerminalOption, ArmOptions):
     groups: str | None = RESULT.option(
         "COLUMN", "The groups that fate probabilities are for. Default: a column of cell types."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class NetworkScoreOptions(PriorOptions, DeviceOption):
     truth: Source | None = NETWORK.file("EDGES", "The known edges.")
     prior: Source | None = NETWORK.file(
@@ -326,7 +312,6 @@ class NetworkScoreOptions(PriorOptions, DeviceOption):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class KnockoutScoreOptions(ArmOptions):
     knockouts: Source | None = KNOCKOUTS.file(
         "TABLE", "Each gene's change under knock-outs that the fit did not see."
@@ -334,8 +319,10 @@ class KnockoutScoreOptions(ArmOptions):
     times: Times | None = KNOCKOUTS.text(
         "T|steady", "When they were measured. Default: the last training time."
     )
+    condition: str | None = ARM.option(
+        "NAME", "The arm of the knock-outs. With --expression, use only this condition or lineage."
+    )
 
 
-@dataclass(frozen=True, kw_only=True)
 class ForecastScoreOptions(SheetOptions, DeviceOption):
     expression: Source | None = FORECAST.file("EXPR", "Samples that the fit did not see.")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Any, Literal, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 from phoenix_cli.errors import InputError
 
@@ -33,7 +33,7 @@ class Declaration:
     parse: Callable[[Any], Any] | None = None  # from what was typed to the field's type
     reads: bool = False  # it may name a file, which no output may then replace
     least: float | None = None
-    most: float | None = None
+    most: float | None = None  # needs `least`; without it, any finite number will do
     designs: tuple[str, ...] = ()  # the only ones of `simulate` that take it
 
 
@@ -60,42 +60,51 @@ def flag_of(declared: Field[Any]) -> str:
     return flags[0] if flags else f"--{declared.name.replace('_', '-')}"
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """Every subclass is a frozen dataclass, whose values are checked as it is made."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, frozen=True, kw_only=True)
+
     def __post_init__(self) -> None:
         for each in fields(self):
-            if Declaration in each.metadata and (value := getattr(self, each.name)) is not None:
-                _check(each, value)
+            if Declaration in each.metadata:
+                _check(each, getattr(self, each.name))
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], **arguments: Any) -> Self:
         """From Python's keywords, among which `input` is another name for `inputs`."""
-        named = {"inputs" if name == "input" else name: value for name, value in keywords.items()}
-        return cls(**named, **arguments)
+        named = dict(keywords)
+        alias = {"inputs": named.pop("input")} if "input" in named else {}
+        return cls(**named, **alias, **arguments)
 
     def given(self) -> list[str]:
         """Return the names of those that were set."""
-        return [
-            each.name for each in fields(self) if not _is_default(each, getattr(self, each.name))
-        ]
+        return [each.name for each in fields(self) if _is_set(each, getattr(self, each.name))]
 
     def part(self, kind: type[Kind]) -> Kind:
         """Return only the options of a class that this one derives from."""
         return kind(**{each.name: getattr(self, each.name) for each in fields(kind)})
 
 
-def _is_default(declared: Field[Any], value: Any) -> bool:
-    return type(value) is type(declared.default) and value == declared.default
+def _is_set(declared: Field[Any], value: Any) -> bool:
+    # The type comes first, since a table cannot be compared with a default.
+    is_default = type(value) is type(declared.default) and value == declared.default
+    return value is not None and not is_default
 
 
 def _check(declared: Field[Any], value: Any) -> None:
+    if value is None and get_origin(declared.type) is not Literal:
+        return
     flag, how = flag_of(declared), declared.metadata[Declaration]
     for kind in (declared.type, *get_args(declared.type)):
         if get_origin(kind) is Literal and value not in get_args(kind):
             raise InputError(f"{flag} is '{value}'. Choose from {', '.join(get_args(kind))}.")
     if how.most is not None and not how.least <= value <= how.most:
         raise InputError(f"{flag} is {value}. Give a number from {how.least} to {how.most:,}.")
-    if how.least is not None and not how.least <= value < math.inf:
+    if how.most is None and how.least is not None and not how.least <= value < math.inf:
         raise InputError(f"{flag} is {value}. Give {how.least} or more.")
 
 

@@ -1,7 +1,6 @@
 """The options that say how files are read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from phoenix_cli.errors import InputError
@@ -16,14 +15,12 @@ INPUTS, GENES = Panel("Inputs"), Panel("Genes and values")
 LAYOUT, CELLS = Panel("Layout of the files"), Panel("Single cells")
 
 
-@dataclass(frozen=True, kw_only=True)
 class GeneMapOption(Options):
     gene_map: Source | None = GENES.file(
         "FILE", "Pairs of names for one gene, such as Ensembl ID and symbol: two columns, or a GTF."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class MatrixOptions(GeneMapOption):
     """For any expression file."""
 
@@ -36,7 +33,6 @@ class MatrixOptions(GeneMapOption):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class SheetOptions(MatrixOptions):
     """For expression with a design. A column of "none" means that there is no such column."""
 
@@ -118,7 +114,6 @@ class SheetOptions(MatrixOptions):
         return [part for name in named if name for part in (name, *name.split(","))]
 
 
-@dataclass(frozen=True, kw_only=True)
 class PriorOptions(GeneMapOption):
     """For a network."""
 
@@ -133,7 +128,6 @@ class PriorOptions(GeneMapOption):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class InputOptions(PriorOptions, SheetOptions):
     """For a data set to fit."""
 

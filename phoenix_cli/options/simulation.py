@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Literal, get_args
 
 from phoenix_cli.errors import InputError
@@ -32,7 +32,6 @@ def _numbers(text: str) -> list[float]:
     return times
 
 
-@dataclass(frozen=True, kw_only=True)
 class SimulateOptions(SeedOption):
     design: DesignName = _ALL.option(
         "NAME",

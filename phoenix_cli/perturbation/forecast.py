@@ -1,4 +1,7 @@
-"""Forecasts on the user's scale, with or without a manipulation, and their intervals."""
+"""Forecasts on the user's scale, with or without a manipulation, and their intervals.
+
+`validation/intervals.py` has the intervals' formula.
+"""
 
 from collections.abc import Sequence
 
@@ -8,8 +11,8 @@ from phoenix_cli.experiment.arms import Arm
 from phoenix_cli.model import Model
 from phoenix_cli.ode.forecaster import Forecaster
 from phoenix_cli.ode.propagation import MODES
-from phoenix_cli.perturbation.manipulations import Manipulation, Mechanism, entries
-from phoenix_cli.perturbation.origins import ROUNDING, Origins, usable_intervals
+from phoenix_cli.perturbation.manipulations import Manipulation, Mechanism, changes_from
+from phoenix_cli.perturbation.origins import Origins, usable_intervals
 from phoenix_cli.validation.intervals import NORMAL_SQUARE
 
 ForecastColumns = dict[str, np.ndarray]
@@ -26,10 +29,16 @@ def forecast_columns(
 ) -> ForecastColumns:
     """Each origin has its own size factor and, unless there are none, its own manipulation."""
     transform, intervals = model.preparation.transform, usable_intervals(model)
-    states, uncertain = _solved(model, fits, origins, manipulations, times)
+    # Side by side, with and without their manipulations, the origins take the same steps, so that
+    # the solver's error cancels.
+    mechanism, done = Mechanism(model), [Manipulation()] * len(origins) + list(manipulations)
+    repeated = np.resize(np.arange(len(origins)), len(done))
+    paths = (mechanism.solve(fit, origins.start(fit).take(repeated), done, times) for fit in fits)
+    states = np.stack(list(paths))  # fits x times x genes x columns
     free, forecasts = states[..., : len(origins)], states[..., -len(origins) :]
-    forecasts = np.where(np.abs(forecasts - free) < ROUNDING, free, forecasts)
-    changes = forecasts - free
+    changes = changes_from(free, forecasts)
+    forecasts = np.where(changes == 0, free, forecasts)
+    uncertain = ~np.isin(np.arange(len(model.genes)), mechanism.set_values(done)[0])[:, None]
 
     def to_user(x: np.ndarray) -> np.ndarray:
         values = model.scaling.from_state(x.transpose(1, 2, 0).reshape(len(model.genes), -1))
@@ -39,14 +48,13 @@ def forecast_columns(
 
     def interval(squares: np.ndarray) -> list[np.ndarray]:
         if manipulations:
-            squares = squares + manipulation_squares(
-                model, origins.arms[0], manipulations[:1], times, changes[0]
-            )
+            arm, first = origins.arms[0], manipulations[:1]
+            squares = squares + manipulation_squares(model, arm, first, times, changes[0])
         return [to_user(forecasts[0] + side * np.sqrt(squares) * uncertain) for side in (-1, 1)]
 
     columns = {"value": to_user(forecasts[0])}
     if intervals is not None:
-        unknown = start_variances(model, times) if origins.states is None else 0.0
+        unknown = _start_variances(model, times) if origins.states is None else 0.0
         columns["lower"], columns["upper"] = interval(intervals.of_forecasts(forecasts, unknown))
     if manipulations:
         unperturbed = to_user(free[0])
@@ -55,32 +63,6 @@ def forecast_columns(
             lower, upper = interval(intervals.of_changes(changes))
             columns |= {"change_lower": lower - unperturbed, "change_upper": upper - unperturbed}
     return columns
-
-
-def _solved(
-    model: Model,
-    fits: Sequence[Forecaster],
-    origins: Origins,
-    manipulations: Sequence[Manipulation],
-    times: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return x as fits x times x genes x columns, and a mask of the genes that are not set.
-
-    The origins come first as they are, and then manipulated. Side by side they take the same steps,
-    so that the solver's error cancels.
-    """
-    mechanism, grid = Mechanism(model), times / model.scaling.time_unit
-    done = [Manipulation()] * len(origins) + list(manipulations)
-    origin = np.resize(np.arange(len(origins)), len(done))
-    interventions = [
-        mechanism.intervention(each, origins.arms[n])
-        for n, each in zip(origin.tolist(), done, strict=True)
-    ]
-    paths = (fit.follow(origins.start(fit).take(origin), grid, interventions) for fit in fits)
-    states = np.stack([path.expression.cpu().numpy() for path in paths])
-    genes, columns, levels = entries([mechanism.shown(each) for each in done])
-    states[:, :, genes, columns] = levels
-    return states, ~np.isin(np.arange(len(model.genes)), genes)[:, None]
 
 
 def manipulation_squares(
@@ -110,7 +92,7 @@ def manipulation_squares(
     return onset[:, None, None] ** 2 * squares.T + intervals.relative * changes**2
 
 
-def start_variances(model: Model, times: np.ndarray) -> np.ndarray:
+def _start_variances(model: Model, times: np.ndarray) -> np.ndarray:
     """Return times x genes x 1: how much a culture's own start still moves it by then.
 
     Held-out forecasts were told that start, and one from the fitted start is not.

@@ -12,6 +12,7 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.experiment.arms import Arm
 from phoenix_cli.model import Model
 from phoenix_cli.ode.forecaster import DISTANT, FEWEST_COLUMNS, Forecaster, Start
+from phoenix_cli.perturbation.manipulations import Levels
 from phoenix_cli.tensors.device import block_length
 from phoenix_cli.validation.intervals import Intervals
 from phoenix_cli.wording import count, examples
@@ -19,15 +20,12 @@ from phoenix_cli.wording import count, examples
 logger = logging.getLogger(__name__)
 
 LIVE_TENSORS = 2  # a solver step keeps many tensors alive, so its batches are smaller than usual
-ROUNDING = 1e-5  # in x: equal columns can differ by this, as vector instructions round otherwise
-RESTLESS = 0.01  # in x per unit of model time
+RESTLESS = 0.01  # in x per unit of model time: what moves faster is no steady state
 RANGE_MARGIN = 0.25  # in x: one pooled standard deviation
 
 
 @dataclass(frozen=True)
 class Origins:
-    """Where forecasts start."""
-
     arms: Sequence[Arm]
     states: np.ndarray | None = None  # x, genes x origins; None for the arms' fitted starts
 
@@ -49,12 +47,12 @@ class Origins:
 
 
 def usable_intervals(model: Model) -> Intervals | None:
-    """One job's part of an ensemble lacks the members that intervals are made of."""
+    """One job's part of an ensemble lacks the fold models that intervals are made of."""
     return model.intervals if model.complete else None
 
 
 def forecasters(model: Model, device: torch.device, members: bool = True) -> list[Forecaster]:
-    """The fit of all samples comes first. Members follow if intervals can be made of them."""
+    """The fit of all samples comes first. Fold models follow if intervals can be made of them."""
     if members and not model.complete:
         logger.warning("This is part of an ensemble. Merge all its members to get intervals.")
     others = model.members if members and usable_intervals(model) else []
@@ -84,15 +82,6 @@ def batch_width(forecaster: Forecaster) -> int:
     return FEWEST_COLUMNS * max(1, columns // FEWEST_COLUMNS)
 
 
-def settles(forecaster: Forecaster, origins: Origins) -> bool:
-    """Whether what the solver takes for the steady state stays where it is."""
-    start = origins.start(forecaster)
-    reached = forecaster.follow(start, np.array([np.inf]), keep_states=True).states[0]
-    late = replace(start, states=reached, clocks=np.full(len(origins), np.inf))
-    later = forecaster.follow(late, np.array([1.0]), keep_states=True).states[0]
-    return float((later - reached).abs().max()) < RESTLESS
-
-
 def fitted_start(model: Model, arm: Arm) -> Origins:
     if model.dynamics.starts is None:
         raise InputError(
@@ -111,19 +100,21 @@ def given_starts(model: Model, arm: Arm, states: States) -> Origins:
     return Origins([arm] * len(states.samples), model.scaling.to_state(states.values))
 
 
+def observed_range(model: Model) -> np.ndarray:
+    """Return two rows: each gene's lowest and highest x in training."""
+    scaling = model.scaling
+    return scaling.to_state(np.column_stack([scaling.lowest, scaling.highest])).T
+
+
 def note_extrapolation(
-    model: Model,
-    fit: Forecaster,
-    origins: Origins,
-    times: np.ndarray,
-    held: Sequence[tuple[int, float]] = (),
+    model: Model, fit: Forecaster, origins: Origins, times: np.ndarray, held: Levels = ()
 ) -> None:
-    scaling, last = model.scaling, model.time_span
+    last = model.time_span
     if origins.states is None and (first := model.preparation.first_time):
         logger.info("Times count from the experiment's first, which is %g in its sheet.", first)
     if origins.states is not None and model.preparation.end_points:
         logger.warning("This model was fitted on end points, so a start hardly affects the result.")
-    steady = times / scaling.time_unit > DISTANT
+    steady = times / model.scaling.time_unit > DISTANT
     if late := [time for time in times[np.isfinite(times)] if time > last * 1.001]:
         logger.warning(
             "Time %g is beyond the longest training series (%g), so the forecast extrapolates.",
@@ -132,14 +123,14 @@ def note_extrapolation(
         )
     elif steady.any() and not model.dynamics.time_basis.steady:
         logger.warning("No steady state was measured, so the forecast extrapolates.")
-    if steady.any() and not settles(fit, origins.at_most(1)):
+    if steady.any() and not _settles(fit, origins.at_most(1)):
         logger.warning(
             "This model comes to no rest, as a cycle would not. Its steady state is only one late "
             "moment%s.",
-            ": give finite --times" * (not model.preparation.end_points),
+            "" if model.preparation.end_points else ": give finite --times",
         )
 
-    lowest, highest = scaling.to_state(np.column_stack([scaling.lowest, scaling.highest])).T
+    lowest, highest = observed_range(model)
     excess = np.zeros(len(lowest))
     if origins.states is not None:
         excess = np.maximum(lowest - origins.states.min(1), origins.states.max(1) - highest)
@@ -151,3 +142,12 @@ def note_extrapolation(
             count(len(outside), "gene"),
             examples(model.genes[gene] for gene in outside[np.argsort(-excess[outside])]),
         )
+
+
+def _settles(forecaster: Forecaster, origins: Origins) -> bool:
+    """Whether what the solver takes for the steady state stays where it is."""
+    start = origins.start(forecaster)
+    reached = forecaster.follow(start, np.array([np.inf]), keep_states=True).states[0]
+    late = replace(start, states=reached, clocks=np.full(len(origins), np.inf))
+    later = forecaster.follow(late, np.array([1.0]), keep_states=True).states[0]
+    return float((later - reached).abs().max()) < RESTLESS

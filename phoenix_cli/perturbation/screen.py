@@ -10,18 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from phoenix_cli.arms.choice import arm_label
+from phoenix_cli.arms.names import perturbation_label
 from phoenix_cli.experiment.arms import Arm
 from phoenix_cli.model import Model
-from phoenix_cli.ode.forecaster import Forecaster, Start
+from phoenix_cli.ode.forecaster import Forecaster
 from phoenix_cli.ode.solver import Solver
 from phoenix_cli.perturbation.forecast import manipulation_squares
-from phoenix_cli.perturbation.manipulations import (
-    Manipulation,
-    Mechanism,
-    entries,
-    manipulation_label,
-)
-from phoenix_cli.perturbation.origins import ROUNDING, Origins, batches, usable_intervals
+from phoenix_cli.perturbation.manipulations import Manipulation, Mechanism, changes_from
+from phoenix_cli.perturbation.origins import Origins, batches, usable_intervals
 from phoenix_cli.progress import Progress, no_progress
 from phoenix_cli.result_columns import gene_columns, time_column, to_arrow
 from phoenix_cli.validation.intervals import Intervals
@@ -56,23 +52,30 @@ def screen(
     progress: Progress = no_progress,
 ) -> Iterator[Changes]:
     """`times` are in the user's unit. With `absolute`, the changes' sizes are averaged."""
-    mechanism, grid = Mechanism(model), times / model.scaling.time_unit
+    mechanism = Mechanism(model)
     starts = [origins.start(fit) for fit in fits]
     for numbers, runs in batches(len(manipulations), len(origins), fits[0]):
         chosen = [manipulations[number] for number in numbers]
-        genes, columns, levels = entries([mechanism.shown(each) for each in chosen])
+        side_by_side = [Manipulation(), *chosen]
         totals = np.zeros((len(fits), len(times), len(model.genes), len(chosen)), np.float32)
         for total, fit, start in zip(totals, fits, starts, strict=True):
             for run in runs:
-                paths = _paths(fit, mechanism, start.take(run), [Manipulation(), *chosen], grid)
-                paths[:, genes, :, columns + 1] = levels[:, None, None]
-                changes = paths[..., 1:] - paths[..., :1]
-                changes[np.abs(changes) < ROUNDING] = 0
+                repeated = start.take(run.repeat(len(side_by_side)))
+                paths = mechanism.solve(fit, repeated, side_by_side * len(run), times, _solver(fit))
+                paths = paths.reshape(len(times), len(model.genes), len(run), len(side_by_side))
+                changes = changes_from(paths[..., :1], paths[..., 1:])
                 total += (np.abs(changes) if absolute else changes).sum(axis=2)
         totals /= len(origins)
         progress("Perturbing", int(numbers[-1]) + 1, len(manipulations))
         squares = partial(manipulation_squares, model, origins.arms[0], chosen, times, totals[0])
+        genes, columns, _ = mechanism.set_values(chosen)
         yield Changes(numbers, totals, (genes, columns), squares)
+
+
+def _solver(fit: Forecaster) -> Solver:
+    direct = fit.field.direct
+    terms = 0 if direct is None else len(direct.gains.values)
+    return Solver(slack=float(np.clip(terms / USUAL_TERMS, *SLACK)))
 
 
 def with_intervals(changes: Changes, intervals: Intervals | None) -> tuple[np.ndarray, ...]:
@@ -96,36 +99,17 @@ def clearly_moving(
     return clear
 
 
-def _paths(
-    fit: Forecaster,
-    mechanism: Mechanism,
-    start: Start,
-    manipulations: list[Manipulation],
-    grid: np.ndarray,
-) -> np.ndarray:
-    """Return times x genes x starts x manipulations."""
-    each_with_all = start.take(np.arange(len(start.arms)).repeat(len(manipulations)))
-    interventions = [
-        mechanism.intervention(each, arm) for arm in start.arms for each in manipulations
-    ]
-    direct = fit.field.direct
-    terms = 0 if direct is None else len(direct.gains.values)
-    solver = Solver(slack=float(np.clip(terms / USUAL_TERMS, *SLACK)))
-    expression = fit.follow(each_with_all, grid, interventions, solver=solver).expression
-    return expression.unflatten(2, (-1, len(manipulations))).cpu().numpy()
-
-
 def manipulation_table(model: Model, manipulations: list[Manipulation]) -> pd.DataFrame:
     """Return `regulator`, `mode` and, if the model knows other names, `regulator_name`."""
-    rows = [(manipulation_label(model, each), each.mode) for each in manipulations]
-    table = pd.DataFrame(rows, columns=["regulator", "mode"])
-    readable, names = model.preparation.readable_names, model.names
-    if readable:
-        table["regulator_name"] = [
-            "+".join(readable.get(name, name) for name in own)
-            for own in ([names[p.regulator] for p in each.perturbations] for each in manipulations)
-        ]
-    return table
+    rows = []
+    readable = model.preparation.readable_names
+    for each in manipulations:
+        names = [model.names[part.regulator] for part in each.perturbations]
+        mixed = "+" in each.mode  # modes are named only where they differ
+        label = perturbation_label(model, each.perturbations) if mixed else "+".join(names)
+        rows.append((label, each.mode, "+".join(readable.get(name, name) for name in names)))
+    table = pd.DataFrame(rows, columns=["regulator", "mode", "regulator_name"])
+    return table if readable else table.drop(columns="regulator_name")
 
 
 def change_tables(
@@ -147,9 +131,9 @@ def change_tables(
             name: pa.array(part[column, time, gene] * model.scaling.spread, from_pandas=True)
             for name, part in {"change": change, "lower": lower, "upper": upper}.items()
         }
-        leading = {"regulator": own["regulator"], "time": labels.take(time), "gene": None}
-        others = {name: own[name] for name in own.column_names}
-        yield pa.table(leading | values | others | {n: c.take(gene) for n, c in genes.items()})
+        named = {name: each.take(gene) for name, each in genes.items()}
+        leading = {"regulator": own["regulator"], "time": labels.take(time), "gene": named["gene"]}
+        yield pa.table(leading | values | {name: own[name] for name in own.column_names} | named)
     if silent.any():
         logger.info(
             "No gene clearly moves for %s (%s). --all lists every change.",

@@ -36,3 +36,7 @@ def test_an_unknown_keyword_is_a_type_error_and_a_bad_value_an_input_error(model
         phoenix_cli.extract_grn(model, toop=3)
     with pytest.raises(phoenix_cli.InputError, match="--top is 0"):
         phoenix_cli.extract_grn(model, top=0)
+    with pytest.raises(phoenix_cli.InputError, match="--model is 'None'"):
+        phoenix_cli.fit("absent.tsv", model=None)
+    with pytest.raises(TypeError, match="inputs"):
+        phoenix_cli.influence(model, input="a=1", inputs="a=2")

@@ -121,6 +121,10 @@ def test_bad_usage_has_status_2(phoenix):
     assert phoenix("fit", "--no-such-option").status == 2
 
 
+def test_merge_names_a_missing_model_and_not_the_output(phoenix):
+    assert "absent" in phoenix("merge", "absent.safetensors", "-o", "model.safetensors").err
+
+
 def test_help_imports_nothing_heavy():
     script = (
         "import sys; from phoenix_cli.cli.main import main; main(['fit', '--help']); "

@@ -44,6 +44,12 @@ def test_the_paper_s_model_keeps_the_paper_s_formula(phoenix, tmp_path):
     assert "<svg" in (tmp_path / "plot.svg").read_text()
 
 
+def test_one_job_s_part_is_scored_by_knockouts(model):
+    part = replace(model, members=model.members[1:2], profiles=None, readout=None)
+    with_readout = replace(part, readout=model.readout)
+    pd.testing.assert_frame_equal(phoenix_cli.influence(part), phoenix_cli.influence(with_readout))
+
+
 def test_genes_times_and_states_are_obeyed(phoenix, model, model_file, data):
     named = ",".join(model.genes[gene] for gene in model.regulators[:3])
     plain, early, observed = (

@@ -7,7 +7,7 @@ import torch
 from phoenix_cli import load_model
 from phoenix_cli.activities.readout import ActivityReader
 from phoenix_cli.arms.names import arm_labels
-from phoenix_cli.comparison.contrast import Contributions
+from phoenix_cli.comparison.contributions import Contributions
 from phoenix_cli.comparison.two_arms import ArmComparison, evident_comparisons
 from phoenix_cli.ode.terms import saturated
 from phoenix_cli.profiles import SIGN_SOURCES
@@ -81,7 +81,7 @@ def test_a_regulator_whose_slopes_differ_between_two_arms_is_called_rewired(fitt
     means = np.random.default_rng(0).normal(8, 0.05, profiles.genes.means.shape)
     for arm, own, factor in zip(arms, groups, (-1, 1), strict=True):
         slopes = edges.slopes * np.where(edges.sources == regulator, factor, 1)
-        np.add.at(means, np.ix_(edges.targets, own), slopes[:, None] * edges.seen(arm, own))
+        np.add.at(means, np.ix_(edges.targets, own), slopes[:, None] * edges.delayed(arm, own))
     genes = replace(profiles.genes, means=means)
     comparison = ArmComparison(replace(model, profiles=replace(model.profiles, genes=genes)), *arms)
 
