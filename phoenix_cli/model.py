@@ -78,7 +78,7 @@ class Model:
     @property
     def has_activities(self) -> bool:
         """Whether they were inferred. Otherwise a regulator acts through its own mRNA alone."""
-        return self.readout is not None
+        return self.settings.kind != "paper" and self.dynamics.starts is not None  # not format 1
 
     @property
     def complete(self) -> bool:

@@ -5,24 +5,28 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
-from phoenix_cli.simulation.arms import Arm
-from phoenix_cli.simulation.cells import sample_cells
-from phoenix_cli.simulation.experiment import run_experiment
-from phoenix_cli.simulation.kinetics import solve
-from phoenix_cli.simulation.switches import random_lineage
-from phoenix_cli.simulation.system import build_system, corrupted_prior, random_system
-from phoenix_cli.simulation.wiring import PriorQuality
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from phoenix_cli.io.table_writer import write_table
+from phoenix_cli.simulation.branching import sample_cells
 from phoenix_cli.simulation.cultures import run_cultures
-from phoenix_cli.simulation.organism import random_organism
+from phoenix_cli.simulation.draws import PriorQuality
+from phoenix_cli.simulation.lineage import random_lineage
+from phoenix_cli.simulation.organism import Regimen, random_organism
+from phoenix_cli.simulation.random_starts import (
+    build_system,
+    corrupted_prior,
+    random_system,
+    run_random_starts,
+    solve,
+)
 from phoenix_cli.simulation.response import respond
 from phoenix_cli.simulation.rules import format_rule
 
 HERE = Path(__file__).parent
+TIMES = (0, 2, 3, 7, 9)
 PRIOR = PriorQuality(coverage=0.7, wrong=0.3, signed=True)
 
 
@@ -41,11 +45,11 @@ def write_sets(folder, sets):
 
 def simulated(generator):
     system = random_system(30, generator)
-    training = run_experiment(system, generator, 40, noise=0.03, prior_noise=0.2)
+    training = run_random_starts(system, generator, 40, TIMES, noise=0.03, prior_noise=0.2)
     starts = pd.DataFrame(
         generator.random((30, 5)), index=system.genes, columns=[f"new{n}" for n in range(1, 6)]
     )
-    test = run_experiment(system, generator, starts)
+    test = run_random_starts(system, generator, starts, TIMES)
     write(
         "simulated",
         **vars(training),
@@ -77,7 +81,7 @@ def bulk(generator):
     for name, system in {"control": control, "treated": without_hubs(control, generator)}.items():
         starts = pd.DataFrame(generator.random((60, 12)), control.genes, range(1, 13))
         starts = starts.add_prefix(f"{name}_s").reindex(system.genes, fill_value=0.5)
-        experiment = run_experiment(system, generator, starts, (0, 1, 2, 4, 6), noise=0.02)
+        experiment = run_random_starts(system, generator, starts, (0, 1, 2, 4, 6), noise=0.02)
         states.append(experiment.expression.loc[list(control.genes)])
         sheets.append(experiment.samples.assign(condition=name))
     states = pd.concat(states, axis=1)
@@ -119,7 +123,7 @@ def responsive_organism(generator):
     """Draw until the stimulus reaches a second wave of regulators, and an unmeasured one."""
     while True:
         organism = random_organism(generator, 200, 15, unmeasured=2, stimuli=["dose"])
-        activity = respond(organism, {"stimulated": Arm({"dose": 10})}, [2, 8]).activity
+        activity = respond(organism, {"stimulated": Regimen({"dose": 10})}, [2, 8]).activity
         moved = activity.index[activity.abs().max(axis=1) > 1]
         if (
             len(moved.difference(organism.gates.regulator)) >= 3
@@ -133,7 +137,11 @@ def stimulus(generator):
     gates, hubs = organism.gates, organism.truth.source.value_counts().index
     switched_on = gates.regulator[gates.strength > 0]
     mutant = hubs[hubs.isin(switched_on) & hubs.isin(organism.measured)][0]
-    arms = {"control": Arm(), "stimulated": Arm({"dose": 10}), "mutant": Arm({"dose": 10}, mutant)}
+    arms = {
+        "control": Regimen(),
+        "stimulated": Regimen({"dose": 10}),
+        "mutant": Regimen({"dose": 10}, mutant),
+    }
     data = run_cultures(organism, arms, generator, (0, 0.5, 1, 2, 4, 8), prior=PRIOR)
     knockouts = data.test_knockouts + generator.normal(0, 0.15, data.test_knockouts.shape)
     write(

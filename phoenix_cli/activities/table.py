@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from phoenix_cli.errors import InputError
 from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.expression.sparse_cells import Cells
 from phoenix_cli.model import Model
@@ -55,12 +56,22 @@ def sign_names(model: Model) -> np.ndarray:
     return names[model.profiles.sign_sources]
 
 
+def refuse_member(model: Model) -> None:
+    """Activities are summarised by the fit of all samples, which only member 1's job makes."""
+    if model.has_activities and model.profiles is None:
+        raise InputError(
+            "This is one member of a model, and keeps no activities. "
+            "Join the members with `phoenix merge` first."
+        )
+
+
 class SampleReader:
     """Reads activities from transformed values, genes x samples."""
 
     def __init__(self, model: Model, device: "torch.device") -> None:
         from phoenix_cli.activities.readout import ActivityReader
 
+        refuse_member(model)
         self.model, self.device, field = model, device, model.dynamics.field
         self.reader = ActivityReader(field, model.readout, device) if model.readout else None
 

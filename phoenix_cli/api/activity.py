@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.activities.table import SampleReader, activity_table, long_table, sign_names
+from phoenix_cli.activities.table import (
+    SampleReader,
+    activity_table,
+    long_table,
+    refuse_member,
+    sign_names,
+)
 from phoenix_cli.arms.choice import find_arm
 from phoenix_cli.arms.names import arm_labels
 from phoenix_cli.errors import InputError
@@ -58,6 +64,7 @@ def activity_tables(
 
 
 def _by_arm(model: Model, condition: str | None) -> pd.DataFrame:
+    refuse_member(model)
     if model.profiles is None:
         raise InputError(
             "This model keeps no activities by condition and time: in it, a regulator's activity "

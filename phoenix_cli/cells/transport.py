@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 from torch import Tensor
 
 from phoenix_cli.cells.metacells import Atlas
+from phoenix_cli.errors import InputError
 
 # Both relative to the mean squared length of the paths between two times' cells.
 BLUR, GROWTH_COST = 0.02, 5.0
@@ -108,6 +109,11 @@ class Flow:
             on_axes = (atlas.projection @ self.velocities).T.cpu().numpy()
             ages = self.paths.ages(on_axes, atlas.sizes.cpu().numpy())
             self.ages, self.span = sample.tensor(ages), float(ages.max())
+            if not self.span > 0:
+                raise InputError(
+                    "The velocities are 0 or missing in nearly all cells, so they cannot order "
+                    "them. Check --velocity-layer, or give the cells' times or a pseudotime."
+                )
         # Snapshots cannot show each gene's own rate, so all genes share this one.
         self.rate = LIFETIMES / self.span
 

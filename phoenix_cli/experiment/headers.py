@@ -104,7 +104,7 @@ def choose_column(
 def named_columns(label: str, names: Sequence[str], wanted: str, option: str) -> list[str]:
     """The columns in a list with commas; none for "none"."""
     parts = [wanted] if wanted in names else wanted.split(",") * (wanted.lower() != "none")
-    return [named_column(label, names, part.strip(), option) for part in parts]
+    return list(dict.fromkeys(named_column(label, names, part.strip(), option) for part in parts))
 
 
 def named_column(label: str, names: Sequence[str], wanted: str, option: str) -> str:

@@ -135,8 +135,11 @@ def _take_lineages(design: Design, roles: ColumnRoles, options: SheetOptions) ->
         arms = next(iter(roles.factors), None)
         arms = arms or design.column(options.condition_column, "", "condition")
         name = arms if arms and series.fork(rows, design.table[arms], design.pseudotime) else None
+    taken = name in (roles.trajectory, *roles.batches)
+    if taken and options.lineage_column is None:  # an option outranks the column's name
+        return
     if name is not None and (rows["lineage"] == "").all():
-        rows["lineage"] = design.table.pop(name)
+        rows["lineage"] = design.table[name] if taken else design.table.pop(name)
         roles.factors = [factor for factor in roles.factors if factor != name]
 
 

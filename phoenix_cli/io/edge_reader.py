@@ -146,7 +146,7 @@ def _from_list(
     table: Table, chosen: edge_columns.EdgeColumns, *, by_flags: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     weights, signs, notes = np.ones(len(table)), np.ones(len(table), dtype=np.int8), []
-    for column in (chosen.weight, chosen.sign):
+    for column in dict.fromkeys((chosen.weight, chosen.sign)):  # one column may be both
         if column is not None:
             sizes, found = _weights(table, column)
             signs = signs * found if column == chosen.weight or (signs >= 0).all() else signs

@@ -48,8 +48,7 @@ def influence_scores(
     progress: Progress,
 ) -> np.ndarray:
     """Return the scores and their standard errors. `states` replace the arms' fitted starts."""
-    # Format 1 has no fitted start. `has_activities` would not do: it is false in one job's part.
-    redraws = model.settings.kind == "paper" or model.dynamics.starts is None
+    redraws = not model.has_activities
     fits, scores = forecasters(model, device, members=not redraws), np.zeros((2, len(genes)))
     if not (acts := np.array(list(map(Mechanism(model).acts, genes.tolist())))).any():
         logger.warning("None of these genes has any effect on another in this model.")

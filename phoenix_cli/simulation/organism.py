@@ -11,7 +11,6 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.simulation.draws import draw_edges, gene_names, signed_edges, sorted_edges, summing
 from phoenix_cli.simulation.promoters import steepest_slopes, with_sites
 
-_STIMULI = ("dose_a", "dose_b")
 _KNOCKOUT_FOLD = 1 / 128
 _GATED_SHARE = 0.25  # of the regulators, by each stimulus
 _DEGREE_SHARES = (0.22, 0.34, 0.24, 0.13, 0.07)  # of the genes with 0 to 4 regulators
@@ -97,13 +96,15 @@ def random_organism(
     genes: int = 800,
     regulators: int | None = None,
     kinetics: str = "hill",
+    unmeasured: int | None = None,
+    stimuli: Sequence[str] = ("dose_a", "dose_b"),
 ) -> Organism:
     """Draw `genes` measured genes, by default with a regulator for every 20.
 
-    A tenth of the regulators are not among those genes.
+    `unmeasured` of the regulators, by default a tenth, are not among those genes.
     """
     regulators = regulators or max(2, genes // 20)
-    unmeasured = regulators // 10
+    unmeasured = regulators // 10 if unmeasured is None else unmeasured
     if not 2 <= regulators <= genes / 2:
         raise InputError(
             f"{regulators:,} regulators do not fit among {genes:,} genes. "
@@ -125,7 +126,7 @@ def random_organism(
         genes=pd.DataFrame(columns, names),
         proteins=pd.DataFrame({"turnover": turnover, "keeps_mrna": keeps_mrna}, sources),
         edges=_with_weak_loops(edges, names),
-        gates=_gates(sources, generator),
+        gates=_gates(stimuli, sources, generator),
         kinetics=kinetics,
     )
 
@@ -148,13 +149,15 @@ def _with_weak_loops(edges: pd.DataFrame, genes: pd.Index) -> pd.DataFrame:
     return edges.assign(fold=edges.fold.mask(in_loop, weakened))
 
 
-def _gates(regulators: pd.Index, generator: np.random.Generator) -> pd.DataFrame:
+def _gates(
+    stimuli: Sequence[str], regulators: pd.Index, generator: np.random.Generator
+) -> pd.DataFrame:
     """Let each stimulus gate some regulators from the first half, where the cascades begin."""
     upstream = regulators[: max(2, len(regulators) // 2)]
     each = max(2, round(_GATED_SHARE * len(regulators)))
-    count = each * len(_STIMULI)
-    gated = np.concatenate([generator.choice(upstream, each, replace=False) for _ in _STIMULI])
-    gates = pd.DataFrame({"stimulus": np.repeat(_STIMULI, each), "regulator": gated})
+    count = each * len(stimuli)
+    gated = np.concatenate([generator.choice(upstream, each, replace=False) for _ in stimuli])
+    gates = pd.DataFrame({"stimulus": np.repeat(stimuli, each), "regulator": gated})
     sizes = generator.uniform(1.5, 3, count)
     return gates.assign(
         strength=sizes * generator.choice([1, -1], count, p=[0.75, 0.25]),

@@ -31,12 +31,15 @@ class System:
 
 
 def random_system(
-    genes: int, generator: np.random.Generator, regulators: int | None = None
+    genes: int,
+    generator: np.random.Generator,
+    regulators: int | None = None,
+    constant_share: float = 0.5,
 ) -> System:
-    """Draw a network with few regulators and hubs among them. Half of them stay constant."""
+    """Draw a network with few regulators and hubs among them. A share of them is constant."""
     regulators = regulators or max(2, round(genes**0.75))
     names = gene_names(genes, generator)
-    constants = min(round(regulators / 2), genes - 1)
+    constants = min(round(constant_share * regulators), genes - 1)
     popularity = generator.permutation(np.arange(1, regulators + 1) ** -0.8)
     in_degrees = np.minimum(generator.geometric(0.5, genes - constants), _MOST_REGULATORS_PER_GENE)
     targets = np.repeat(np.arange(constants, genes), in_degrees)

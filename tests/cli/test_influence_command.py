@@ -50,6 +50,13 @@ def test_one_job_s_part_is_scored_by_knockouts(model):
     pd.testing.assert_frame_equal(phoenix_cli.influence(part), phoenix_cli.influence(with_readout))
 
 
+def test_one_job_s_part_gives_no_mrna_in_place_of_activities(model, data):
+    part = replace(model, members=model.members[1:2], profiles=None, readout=None)
+    for expression in (None, data / "expression.tsv"):
+        with pytest.raises(phoenix_cli.InputError, match="phoenix merge"):
+            phoenix_cli.activity(part, expression=expression)
+
+
 def test_genes_times_and_states_are_obeyed(phoenix, model, model_file, data):
     named = ",".join(model.genes[gene] for gene in model.regulators[:3])
     plain, early, observed = (

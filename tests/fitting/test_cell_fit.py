@@ -119,6 +119,14 @@ def test_a_hidden_day_and_new_edges_are_found(lineage):
     assert model.members_leave_out == "times"
 
 
+def test_velocities_of_zero_cannot_order_cells(lineage):
+    made = sample_cells(lineage, np.random.default_rng(0), 300)
+    del made.expression.obs["day"]
+    made.expression.layers["velocity"] = np.zeros(made.expression.shape, np.float32)
+    with pytest.raises(phoenix.InputError, match="cannot order them"):
+        phoenix.fit(made.expression, made.prior, velocity_layer="velocity")
+
+
 def test_velocities_alone_give_a_network_and_a_direction(lineage):
     made = sample_cells(lineage, np.random.default_rng(0), 1200, velocity_noise=1.0)
     days = made.expression.obs.pop("day")

@@ -321,3 +321,12 @@ def test_h5ad_files_from_old_anndata_and_from_seurat(tmp_path):
         anndata.io.write_elem(file, "raw/X", sparse.csr_matrix(COUNTS))
         file["raw/var/_index"] = GENES
     assert_same(load(tmp_path / "seurat.h5ad", layer="raw"), load(cells()))
+
+
+@pytest.mark.parametrize("role", ["trajectory", "batch"])
+def test_an_option_gives_a_column_called_lineage_another_role(role):
+    data = cells(pseudotime=TIMES, lineage=np.resize(["a", "b"], CELLS))
+    named = table_of(load(data, **{f"{role}_column": "lineage"}))
+    assert (set(named[role]), set(named["lineage"])) == ({"a", "b"}, {""})
+    both = table_of(load(data, lineage_column="lineage", **{f"{role}_column": "lineage"}))
+    assert set(both[role]) == set(both["lineage"]) == {"a", "b"}

@@ -242,3 +242,8 @@ def test_any_names_and_effects_give_the_true_arms_or_a_question(seed):
             found = read(sheet, table, sample_column="sample", condition_column=",".join(names))
         assert same_groups(found["condition"], arms), sheet
     assert answered >= 8
+
+
+def test_a_column_that_is_named_twice_counts_once():
+    once, twice = (load(TABLE, None, FULL, condition_column=name) for name in ("arm", "arm,arm"))
+    assert_same(once, twice)

@@ -68,12 +68,20 @@ SIGNED_LAYOUTS = {
     "signs under an unknown name": rows(
         "{s},{t},{w}", "activates", "represses", "tf,target,what\n"
     ),
+    "signs under the name weight": rows(
+        "{s},{t},{w}", "activates", "represses", "source,target,weight\n"
+    ),
     "pySCENIC": ",,Enrichment,Enrichment\n,,Context,TargetGenes\nTF,MotifID,,\n"
     + rows("{s},m1,frozenset({{'{w}'}}),\"[('{t}', 1.5)]\"", "activating", "repressing"),
     "targets in rows": MATRIX.to_csv(sep="\t"),
     "targets in rows, from R": MATRIX.to_csv(sep="\t", index_label=False),
     "targets in columns": MATRIX.T.to_csv(),
 }
+
+
+def test_one_column_named_as_weight_and_sign_keeps_its_signs(saved):
+    dataset = load(TABLE, saved(rows("{s},{t},{w}", header="s,t,w\n")), prior_columns="s,t,w,w")
+    assert named_edges(dataset) == set(EDGES)
 
 
 @pytest.mark.parametrize("layout", SIGNED_LAYOUTS)
