@@ -28,7 +28,7 @@ from phoenix_cli.perturbation.manipulations import Manipulation, note_manipulati
 from phoenix_cli.progress import Progress, no_progress
 from phoenix_cli.report.answers import caveat
 from phoenix_cli.result_columns import gene_columns, time_column, time_text
-from phoenix_cli.tensors.device import block_length, choose_device
+from phoenix_cli.tensors.device import block_length, choose_device, evenly_spaced
 
 logger = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ def plan_forecast(
     note_manipulations(model, each_start[:1])
     fits = origins.forecasters(model, choose_device(options.device))
     every = np.arange(len(samples))
-    checked = starts(every[:: -(-len(every) // MOST_CHECKED)])
+    checked = starts(evenly_spaced(every, MOST_CHECKED))
     origins.note_extrapolation(model, fits[0], checked, grid, each_start[0].held)
 
     def blocks() -> Iterator[tuple[np.ndarray, ForecastColumns]]:

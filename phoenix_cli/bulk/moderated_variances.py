@@ -16,6 +16,7 @@ from torch import Tensor
 from phoenix_cli.constants import NOTABLE_SHARE
 from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.profiles import Replicated, culture_shape
+from phoenix_cli.tensors.device import evenly_spaced
 from phoenix_cli.tensors.operations import group_means
 
 CULTURE_SHAPES = 3
@@ -161,7 +162,7 @@ def _averaged(squares: Tensor, degrees_of_freedom: int, scales: Tensor) -> tuple
     """Moderate by the posterior mean over the grid of priors. `scales` is candidates x rows."""
     squares = squares.clamp(min=0)
     # Spread evenly over the sizes, so that the order of the rows cannot matter.
-    some = squares.argsort(stable=True)[:: -(-len(squares) // MOST_ROWS)]
+    some = evenly_spaced(squares.argsort(stable=True), MOST_ROWS)
     priors = squares.new_tensor(PRIOR_DEGREES_OF_FREEDOM)[:, None]
     known, joint = priors[:, :, None] * scales[:, some], (priors + degrees_of_freedom) / 2
     likelihoods = (

@@ -15,6 +15,7 @@ from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.inference.contrasts import changes_from_control
 from phoenix_cli.ode.dynamics import Shift
 from phoenix_cli.ode.time_basis import TimeBasis
+from phoenix_cli.tensors.device import evenly_spaced
 from phoenix_cli.tensors.operations import group_means
 
 
@@ -38,8 +39,8 @@ class Smoother:
         noise = (residuals - scores @ axes.float().T).square().sum(1, keepdim=True)
         self._degrees_of_freedom = len(axes) - 1 - axes.shape[1]
         self._log_shares = seen.new_zeros(len(VARIANCE_RATIOS))
-        step = -(-len(scores) // SOME_GENES)
-        weights, prior = self._learn_prior(seen @ priors @ seen.T, scores[::step], noise[::step])
+        some = evenly_spaced(scores, SOME_GENES), evenly_spaced(noise, SOME_GENES)
+        weights, prior = self._learn_prior(seen @ priors @ seen.T, *some)
         turn, probabilities, precisions, _ = self._posterior(prior, scores, noise)
         self._axes, self._kept = axes.float() @ turn, 1 - probabilities @ precisions
         # The smoothest curves through the fitted values give the features' weights.

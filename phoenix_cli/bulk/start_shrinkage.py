@@ -15,7 +15,7 @@ from phoenix_cli.constants import HORIZON, PRIOR_COUNT, SOME_SAMPLES
 from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.ode.dynamics import StartShrinkage
 from phoenix_cli.ode.forecaster import Forecaster
-from phoenix_cli.tensors.device import on_host
+from phoenix_cli.tensors.device import evenly_spaced, on_host
 from phoenix_cli.tensors.operations import group_means
 
 SHARE_VARIANCE = 1 / 12  # between genes, as if a share were uniform
@@ -80,4 +80,4 @@ def window_starts(
             origins[sample] = origins[before] if steps[before] % window else before
             steps[sample] = steps[before] + 1
     used = np.unique(origins[origins >= 0])
-    return np.where(np.isin(origins, used[:: -(-len(used) // most) or 1]), origins, -1)
+    return np.where(np.isin(origins, evenly_spaced(used, most)), origins, -1)

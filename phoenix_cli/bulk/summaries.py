@@ -35,7 +35,7 @@ def summarise_samples(fit: BulkFit) -> tuple[Profiles, Readout]:
     _share_starts(means, grouping.take(first), fit.dynamics.start_of_arm)
     genes, regulators = _replicated(fit)
     profiles = Profiles(
-        arm=np.where(grouping.shared, -1 - grouping.arm, grouping.arm)[first],
+        arm=grouping.arm_or_shared[first],
         times=grouping.times[first],
         sizes=sizes.long().cpu().numpy(),
         activities=means.cpu().numpy(),

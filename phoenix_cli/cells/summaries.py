@@ -24,7 +24,7 @@ def summarise_cells(fit: CellFit) -> tuple[Profiles, Readout]:
     activities, times = reader(sample.values), sample.times
     if not sample.libraries.timed:
         times = binned((fit.flow.ages @ fit.atlas.shares).cpu().numpy().astype(float))
-    arms = np.where(grouping.shared, -1 - grouping.arm, grouping.arm)[sample.library]
+    arms = grouping.arm_or_shared[sample.library]
     groups = number_rows(arms, times)
     first = np.unique(groups, return_index=True)[1]
     means, sizes = group_means(activities, groups)

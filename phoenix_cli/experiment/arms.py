@@ -83,7 +83,12 @@ class Grouping:
     @property
     def groups(self) -> np.ndarray:
         """Samples with one number are replicates: they share their arm and time."""
-        return number_rows(np.where(self.shared, -1 - self.arm, self.arm), self.times)
+        return number_rows(self.arm_or_shared, self.times)
+
+    @property
+    def arm_or_shared(self) -> np.ndarray:
+        """Each sample's arm, or -1 - arm for a start that several conditions share."""
+        return np.where(self.shared, -1 - self.arm, self.arm)
 
     @cached_property
     def own_effect(self) -> tuple[int, ...]:

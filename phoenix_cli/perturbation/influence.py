@@ -7,7 +7,6 @@ a Monte Carlo estimate, by importance sampling on a Latin hypercube.
 """
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,6 +21,7 @@ from phoenix_cli.perturbation.manipulations import Manipulation, Mechanism
 from phoenix_cli.perturbation.origins import Origins, batches, forecasters, observed_range
 from phoenix_cli.perturbation.screen import screen
 from phoenix_cli.progress import Progress, no_progress
+from phoenix_cli.tensors.device import evenly_spaced
 from phoenix_cli.validation.intervals import member_variance
 
 logger = logging.getLogger(__name__)
@@ -172,8 +172,7 @@ class Redrawing:
 
         The pilot does not depend on which genes are scored, so every shard makes the same choice.
         """
-        regulators, draws = self.model.regulators, self._draw(PILOT_STARTS)
-        pilot = regulators[:: math.ceil(len(regulators) / PILOT_GENES)]
+        pilot, draws = evenly_spaced(self.model.regulators, PILOT_GENES), self._draw(PILOT_STARTS)
         changes = self._mean_changes(draws, pilot, no_progress)
         slopes = (changes / draws.distances[pilot])[changes.mean(axis=1) > LEAST_CHANGE]
         needed = 0.0

@@ -21,7 +21,6 @@ _UNITS = {
 }
 FIGURE_FORMATS = (".png", ".svg", ".pdf")
 
-# Each is drawn by the function `<kind>_figure` in plots/.
 FigureKind = Literal[
     "activity",
     "forecast",
@@ -79,7 +78,18 @@ def draw(
     """Return the figure of this kind as the content of a file that ends in `suffix`."""
     from phoenix_cli.report.plots import embedding, heatmaps, network, rankings, style, trajectories
 
-    modules = embedding, heatmaps, network, rankings, trajectories
-    name = f"{kind}_figure"
-    (build,) = (getattr(module, name) for module in modules if hasattr(module, name))
+    build = {
+        "activity": heatmaps.activity_figure,
+        "forecast": trajectories.forecast_figure,
+        "changes": rankings.changes_figure,
+        "toward": rankings.toward_figure,
+        "groups": heatmaps.groups_figure,
+        "influence": rankings.influence_figure,
+        "pathways": rankings.pathways_figure,
+        "differential": rankings.differential_figure,
+        "network": network.network_figure,
+        "evaluation": rankings.evaluation_figure,
+        "flow": embedding.flow_figure,
+        "shift": embedding.shift_figure,
+    }[kind]
     return style.render(build, table, labels or Labels(), suffix.lower().lstrip("."))

@@ -19,6 +19,7 @@ from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.gathering import Comparison, Findings
 from phoenix_cli.report.selection import DOWN, GREY, INK, MANY, UP, clear, leading_rows
 from phoenix_cli.report.time_courses import EXPRESSION_VALUES, ExpressionCourses, ordered_arms
+from phoenix_cli.tensors.device import evenly_spaced
 
 # With plotly's 5 MB and EXPRESSION_VALUES, these keep the page under 15 MB.
 ACTIVITY_VALUES = 300_000
@@ -147,7 +148,7 @@ def _components(courses: ExpressionCourses) -> Part | None:
         return None
     genes = np.argsort(-_variances(basis), kind="stable")[:COMPONENT_GENES]
     means = np.ma.masked_invalid(basis[genes]).mean(axis=1).filled(0.0)[:, None]
-    some = basis[genes][:, :: -(-basis.shape[1] // 500)]
+    some = evenly_spaced(basis[genes].T, 500).T
     axes, sizes, _ = np.linalg.svd(np.nan_to_num(some - means), full_matrices=False)
     points, fit = (
         axes[:, :2].T @ np.nan_to_num(values[genes] - means)

@@ -21,6 +21,7 @@ from phoenix_cli.ode.forecaster import Forecaster, forecast_samples
 from phoenix_cli.perturbation.origins import Origins
 from phoenix_cli.report.answers import scores_cells
 from phoenix_cli.result_columns import sheet_times
+from phoenix_cli.tensors.device import evenly_spaced
 
 EXPRESSION_VALUES = 3_600_000  # that the page has room for
 POINTS_PER_LINE = 30
@@ -74,7 +75,7 @@ class DrawnSamples:
             times, arms = experiment.times, arms_of(model, experiment, model.arms[0])
         rows = np.flatnonzero(times <= np.quantile(times, FIRST_SHARE, method="lower"))
         rows = np.array([row for row in rows if arms[row] == arm] or rows)
-        rows = rows[:: -(-len(rows) // DRAWN_STARTS)]
+        rows = evenly_spaced(rows, DRAWN_STARTS)
         values = self.values[:, rows] if cells is None else cells.values(rows)
         return Origins([arm] * len(rows), _states_of(model, values))
 

@@ -106,3 +106,8 @@ def _map_arrays(node: Any, kind: type, change: Callable[[Array], Array]) -> Any:
         changed = {f.name: _map_arrays(getattr(node, f.name), kind, change) for f in fields(node)}
         return replace(node, **changed)
     return node
+
+
+def evenly_spaced(rows: Array, most: int) -> Array:
+    """Return every n-th row, so that at most this many are left."""
+    return rows[:: max(1, -(-len(rows) // most))]

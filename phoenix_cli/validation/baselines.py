@@ -11,6 +11,7 @@ from phoenix_cli.constants import ITERATIONS, SOME_SAMPLES
 from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.experiment.table import Perturbation
 from phoenix_cli.genes.prior import Prior
+from phoenix_cli.tensors.device import evenly_spaced
 from phoenix_cli.validation.folds import held_out_doses
 
 SLOWEST_DECAY, FASTEST_DECAY, DECAY_RATES = 2e-3, 8.0, 32  # the grid of rates that are tried
@@ -53,7 +54,7 @@ class Baselines:
         trained = np.flatnonzero(self.training & (self.grouping.times > self.grouping.times.min()))
         previous = self.grouping.previous[trained]
         trained = trained[(previous < 0) | self.training[previous]]
-        trained = trained[:: -(-len(trained) // SOME_SAMPLES) or 1]
+        trained = evenly_spaced(trained, SOME_SAMPLES)
         kept = torch.exp(-self._rates(trained)[:, None] * self.states.new_tensor(waits))
         level = self.states[:, self.training].mean(1, keepdim=True)
         start, end = self._starts(trained)[0] - level, self.states[:, trained] - level

@@ -11,6 +11,7 @@ from phoenix_cli.experiment.arms import Grouping
 from phoenix_cli.expression.transform import CENTRE
 from phoenix_cli.genes.prior import Prior
 from phoenix_cli.ode.forecaster import Forecaster, forecast_samples
+from phoenix_cli.tensors.device import evenly_spaced
 from phoenix_cli.tensors.linear_algebra import principal_components
 from phoenix_cli.validation.baselines import Baselines
 from phoenix_cli.validation.held_out_perturbations import score_perturbations
@@ -93,7 +94,7 @@ def _wiring(
     previous, arms = grouping.previous[samples], grouping.arms_of(samples)
     waits = grouping.times[samples] - grouping.times[previous]
     usual, deviations = forecaster.along_course(states[:, previous], arms, waits)
-    some = states[:, np.flatnonzero(training)[:: -(-training.sum() // SOME_SAMPLES)]]
+    some = states[:, evenly_spaced(np.flatnonzero(training), SOME_SAMPLES)]
     components = min(COMPONENTS, len(some) // 8)
     latent_factors, _ = principal_components(some - some.mean(1, keepdim=True), components)
     remaining = kept = torch.exp(-forecaster.field.rate[:, None] * states.new_tensor(waits))
