@@ -114,3 +114,20 @@ def test_fates_need_groups_and_a_model_of_cells(phoenix, branching_file, branchi
     given = "perturb", branching_file, "--initial", branching / "cells.h5ad"
     assert "cell_type" in phoenix(*given, "--groups", "cluster").err
     assert "fate_a" in phoenix(*given, "--toward", "cell_type=fate_x").err
+
+
+def test_velocities_read_from_raw_go_to_the_file_s_own_genes(branching_file, cells, annotated):
+    given = cells.copy()
+    given.raw = given
+    given = given[:, ::-2].copy()
+    found = phoenix_cli.annotate(branching_file, given, layer="raw")
+    expected = annotated.to_df(VELOCITY)[given.var_names]
+    pd.testing.assert_frame_equal(found.to_df(VELOCITY), expected)
+
+
+def test_one_knock_out_s_shift_is_drawn_on_the_cells(phoenix, branching_file, branching, tmp_path):
+    options = "--initial", branching / "cells.h5ad", "--genes", "G031", "--plot", "shift.svg"
+    result = phoenix("perturb", branching_file, *options)
+    assert result.status == 0, result.err
+    figure = (tmp_path / "shift.svg").read_text()
+    assert "G031" in figure and "t-SNE" in figure

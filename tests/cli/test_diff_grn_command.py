@@ -144,3 +144,13 @@ def test_models_scaled_apart_are_refused(phoenix, stimulus_file):
     result = phoenix("diff-grn", "other.safetensors", stimulus_file)
     assert result.status == 2
     assert "--condition" in result.err
+
+
+def test_python_lists_the_edges_that_the_command_writes(phoenix, stimulus_file):
+    arms = "--target", "mutant", "--reference", "stimulated"
+    assert (
+        phoenix("diff-grn", stimulus_file, *arms, "--edges", "e.tsv", "--top-edges", 5).status == 0
+    )
+    found = phoenix_cli.diff_edges(stimulus_file, target="mutant", reference="stimulated", top=5)
+    assert len(found) == 5
+    pd.testing.assert_frame_equal(found, pd.read_csv("e.tsv", sep="\t"), check_dtype=False)

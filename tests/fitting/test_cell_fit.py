@@ -13,7 +13,7 @@ import phoenix_cli as phoenix
 from benchmarks.cells import edge_scores, hidden_time, precisions
 from benchmarks.systems import unregulated_cells
 from phoenix_cli.arms.of_samples import arms_of_cells
-from phoenix_cli.cells import fitter
+from phoenix_cli.cells import edge_sampler, fitter
 from phoenix_cli.cells.edge_sampler import read_between
 from phoenix_cli.cells.energy_training import energy_distances
 from phoenix_cli.cells.held_out_libraries import Slices
@@ -117,6 +117,18 @@ def test_a_hidden_day_and_new_edges_are_found(lineage):
     assert forecast < 0.7 * mixed
     assert precisions(model, made.truth, made.prior)[1] > 0.3
     assert model.members_leave_out == "times"
+
+
+def test_a_shortlist_of_regulators_keeps_the_true_edges(monkeypatch, lineage):
+    made = sample_cells(lineage, np.random.default_rng(0), 1200)
+    found = []
+    for length in (8, 4):
+        monkeypatch.setattr(edge_sampler, "SHORTLIST", length)
+        real, scores, _ = edge_scores(
+            phoenix.fit(made.expression, made.prior), made.truth, made.prior
+        )
+        found.append(average_precision_score(real, scores))
+    assert found[1] > 0.9 * found[0]
 
 
 def test_velocities_of_zero_cannot_order_cells(lineage):

@@ -35,6 +35,10 @@ TABLES = {
         "forecast": ["predict", "--condition", "mutant", "--times", 2],
         "activity": ["activity"],
     },
+    # Of `simulate --design laboratory --genes 40 --regulators 10 --mutants 6`. G03 is no mutant.
+    "format2_mutants": {
+        "knockout": ["predict", "--condition", "A10", "--times", "6,12", "--knockout", "G03"]
+    },
     "format2_cells": {"network": NETWORK, "forecast": ["predict", "--times", 2]},
 }
 TABLES |= {f"format3_{kind}": TABLES[f"format2_{kind}"] for kind in FITS}

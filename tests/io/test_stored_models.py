@@ -20,6 +20,8 @@ def test_a_stored_model_still_gives_its_tables(phoenix, name, table):
         # Its verdict was a "no", by which that release multiplied every probability with 0.4.
         found["probability"] *= 0.4
         found["score"] = -np.log1p(-found["probability"])
+    if name == "format2_mutants":  # a knock-out's intervals are now for a new measurement
+        expected = expected.drop(columns=["lower", "upper", "change_lower", "change_upper"])
     for column in expected:
         # An interval multiplies the solver's error in each member by a t quantile.
         rtol = 5e-3 if column.endswith(("lower", "upper")) else 1e-3
