@@ -21,6 +21,7 @@ _MODULE_OF = {
     "fit_metrics": "report.answers",
     "merge": "api.merge",
     "predict": "api.predict",
+    "prior": "api.prior",
     "simulate": "api.simulate",
     "build_report": "api.report",
     "diff_edges": "api.diff_grn",

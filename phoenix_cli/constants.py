@@ -16,6 +16,7 @@ VARIANCE_RATIO_DEVIATION = 2.0  # of the log of a gene's variance ratio
 EFFECT_LOG_ODDS = 2.0  # that an effect is an edge
 VOTE_SLOPE = 1.5
 WEIGHT_RANGE = 10.0  # of a prior's weights, either side of their median; kept
+WORTH_DEVIATION = 2.0  # of the log of what a joined prior's source is worth
 STACKING_DEVIATION = 0.35
 
 # What an observation counts for

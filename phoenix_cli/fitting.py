@@ -15,6 +15,7 @@ from phoenix_cli.cells.fitter import CellFitter
 from phoenix_cli.dataset.record import Dataset
 from phoenix_cli.ensemble import Fitter, with_verdict
 from phoenix_cli.errors import InputError
+from phoenix_cli.inference.source_worth import with_source_worth
 from phoenix_cli.model import Model, Settings
 from phoenix_cli.paper import PaperFitter
 from phoenix_cli.progress import OnRound, Progress, no_progress
@@ -36,7 +37,7 @@ def fit_model(
 
     The job of member 1 also fits all samples.
     """
-    fitter = _choose_fitter(dataset, settings, device)
+    fitter = _choose_fitter(with_source_worth(dataset, device), settings, device)
     wanted = list(range(fitter.folds + 1))
     if only_member is not None:
         wanted = [0, 1] if only_member == 1 else [only_member]

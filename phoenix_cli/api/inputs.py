@@ -45,6 +45,7 @@ def load_dataset(
         if network is not None:
             columns, direction = options.prior_columns, options.prior_direction
             edges = edges_of(network, "prior", index, columns, direction)
+            index = _with_names(index, edges.gene_names)
             del network  # its text may be larger than all that follows
         found = {
             "expression": read.checksum,
@@ -55,6 +56,13 @@ def load_dataset(
         checksums = {role: checksum for role, checksum in found.items() if checksum}
         inputs = FitInputs(read, index, sheet, edges, request, options, checksums, bin_any_cells)
         return prepare(inputs)
+
+
+def _with_names(index: NameIndex, names: dict[str, str]) -> NameIndex:
+    """Where the data has IDs, results and perturbations may use the names that the prior gives."""
+    own = {gene.casefold() for gene in index.genes}
+    named = {gene: [name] for gene, name in names.items() if name.casefold() not in own}
+    return index.with_aliases(named) if named else index
 
 
 def load_edges(source: Source) -> Edges:

@@ -33,7 +33,6 @@ def weigh_edges(dataset: Dataset, posterior: Posterior, values: Tensor) -> Evide
         posterior.inclusion.cpu().numpy()[:, order],
         posterior.weights.cpu().numpy()[order],
         posterior.weight_variances.cpu().numpy()[order],
-        posterior.weight_power,
         perturbed=np.searchsorted(dataset.regulators, perturbed),
         moved=moved[:, back].cpu().numpy(),
     )
@@ -45,7 +44,9 @@ def weigh_edges(dataset: Dataset, posterior: Posterior, values: Tensor) -> Evide
         loadings, deviations = principal_components(profiles, COMPONENTS)
         neighbours = back.new_tensor(problem.gene_order[among])
         coexpression = measure_coexpression(loadings[back], deviations, neighbours)
-        features = PairFeatures(dataset.prior, coexpression, dataset.regulators)
+        features = PairFeatures(
+            dataset.prior, coexpression, dataset.regulators, posterior.weight_power
+        )
     return edge_probabilities(effects, features, dataset.regulators, genes)
 
 

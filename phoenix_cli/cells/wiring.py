@@ -70,8 +70,8 @@ class Wiring:
         # A regulator that regulates no other cannot steer the cell.
         self.leading *= 1 - (1 - inclusion[own[own >= 0]]).prod(0)
 
-        self.features = self._pair_features() if confidences.nnz else None
-        effects = self._effects(totals, power)
+        self.features = self._pair_features(power) if confidences.nnz else None
+        effects = self._effects(totals)
         evidence = edge_probabilities(effects, self.features, dataset.regulators, genes)
         # The weights are in the units of the trends, and not in the field's.
         self.evidence = replace(evidence, variances=None)
@@ -84,7 +84,7 @@ class Wiring:
         order = np.lexsort((own, degrees * own**0.5, np.isin(regulators, tried)))
         return np.sort(order[-SAMPLED_REGULATORS:])
 
-    def _effects(self, totals: Tensor, power: float) -> EffectPosterior:
+    def _effects(self, totals: Tensor) -> EffectPosterior:
         """`totals` is chains x the three moments x genes x regulators."""
         genes, moments = totals.shape[2], totals.mT.flatten(2).cpu().numpy()
         tried = moments[:, 0].any(0)
@@ -93,12 +93,12 @@ class Wiring:
         weights, squares = moments[:, 1:, tried].sum(0) / inclusion.sum(0)
         perturbed, moved = edge_evidence(self.sample.library_states, self.sample.grouping)
         shown = np.searchsorted(self.sample.dataset.regulators, perturbed), moved.cpu().numpy()
-        return EffectPosterior(pairs, inclusion, weights, squares - weights**2, power, *shown)
+        return EffectPosterior(pairs, inclusion, weights, squares - weights**2, *shown)
 
-    def _pair_features(self) -> PairFeatures:
+    def _pair_features(self, weight_power: float) -> PairFeatures:
         dataset, values = self.sample.dataset, self.sample.values
         assert dataset.prior is not None
         profiles = normalize(values - values.mean(1, keepdim=True), dim=1, eps=1e-3)
         loadings, deviations = leading_components(profiles, COMPONENTS, self.sample.generator)
         coexpression = measure_coexpression(loadings, deviations, self.trends.covariation.core)
-        return PairFeatures(dataset.prior, coexpression, dataset.regulators)
+        return PairFeatures(dataset.prior, coexpression, dataset.regulators, weight_power)

@@ -14,6 +14,7 @@ from phoenix_cli.version import __version__
 # Each is a module in this package that holds a function of the same name.
 COMMANDS = [
     "simulate",
+    "prior",
     "fit",
     "report",
     "activity",

@@ -24,7 +24,7 @@ from phoenix_cli.expression.size_factors import choose_reference, totals_referen
 from phoenix_cli.expression.transform import LOGGED, Transform, choose_transform, scaling_of
 from phoenix_cli.expression.variable_genes import Variation
 from phoenix_cli.genes.names import NameIndex
-from phoenix_cli.genes.prior import Edges, Prior, match_edges, unmeasured_sources
+from phoenix_cli.genes.prior import EVIDENCE, Edges, Prior, match_edges, unmeasured_sources
 from phoenix_cli.options.input_files import InputOptions
 
 
@@ -182,7 +182,7 @@ def _record(
     cells = measured.values is None
     series = count_series(experiment, choice.names + choice.unmeasured, cells=cells)
     conditions = {each.name for each in whole.conditions}.union(whole.lineage_names)
-    bins = 0
+    joined, bins = inputs.edges.evidence if inputs.edges else [], 0
     if measured.members is not None and not measured.pooled:
         bins = min(options.bins or table.MOST_BINS, max(len(each.times) for each in series))
     return Preparation(
@@ -195,6 +195,7 @@ def _record(
         time_unit=experiment.time_unit,
         prior_unsigned=choice.prior is not None and not choice.prior.signs.any(),
         prior_inferred=inputs.edges is not None and inputs.edges.inferred,
+        source_worth={name.removeprefix(EVIDENCE): 1.0 for name in joined},
         layer=options.layer,
         bins=bins,
         inputs=list(whole.input_names),

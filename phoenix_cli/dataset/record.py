@@ -56,6 +56,7 @@ class Preparation:
     pooled: bool = False  # the samples are cells that were summed by library
     pseudotime: bool = False
     regressed_out: str | None = None  # as --regress-out named the columns
+    source_worth: dict[str, float] = field(default_factory=dict)  # in a joined prior; the best is 1
 
     @cached_property
     def readable_names(self) -> dict[str, str]:

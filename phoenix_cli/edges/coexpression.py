@@ -51,18 +51,29 @@ def measure_coexpression(loadings: "Tensor", deviations: "Tensor", among: "Tenso
 
 
 class PairFeatures:
-    """The logs of the source's and the target's degree, the neighbours' vote, and the likeness."""
+    """The logs of the source's and the target's degree, the neighbours' vote, and the likeness.
 
-    def __init__(self, prior: Prior, coexpression: Coexpression, regulators: np.ndarray) -> None:
+    A listed target counts in its regulon by its weight to the `weight_power`, and 1 on average.
+    """
+
+    def __init__(
+        self,
+        prior: Prior,
+        coexpression: Coexpression,
+        regulators: np.ndarray,
+        weight_power: float = 0.0,
+    ) -> None:
         from scipy import sparse
 
         self.genes, count = coexpression.neighbours.shape
         used = np.isin(prior.sources, regulators)
         places = np.searchsorted(regulators, prior.sources[used]), prior.targets[used]
-        ones = np.ones(used.sum(), np.float32)
-        self.listed = sparse.csr_array((ones, places), shape=(len(regulators), self.genes))
-        self.confidences = confidences_of(prior)[used]
-        self.out_degrees = self.listed.sum(1)
+        self.confidences, self.weight_power = confidences_of(prior)[used], weight_power
+        odds = self.confidences**weight_power
+        self.out_degrees = np.bincount(places[0], minlength=len(regulators)).astype(np.float32)
+        shares = odds * self.out_degrees[places[0]] / np.bincount(places[0], odds)[places[0]]
+        shape = len(regulators), self.genes
+        self.listed = sparse.csr_array((shares.astype(np.float32), places), shape=shape)
         self.in_degrees = np.bincount(prior.targets, minlength=self.genes).astype(np.float32)
         voters = coexpression.neighbours.ravel(), np.repeat(np.arange(self.genes), count)
         closeness = sparse.csr_array((coexpression.closeness.ravel(), voters), (self.genes,) * 2)
@@ -108,13 +119,14 @@ class PairFeatures:
         votes: np.ndarray,
         products: np.ndarray,
     ) -> list[np.ndarray]:
-        out_degrees = self.out_degrees[sources] + np.float32(0.5) - listed
+        out_degrees = self.out_degrees[sources] + np.float32(0.5)
+        is_listed, others = listed > 0, out_degrees - listed
         # The last two are 0 for a gene that is no more like the regulon than chance would make it.
         return [
-            np.log(out_degrees),
-            np.log(self.in_degrees[targets] + np.float32(0.5) - listed),
-            np.log(votes * np.float32(self.genes / 2) / out_degrees + np.float32(0.5)),
-            (products - listed * self.lengths[targets]) / (out_degrees + PRIOR_COUNT),
+            np.log(out_degrees - is_listed),
+            np.log(self.in_degrees[targets] + np.float32(0.5) - is_listed),
+            np.log(votes * np.float32(self.genes / 2) / others + np.float32(0.5)),
+            (products - listed * self.lengths[targets]) / (others + PRIOR_COUNT),
         ]
 
 

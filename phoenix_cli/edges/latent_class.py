@@ -6,10 +6,12 @@ are indirect, and many edges are silent. With d a linear term in the log degrees
     logit P(edge | effect) = alpha_effect + d + co-expression + the effect's strength
     logit P(edge | none)   = alpha_none + d + co-expression
     P(listed | no edge)    = f = 1 - exp(-exp(phi + d))
-    P(listed | edge)       = f + (1 - f) * coverage
+    P(listed | edge)       = f + (1 - f) * coverage * r
 
-The coefficients maximise the posterior given the listing. An edge's probability is then Bayes' rule
-on its own listing, averaged over the sampler's draws. Without a prior they keep their prior means.
+r is the listed weight to the power that the sampler learned, over its mean: true edges are listed
+with higher weights. The coefficients maximise the posterior given the listing. An edge's
+probability is then Bayes' rule on its own listing, averaged over the sampler's draws. Without a
+prior they keep their prior means.
 """
 
 from dataclasses import dataclass
@@ -54,7 +56,6 @@ class EffectPosterior:
     inclusion: np.ndarray  # chains x pairs: the probability of an effect
     weights: np.ndarray  # the mean where there is an effect
     weight_variances: np.ndarray
-    weight_power: float  # a listed edge's odds grow with this power of its weight
     perturbed: np.ndarray  # regulators, ascending
     moved: np.ndarray  # for each of those x genes, the log likelihood ratio for an edge
 
@@ -89,7 +90,7 @@ def edge_probabilities(
     given = np.stack([MEANS.effect + MEANS.strength * strengths, np.full(len(pairs), otherwise)])
     by_regulon = np.zeros(len(pairs), bool)
     if model is not None:
-        given, coexpression = model.log_odds(pairs, strengths, effects.weight_power)
+        given, coexpression = model.log_odds(pairs, strengths)
         by_regulon = coexpression > ranking.REGULON_SUPPORT
     moved, tested = np.zeros(len(pairs)), among(sources, effects.perturbed)
     moved[tested] = effects.moved[effects.perturbed.searchsorted(sources[tested]), targets[tested]]
@@ -138,6 +139,8 @@ class LatentClassModel:
 
         pairs, inclusion = effects.pairs, effects.inclusion.mean(0)
         self.features, listed = features, features.listed_pairs
+        odds = features.confidences.astype(np.float64) ** features.weight_power
+        self._log_ratios = np.log(odds / odds.mean())
         sources, genes = np.flatnonzero(features.out_degrees), features.genes
         self.density = float(np.log(len(listed) / (len(sources) * genes)))
         self.centres = np.log([len(listed) / len(sources) + 0.5, features.in_degrees.mean() + 0.5])
@@ -157,7 +160,7 @@ class LatentClassModel:
         distinct = union(examples)
         described = features.of_pairs(distinct)[:, distinct.searchsorted(examples)]
         described = np.vstack([described, effects.strengths(examples) * effect], dtype=np.float64)
-        data = described, effect, among(examples, listed), counts
+        data = described, effect, among(examples, listed), self._ratios(examples), counts
         slopes = "out_degree", "in_degree", "likeness", "strength"
         bounds = [(0 if name in slopes else None, None) for name in Coefficients._fields]
         fit = minimize(self._loss, STANDARD_MEANS, data, jac=True, bounds=bounds, tol=1e-12)
@@ -170,21 +173,22 @@ class LatentClassModel:
         slopes = fitted.out_degree, fitted.in_degree
         level = self.density + fitted.none + log_expit(-fitted.coverage) - self.centres @ slopes
         coefficients = np.array([level, *slopes, VOTE_SLOPE, fitted.likeness])
-        return ranking.UnlistedLogOdds(self.features.coexpression, coefficients)
+        coexpression, power = self.features.coexpression, self.features.weight_power
+        return ranking.UnlistedLogOdds(coexpression, coefficients, weight_power=power)
 
-    def log_odds(
-        self, pairs: np.ndarray, strengths: np.ndarray, weight_power: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def log_odds(self, pairs: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return them with an effect and without, given the listing; and co-expression's part."""
         features, fitted, listed = self.features, self.fitted, self.features.listed_pairs
         shared, coexpression, false = self._terms(fitted, features.of_pairs(pairs))
-        if_listed = np.log1p((1 / false - 1) * expit(fitted.coverage))
+        if_listed = np.log1p((1 / false - 1) * expit(fitted.coverage) * self._ratios(pairs))
         by_listing = np.where(among(pairs, listed), if_listed, log_expit(-fitted.coverage))
-        # With an effect, the weight has counted in the sampler's odds.
-        by_weight = weight_power * looked_up(pairs, listed, np.log(features.confidences))
         effect = fitted.effect + fitted.strength * strengths
-        none = self.density + fitted.none + by_weight
+        none = np.full(len(pairs), self.density + fitted.none)
         return np.array([effect, none]) + shared + by_listing, coexpression
+
+    def _ratios(self, pairs: np.ndarray) -> np.ndarray:
+        """Return r, and 1 for a pair that is not listed."""
+        return np.exp(looked_up(pairs, self.features.listed_pairs, self._log_ratios))
 
     def _terms(self, values: Coefficients, described: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return d + co-expression, co-expression alone, and f."""
@@ -200,6 +204,7 @@ class LatentClassModel:
         described: np.ndarray,
         effect: np.ndarray,
         listed: np.ndarray,
+        ratios: np.ndarray,
         counts: np.ndarray,
     ) -> tuple[float, np.ndarray]:
         """Return the negative log posterior and its gradient, in the prior's deviations."""
@@ -208,10 +213,10 @@ class LatentClassModel:
         shared += values.strength * described[4]
         edge = expit(shared + np.where(effect, values.effect, self.density + values.none))
         coverage = expit(values.coverage)
-        unlisted = (1 - false) * (1 - coverage * edge) + 1e-12
+        unlisted = (1 - false) * (1 - coverage * ratios * edge) + 1e-12
         probability = np.where(listed, 1 + 2e-12 - unlisted, unlisted)
         pull = counts * np.where(listed, 1, -1) / probability  # by P(listed)
-        by_edge = pull * (1 - false) * coverage * edge
+        by_edge = pull * (1 - false) * coverage * ratios * edge
         by_odds, by_false = by_edge * (1 - edge), -pull * unlisted * np.log1p(-false)
         gradient = [
             by_odds @ effect,

@@ -29,6 +29,7 @@ class UnlistedLogOdds:
     coefficients: np.ndarray  # the constant, and one for each feature
     cap: float = 1e3
     weight: float = 1.0
+    weight_power: float = 0.0  # as in `PairFeatures`
 
     def log_odds(self, features: "list[np.ndarray] | np.ndarray") -> tuple[np.ndarray, np.ndarray]:
         """Return them for pairs that the prior does not list, and co-expression's own."""
@@ -107,7 +108,8 @@ class Scorer:
     @cached_property
     def _features(self) -> PairFeatures:
         assert self.prior and self.evidence and self.evidence.regulons
-        return PairFeatures(self.prior, self.evidence.regulons.coexpression, self.regulators)
+        rule = self.evidence.regulons
+        return PairFeatures(self.prior, rule.coexpression, self.regulators, rule.weight_power)
 
 
 def _scores(log_odds: np.ndarray) -> np.ndarray:

@@ -186,7 +186,9 @@ def add_aliases(
     return {gene: sorted(others) for gene, others in merged.items() if others}
 
 
-def check_overlap(label: str, names: Sequence[str], matched: int, genes: Sequence[str]) -> None:
+def check_overlap(
+    label: str, names: Sequence[str], matched: int, genes: Sequence[str], where: str = "the data"
+) -> None:
     """Refuse distinct `names` of which none, or no more than chance would give, were matched."""
     smaller = min(len(names), len(genes))
     if matched >= max(0.05 * smaller, min(3, smaller // 2 + 1)):
@@ -195,7 +197,7 @@ def check_overlap(label: str, names: Sequence[str], matched: int, genes: Sequenc
     raise InputError(
         f"{label} matches {'next to ' if matched else ''}nothing: {found} of its "
         f"{count(len(names), 'name')} ({examples(names)}) are among the "
-        f"{count(len(genes), 'gene')} of the data ({examples(genes)}). "
+        f"{count(len(genes), 'gene')} of {where} ({examples(genes)}). "
         + mismatch_hint(names, genes)
     )
 

@@ -15,6 +15,9 @@ from phoenix_cli.wording import count, examples, tally
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# How `phoenix prior` begins the name of each source's column, and ends that of an inferred network.
+EVIDENCE, FROM_EXPRESSION = "evidence_", "_inferred"
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -27,6 +30,14 @@ class Prior:
     targets: np.ndarray  # int64
     weights: np.ndarray  # float32, above 0
     signs: np.ndarray  # int8: 1, -1, or 0 where unknown, as throughout an unsigned prior
+    evidence: np.ndarray | None = None  # edges x a joined prior's columns, until a fit weighs them
+
+
+def comparable(evidence: np.ndarray) -> np.ndarray:
+    """Scale each column so that its best edges count 1, as every edge of a plain list does."""
+    sizes = np.abs(evidence)
+    units = [np.quantile(column[column > 0], 0.95) if column.any() else 1 for column in sizes.T]
+    return sizes / np.array(units, sizes.dtype)
 
 
 def confidences_of(prior: Prior) -> np.ndarray:
@@ -58,7 +69,8 @@ def renumbered(prior: Prior, positions: np.ndarray, genes: int) -> Prior:
     sources, targets = positions[prior.sources], positions[prior.targets]
     rows = np.flatnonzero((sources >= 0) & (targets >= 0) & (targets < genes))
     rows = rows[np.argsort(sources[rows], kind="stable")]
-    return Prior(sources[rows], targets[rows], prior.weights[rows], prior.signs[rows])
+    evidence = None if prior.evidence is None else prior.evidence[rows]
+    return Prior(sources[rows], targets[rows], prior.weights[rows], prior.signs[rows], evidence)
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,8 @@ class Edges:
     checksum: str
     notes: list[str]
     inferred: bool  # its columns are those of a tool that infers networks from expression
+    evidence: list[str]  # the columns of a joined prior's sources, if it has several
+    gene_names: dict[str, str]  # by ID, from the columns `source_name` and `target_name`
 
     def names(self, side: str) -> list[str]:
         return list(self.table[side].cat.categories)
@@ -100,8 +114,8 @@ def match_edges(
     matches = zip(source_names, source_match.genes, strict=True)
     of_source = [beyond.get(name, genes) for name, genes in matches]
     codes = {side: edges.table[side].cat.codes.to_numpy() for side in ("source", "target")}
-    rows, sources = _genes_of(codes["source"], of_source)
-    repeats, targets = _genes_of(codes["target"][rows], target_match.genes)
+    rows, sources = genes_of(codes["source"], of_source)
+    repeats, targets = genes_of(codes["target"][rows], target_match.genes)
     rows, sources = rows[repeats], sources[repeats]
     weights, signs = (edges.table[name].to_numpy()[rows] for name in ("weight", "sign"))
     if not (signs < 0).any():
@@ -118,9 +132,18 @@ def match_edges(
             f"{measured.sum():,} join a gene to itself. Its sources are {examples(source_names)}; "
             f"the data has {examples(index.genes)}."
         )
-    prior, conflicts = _merged(sources[kept], targets[kept], weights[kept], signs[kept])
+    evidence = (
+        edges.table[edges.evidence].to_numpy(np.float32)[rows[kept]] if edges.evidence else None
+    )
+    prior, conflicts = distinct_edges(
+        sources[kept], targets[kept], weights[kept], signs[kept], evidence
+    )
     if not edges.direction_settled:
-        _check_direction(edges, prior, index)
+        remedy = (
+            "Put the regulators first or pass --prior-direction reverse; if it is right as it is, "
+            "pass --prior-direction forward."
+        )
+        check_direction(edges, prior, index.genes, remedy)
 
     counts = {
         "rows with weight 0, which are no edge": np.sum(~present),
@@ -146,7 +169,7 @@ def match_edges(
     return prior, notes
 
 
-def _genes_of(codes: np.ndarray, matches: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+def genes_of(codes: np.ndarray, matches: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
     """A row and a gene for each gene that each row's name fits; -1 where it fits none."""
     choices = [genes or [-1] for genes in matches]
     sizes = np.array([len(genes) for genes in choices])
@@ -158,8 +181,12 @@ def _genes_of(codes: np.ndarray, matches: list[list[int]]) -> tuple[np.ndarray, 
     return rows, flat[np.cumsum(sizes)[codes][rows] - from_last]
 
 
-def _merged(
-    sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, signs: np.ndarray
+def distinct_edges(
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    signs: np.ndarray,
+    evidence: np.ndarray | None = None,
 ) -> tuple[Prior, int]:
     """Each edge once, with its largest weight, and how many were listed with both signs."""
     pairs = sources << 32 | targets
@@ -171,7 +198,11 @@ def _merged(
     largest = np.maximum.reduceat(np.abs(weights[order]), starts).clip(limits.tiny, limits.max)
     first = order[starts]
     merged_signs = activates.astype(np.int8) - represses.astype(np.int8)
-    prior = Prior(sources[first], targets[first], largest.astype(np.float32), merged_signs)
+    if evidence is not None:
+        evidence = np.maximum.reduceat(np.abs(np.nan_to_num(evidence[order])), starts)
+    prior = Prior(
+        sources[first], targets[first], largest.astype(np.float32), merged_signs, evidence
+    )
     return prior, int(np.sum(activates & represses))
 
 
@@ -191,9 +222,9 @@ def _check_sides(
             )
 
 
-def _check_direction(edges: Edges, prior: Prior, index: NameIndex) -> None:
+def check_direction(edges: Edges, prior: Prior, genes: Sequence[str], remedy: str) -> None:
     """Networks have few regulators with many targets each; a swapped one shows the reverse."""
-    measured = prior.sources < len(index.genes)
+    measured = prior.sources < len(genes)
     sources, outgoing = np.unique(prior.sources[measured], return_counts=True)
     targets, incoming = np.unique(prior.targets[measured], return_counts=True)
     lopsided = len(sources) >= max(1.4 * len(targets), len(targets) + 5)
@@ -202,9 +233,8 @@ def _check_direction(edges: Edges, prior: Prior, index: NameIndex) -> None:
     if lopsided and whole_file and incoming.max() > outgoing.max():
         raise InputError(
             f"{edges.label} seems to have source and target swapped: it has "
-            f"{count(len(sources), 'measured source')} "
-            f"({examples(index.genes[gene] for gene in sources)}) and only "
-            f"{count(len(targets), 'target')} ({examples(index.genes[gene] for gene in targets)}). "
-            "Put the regulators first or pass --prior-direction reverse; if it is right as it is, "
-            "pass --prior-direction forward."
+            f"{count(len(sources), 'source')} "
+            f"({examples(genes[gene] for gene in sources)}) and only "
+            f"{count(len(targets), 'target')} ({examples(genes[gene] for gene in targets)}). "
+            + remedy
         )

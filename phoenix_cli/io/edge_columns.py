@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from phoenix_cli.errors import InputError
 from phoenix_cli.genes.names import MISSING, NameIndex, column_key, words_of
+from phoenix_cli.genes.prior import EVIDENCE
 from phoenix_cli.io.delimited import NUMBER
 from phoenix_cli.io.tables import Table
 from phoenix_cli.wording import examples
@@ -147,7 +148,8 @@ def find_columns(
 
 def _ends(table: Table, index: NameIndex | None, option: str) -> tuple[int, int]:
     """The source's and the target's column. Among those that match, the header may say which."""
-    header, every = table.header, range(table.width)
+    header = table.header
+    every = [c for c in range(table.width) if c < 2 or not header[c].startswith(EVIDENCE)]
     sides = [side_of(name) for name in header]
     texts = [c for c in every if sides[c] or c < 2 or not holds_weights(table, c)]
     fits = {c: table.genes_in(c, index) if index and len(texts) > 2 else (1, 1) for c in texts}

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from phoenix_cli.errors import InputError, check_limit
 from phoenix_cli.genes.names import NameIndex, column_key
-from phoenix_cli.genes.prior import Edges
+from phoenix_cli.genes.prior import EVIDENCE, FROM_EXPRESSION, Edges
 from phoenix_cli.io import edge_columns
 from phoenix_cli.io.edge_columns import FLAGS, SCORES, SIGN_OF, holds_digits, side_of
 from phoenix_cli.io.gene_reader import sets_of_content
@@ -86,7 +86,25 @@ def edges_of(
     notes = [f"{role.capitalize()}: {note}" for note in table.notes + notes]
     settled = is_matrix or direction is not None or columns is not None
     inferred = not is_matrix and table.find(edge_columns.INFERRED) is not None
-    return Edges(table.label, frame, settled, table.checksum, notes, inferred)
+    joined = [
+        name for name in frame.columns if name.startswith(EVIDENCE) and frame[name].dtype == float
+    ]
+    inferred |= any(name.endswith(FROM_EXPRESSION) for name in joined)
+    joined = joined if len(joined) > 1 and columns is None else []
+    named_ids = {} if ranked else _gene_names(table)
+    return Edges(table.label, frame, settled, table.checksum, notes, inferred, joined, named_ids)
+
+
+def _gene_names(table: Table) -> dict[str, str]:
+    """Return the name of each ID that has one, as `phoenix prior` writes them."""
+    found: dict[str, str] = {}
+    for side in ("source", "target"):
+        ids, names = table.find([side]), table.find([f"{side}_name"])
+        if ids is not None and names is not None:
+            both = pa.table({"id": table.cells(ids), "name": table.cells(names)})
+            pairs = both.group_by(["id", "name"], use_threads=False).aggregate([]).to_pylist()
+            found |= {pair["id"]: pair["name"] for pair in pairs if pair["name"]}
+    return found
 
 
 def _pyscenic_regulons(content: Content) -> list[tuple[str, str, str]]:
@@ -149,7 +167,10 @@ def _from_list(
     for column in dict.fromkeys((chosen.weight, chosen.sign)):  # one column may be both
         if column is not None:
             sizes, found = _weights(table, column)
-            signs = signs * found if column == chosen.weight or (signs >= 0).all() else signs
+            if column == chosen.weight or (signs >= 0).all():
+                signs = signs * found
+            else:  # a signed weight has no way to say that a sign is unknown
+                signs = np.where((signs > 0) & (found == 0), found, signs)
             # Beside a weight, a sign of 0 is only unknown.
             if column == chosen.weight or chosen.weight is None:
                 weights = np.abs(sizes)

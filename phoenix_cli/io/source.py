@@ -3,22 +3,23 @@
 import gzip
 import hashlib
 import io
+import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from phoenix_cli.errors import LIMITS, InputError, check_limit
 from phoenix_cli.options.declaration import Source
+from phoenix_cli.progress import Progress
 
-PARQUET = b"PAR1"  # a file's first bytes
+PARQUET, GZIP = b"PAR1", b"\x1f\x8b"  # a file's first bytes
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # those of xlsx and xls
 BYTES_AT_ONCE = 1 << 24
 HEADER_LINES = 200  # allowed beyond a limit on rows
@@ -48,7 +49,7 @@ class Content:
 
 
 def is_path(source: Source) -> bool:
-    return isinstance(source, str | PathLike)
+    return isinstance(source, str | os.PathLike)
 
 
 def label_of(source: Source, role: str) -> str:
@@ -68,20 +69,44 @@ def opened(source: Source, role: str) -> Iterator[IO[bytes]]:
         raise InputError(f"{label_of(source, role)} cannot be read: {reason}.") from error
 
 
+@contextmanager
+def streamed(
+    source: Source, role: str, progress: Progress
+) -> Iterator[tuple[IO[bytes], Callable[[], None]]]:
+    """Yield the unpacked bytes of a file too large to hold, and a call that shows how far it is."""
+    with opened(source, role) as file, _gzip_errors(label_of(source, role)):
+        stage, size = f"Reading the {role}", os.fstat(file.fileno()).st_size * file.seekable()
+
+        def report() -> None:
+            if size:
+                progress(stage, min(file.tell(), size - 1), size)
+
+        is_packed = cast(io.BufferedReader, file).peek(2).startswith(GZIP)
+        report()
+        yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_packed else file, report
+        progress(stage, 1, 1)
+
+
+@contextmanager
+def _gzip_errors(label: str) -> Iterator[None]:
+    try:
+        yield
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{label} is a damaged gzip file ({error}). Copy or download it again."
+        ) from error
+
+
 def read_content(source: Source, role: str, rows: str = "rows") -> Content:
     """Read it once, as a pipe demands, and stop as soon as it passes the limit on such `rows`."""
     label, digest = label_of(source, role), hashlib.sha256()
     with opened(source, role) as stream:
         start = stream.read(4)
-        if start.startswith(b"\x1f\x8b"):
+        if start.startswith(GZIP):
             digest.update(packed := start + stream.read())
-            try:
+            with _gzip_errors(label):
                 unpacked = gzip.GzipFile(fileobj=io.BytesIO(packed))
                 data = _within_limits(unpacked.read(4), unpacked, label, rows)
-            except (OSError, EOFError, zlib.error) as error:
-                raise InputError(
-                    f"{label} is a damaged gzip file ({error}). Copy or download it again."
-                ) from error
         else:
             data = _within_limits(start, stream, label, rows, digest)
     if not data or data.isspace():

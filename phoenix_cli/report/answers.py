@@ -108,6 +108,7 @@ def fit_metrics(model: Model) -> dict[str, Any]:
             "regulators": len(model.regulators),
             "unmeasured_regulators": len(model.unmeasured),
             "prior_edges": len(model.prior.sources) if model.prior else 0,
+            "source_worth": model.preparation.source_worth,
             "notes": model.preparation.notes,
             "checksums": model.preparation.checksums,
         },

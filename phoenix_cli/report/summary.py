@@ -20,6 +20,9 @@ EVIDENCE = {"perturbed": "perturbed", "mrna": "by its mRNA alone"}
 
 
 def log_summary(model: Model) -> None:
+    if worths := model.preparation.source_worth:
+        each = ", ".join(f"{name} {worth:.2g}" for name, worth in worths.items())
+        logger.info("What an edge of each of the prior's sources is worth on these data: %s", each)
     _log_errors(model)
     if not model.complete:
         logger.info("This is one part of an ensemble. `phoenix merge` gives the verdict.")
