@@ -44,6 +44,7 @@ SHARPNESS = 15.0  # of the weights that nearer neighbours get
 # Decisions
 LEVEL = 0.05
 LEAST_GAIN = 0.02  # of the error, for a claim to be worth making
+LEAST_WORTH = 0.05  # of a joined prior's source, beside the best
 LEAST_INCLUSION = 0.05  # of an edge in the field
 SUPPORT_ODDS = 5.0  # by which co-expression must multiply an edge's odds; kept
 TESTED_COMPONENTS = 8

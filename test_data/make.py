@@ -1,5 +1,7 @@
 """Write this folder's example data with the simulator: python test_data/make.py"""
 
+import gzip
+import textwrap
 from pathlib import Path
 
 import anndata
@@ -173,6 +175,43 @@ def branching(generator):
     data.expression.write_h5ad(HERE / "branching" / "cells.h5ad", compression="gzip")
 
 
+def genome(generator):
+    """Give each gene of `stimulus` a promoter, with a site for each of its true regulators."""
+    truth = pd.read_csv(HERE / "stimulus" / "truth.tsv", sep="\t")
+    measured = pd.read_csv(HERE / "stimulus" / "counts.tsv", sep="\t").iloc[:, 0]
+    motifs = {name: generator.dirichlet([0.08] * 4, 10) for name in sorted(set(truth.source))}
+    letters, lines, peaks, records = np.array(list("ACGT")), [], [], []
+    genes = generator.permutation(sorted({*measured, *motifs}))
+    for number, some in enumerate(np.array_split(genes, 3), 1):
+        bases = []
+        for gene in some:
+            unit = generator.choice(4, 900, p=[0.3, 0.2, 0.2, 0.3])  # a promoter, then 500 of gene
+            slots = generator.permutation(np.arange(110, 390, 12))
+            for slot, source in zip(slots, truth.source[truth.target == gene], strict=False):
+                site = np.array([generator.choice(4, p=row) for row in motifs[source]])
+                unit[slot : slot + 10] = site if generator.random() < 0.5 else 3 - site[::-1]
+            plus, at = generator.random() < 0.5, len(bases)
+            start, opened = (at + 400, at + 100) if plus else (at, at + 500)
+            bases += list(unit if plus else 3 - unit[::-1])
+            place = f"{number}\tsimulated\tgene\t{start + 1}\t{start + 500}\t.\t{'-+'[plus]}\t."
+            lines.append(f'{place}\tgene_id "SIM{gene[1:]}"; gene_name "{gene}";\n')
+            peaks.append(f"chr{number}\t{opened}\t{opened + 300}\n")
+        records.append(f">chr{number}\n{textwrap.fill(''.join(letters[bases]), 60)}\n")
+    matrices = [
+        f">M{number} {name}\n"
+        + "".join(
+            f"{letter} [ {' '.join(f'{100 * share:3.0f}' for share in row)} ]\n"
+            for letter, row in zip(letters, matrix.T, strict=True)
+        )
+        for number, (name, matrix) in enumerate(motifs.items(), 1)
+    ]
+    folder = HERE / "genome"
+    folder.mkdir(exist_ok=True)
+    (folder / "genome.fa.gz").write_bytes(gzip.compress("".join(records).encode(), mtime=0))
+    for name, text in {"genes.gtf": lines, "peaks.bed": peaks, "motifs.jaspar": matrices}.items():
+        (folder / name).write_text("".join(text))
+
+
 if __name__ == "__main__":
-    for seed, make in enumerate([simulated, bulk, single_cell, stimulus, branching]):
+    for seed, make in enumerate([simulated, bulk, single_cell, stimulus, branching, genome]):
         make(np.random.default_rng(seed))

@@ -37,7 +37,7 @@ def comparable(evidence: np.ndarray) -> np.ndarray:
     """Scale each column so that its best edges count 1, as every edge of a plain list does."""
     sizes = np.abs(evidence)
     units = [np.quantile(column[column > 0], 0.95) if column.any() else 1 for column in sizes.T]
-    return sizes / np.array(units, sizes.dtype)
+    return np.minimum(sizes / np.array(units, sizes.dtype), WEIGHT_RANGE)
 
 
 def confidences_of(prior: Prior) -> np.ndarray:

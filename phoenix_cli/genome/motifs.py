@@ -66,10 +66,10 @@ def assign_factors(
     for motif, genes in zip(library.motifs, found, strict=True):
         if genes:
             continue
-        if members := finder.family(motif.name):
+        if members := finder.family(motif.name, taken):
             genes |= members - taken or members
             families.add(
-                f"{motif.name} for {'+'.join(sorted(map(finder.names.__getitem__, genes)))}"
+                f"{motif.name} for {'+'.join(sorted({finder.names[gene] for gene in genes}))}"
             )
         else:
             unmatched.add(motif.name)
@@ -116,11 +116,20 @@ class _GeneFinder:
         members = [operon[1] + letter for letter in operon[2] if letter.isalpha()] if operon else []
         return set().union(*map(self._one, members))
 
-    def family(self, name: str) -> set[str]:
-        """RUNX stands for RUNX1, RUNX2 and RUNX3, and IHF for ihfA and ihfB."""
+    def family(self, name: str, factors: set[str]) -> set[str]:
+        """RUNX stands for RUNX1, RUNX2 and RUNX3, and IHF for ihfA and ihfB.
+
+        Two numbered genes may be chance, as FXR1 and FXR2 are for the receptor FXR, unless one is
+        among the known `factors`.
+        """
+
+        def is_family(genes: set[str]) -> bool:
+            numbered = all(self.names[gene][-1].isdigit() for gene in genes)
+            return self._count_names(genes) >= 2 + (numbered and not genes & factors)
+
         stems = (column_key(_without_suffixes(part)[-1]) for part in _parts(name))
         families = (self._families.get(stem, set()) for stem in stems)
-        return set().union(*(genes for genes in families if self._count_names(genes) > 1))
+        return set().union(*filter(is_family, families))
 
     def _one(self, name: str) -> set[str]:
         """A name may have several IDs. One that could mean either of two genes means neither."""

@@ -22,7 +22,7 @@ from phoenix_cli.options.prior import PromoterKind
 UPSTREAM, DOWNSTREAM = 1000, 250  # the second only in a `window`
 SHORTEST = 100  # bases that a promoter keeps, and by which its neighbour may overlap the gene
 COMPACT_GAP = 2 * UPSTREAM  # the median gap up to which many windows would reach a neighbour
-FARTHEST_DECAY = 50_000  # for an annotation that lists only some genes
+FARTHEST_DECAY = 25_000  # for an annotation that lists only some genes
 CLOSE, FAR = 50, 300  # gaps that are usual within operons, and that are rare there
 # Other genes often lie within a promoter, or across it.
 BOUNDING_BIOTYPES = ("", "protein_coding", "tRNA", "rRNA")
@@ -62,11 +62,12 @@ def choose_promoters(
     starts = _starts_with_neighbours(annotation)
     first = starts.sort_values("gap", kind="stable").drop_duplicates("gene")
     first = first[first["neighbour"] >= 0]
-    gap = float(first["gap"].clip(lower=0).median()) if len(first) else np.inf
+    usual = first[np.isin(annotation.biotypes, BOUNDING_BIOTYPES)[first["gene"]]]
+    gap = float(usual["gap"].clip(lower=0).median()) if len(usual) else np.inf
     if kind is None:
-        close = (first["tandem"] & (first["gap"] < CLOSE)).mean()
+        close = (usual["tandem"] & (usual["gap"] < CLOSE)).sum()
         # E. coli has 38% of such pairs and yeast 1%. Annotated UTRs bring eukaryotes' genes close.
-        bacterial = close > 0.1 and annotation.spliced < 0.01
+        bacterial = close > max(0.1 * len(usual), 3) and annotation.spliced < 0.01
         kind = "operons" if bacterial else "compact" if gap <= COMPACT_GAP else "window"
     upstream = UPSTREAM if upstream is None else upstream
     downstream = DOWNSTREAM * (kind == "window") if downstream is None else downstream

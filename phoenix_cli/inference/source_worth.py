@@ -18,9 +18,9 @@ import numpy as np
 import torch
 from scipy import linalg, sparse
 
-from phoenix_cli.constants import SOME_SAMPLES, TESTED_COMPONENTS, WORTH_DEVIATION
+from phoenix_cli.constants import LEAST_WORTH, SOME_SAMPLES, TESTED_COMPONENTS, WORTH_DEVIATION
 from phoenix_cli.dataset.record import Dataset
-from phoenix_cli.genes.prior import comparable
+from phoenix_cli.genes.prior import Prior, comparable
 from phoenix_cli.inference.regulon_regression import UNKNOWN_SIGN
 from phoenix_cli.tensors.device import evenly_spaced
 from phoenix_cli.tensors.linear_algebra import principal_components
@@ -46,10 +46,13 @@ def with_source_worth(dataset: Dataset, device: torch.device) -> Dataset:
         worths *= estimate_worths(listings, _components(dataset, genes, device))
         worths /= worths.max()
     weights = (evidence @ worths).astype(np.float32).clip(min=np.finfo(np.float32).tiny)
+    # Even at a low weight, worthless edges would blur a regulon's size and its co-expression.
+    kept = evidence[:, worths >= LEAST_WORTH].any(1)
+    kept |= ~np.isin(prior.sources, prior.sources[kept])  # unless they are all that it has
     found = dict(zip(preparation.source_worth, worths.round(3).tolist(), strict=True))
     return replace(
         dataset,
-        prior=replace(prior, weights=weights, evidence=None),
+        prior=Prior(prior.sources[kept], prior.targets[kept], weights[kept], prior.signs[kept]),
         preparation=replace(preparation, source_worth=found),
     )
 

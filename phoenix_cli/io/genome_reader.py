@@ -1,7 +1,6 @@
 """A genome in FASTA, one sequence at a time, and peaks in BED or any table of intervals."""
 
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -74,12 +73,12 @@ def read_peaks(source: Source) -> Peaks:
 def _intervals(table: Table, columns: list[int]) -> pd.DataFrame:
     """From three columns, or from names such as chr1:100-200 and chr1_100_200."""
     if table.width < 3:
-        frame = pd.Series(table.text(0), dtype=object).str.extract(r"^(.+)[:_-](\d+)[_-](\d+)$")
+        names = pd.Series(table.text(0), dtype="string")
+        frame = names.str.extract(r"^(.+)[:_-](\d+)[_-](\d+)$").fillna("").astype(object)
     else:
         frame = pd.DataFrame({place: table.text(column) for place, column in enumerate(columns)})
     # A spreadsheet may group a position's thousands.
-    digits = (
-        frame[place].replace(re.compile(r"[,.' ](?=\d{3}\b)"), "", regex=True) for place in (1, 2)
-    )
+    grouping = r"[,.' ](?=\d{3}\b)"
+    digits = (frame[place].str.replace(grouping, "", regex=True) for place in (1, 2))
     start, end = (pd.to_numeric(each, errors="coerce") for each in digits)
-    return pd.DataFrame({"chromosome": frame[0].fillna(""), "start": start, "end": end})
+    return pd.DataFrame({"chromosome": frame[0], "start": start, "end": end})

@@ -74,6 +74,7 @@ def _read_file(path: Path, library: MotifLibrary) -> list[str]:
     lines = [line.strip() for line in content.utf8().decode().splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
     stem = re.sub(r"(?i)(\.(txt|p[fcwp]m|motif|jaspar|mat|meme))?(\.gz)?$", "", path.name)
+    stem = next(iter(re.findall(r"M\d+_\d\.\d\d", stem)), stem)  # CIS-BP's ID is only there
     if any(re.match(r"(letter-probability|log-odds) matrix", line) for line in lines):
         records = list(_meme_records(lines))
     elif any(map(_POSITIONS.fullmatch, lines)):

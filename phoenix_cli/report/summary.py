@@ -7,6 +7,7 @@ import pandas as pd
 
 from phoenix_cli.arms.names import START, arm_labels, start_label
 from phoenix_cli.comparison.two_arms import evident_comparisons
+from phoenix_cli.constants import LEAST_WORTH
 from phoenix_cli.model import Model
 from phoenix_cli.network import describe_network, has_probabilities, probable_pairs
 from phoenix_cli.report.answers import OTHER_FACTORS, held_out_errors, scores_cells, verdict_answers
@@ -21,7 +22,10 @@ EVIDENCE = {"perturbed": "perturbed", "mrna": "by its mRNA alone"}
 
 def log_summary(model: Model) -> None:
     if worths := model.preparation.source_worth:
-        each = ", ".join(f"{name} {worth:.2g}" for name, worth in worths.items())
+        each = ", ".join(
+            f"{name} {worth:.2g}{' (set aside)' * (worth < LEAST_WORTH)}"
+            for name, worth in worths.items()
+        )
         logger.info("What an edge of each of the prior's sources is worth on these data: %s", each)
     _log_errors(model)
     if not model.complete:

@@ -26,7 +26,8 @@ OF_THE_SHELL = {"threads", "quiet", "debug"}
 @pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"evaluate"}))
 def test_each_option_of_a_command_is_a_keyword_of_its_function(name):
     command = typer.main.get_command(app).commands[name.replace("_", "-")]
-    options = {each.name for each in command.params if each.rich_help_panel != "Output"}
+    shown = [each for each in command.params if not each.hidden]
+    options = {each.name for each in shown if each.rich_help_panel != "Output"}
     function = getattr(phoenix_cli, FUNCTIONS.get(name, name))
     assert options - OF_THE_SHELL <= set(inspect.signature(function).parameters)
 

@@ -92,7 +92,7 @@ def test_edge_probabilities_tell_direct_effects_from_indirect_ones(indirect):
         regulators,
     )
     ones, unperturbed = np.ones(len(pairs)), (np.empty(0, int), np.empty((0, genes)))
-    effects = EffectPosterior(pairs, np.stack([ones, ones]), ones, 0.01 * ones, 1.0, *unperturbed)
+    effects = EffectPosterior(pairs, np.stack([ones, ones]), ones, 0.01 * ones, *unperturbed)
     evidence = edge_probabilities(effects, features, regulators, genes)
     called, true = evidence.log_odds > 0, truth.ravel()[evidence.pairs]
     assert abs(expit(evidence.log_odds[called]).mean() - true[called].mean()) < 0.1
@@ -105,12 +105,32 @@ def test_the_listing_model_s_gradient_matches_finite_differences(modules):
     generator, features = np.random.default_rng(0), features_of(truth, coexpression)
     pairs, ones = features.listed_pairs, np.ones(truth.sum())
     model = LatentClassModel(
-        features, EffectPosterior(pairs, 0.7 * ones[None], ones, ones, 1.0, None, None)
+        features, EffectPosterior(pairs, 0.7 * ones[None], ones, ones, None, None)
     )
-    data = generator.normal(0, 0.3, (5, 50)) + 2, *(generator.random((2, 50)) < 0.5), np.ones(50)
+    effect, listed = generator.random((2, 50)) < 0.5
+    ratios = np.where(listed, generator.lognormal(size=50), 1)
+    data = generator.normal(0, 0.3, (5, 50)) + 2, effect, listed, ratios, np.ones(50)
     point = generator.normal(0, 0.1, 8)
     expected = approx_fprime(point, lambda x: model._loss(x, *data)[0])
     np.testing.assert_allclose(model._loss(point, *data)[1], expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("inclusion", [0.0, 1.0])
+def test_a_higher_weight_raises_an_edge_with_an_effect_and_without(modules, inclusion):
+    coexpression, truth = modules
+    prior = prior_of(truth)
+    high = prior.targets // 6 % 2 == 0
+    prior = replace(prior, weights=np.where(high, 9, 1).astype(np.float32))
+    gaps = []
+    for power in (0.0, 1.0):
+        features = PairFeatures(prior, coexpression, np.arange(6), power)
+        pairs, ones = features.listed_pairs, np.ones(len(high))
+        unperturbed = np.empty(0, int), np.empty((0, 120))
+        effects = EffectPosterior(pairs, inclusion * ones[None], ones, ones, *unperturbed)
+        evidence = edge_probabilities(effects, features, np.arange(6), 120)
+        log_odds = evidence.log_odds[evidence.pairs.searchsorted(pairs)]
+        gaps.append(log_odds[high].mean() - log_odds[~high].mean())
+    assert abs(gaps[0]) < 0.3 and gaps[1] > 1
 
 
 @pytest.mark.parametrize("size", [0, 1, 40])

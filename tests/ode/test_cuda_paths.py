@@ -76,6 +76,11 @@ def on_cuda(phoenix, monkeypatch, mode_restored):
     return run
 
 
+def test_a_scan_keeps_its_tensors_on_the_device(on_cuda, root, tmp_path):
+    (tmp_path / "in").symlink_to(root / "test_data/genome")
+    on_cuda("prior --genome in/genome.fa.gz --annotation in/genes.gtf --motifs in/motifs.jaspar")
+
+
 def test_bulk_commands_keep_their_tensors_on_the_device(on_cuda, phoenix, tmp_path):
     phoenix("simulate", "-o", tmp_path, "--design", "laboratory", "--genes", 80, "--regulators", 15)
     data, arm = "expression.tsv --samples samples.tsv", "--condition A10"

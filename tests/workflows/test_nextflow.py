@@ -33,10 +33,14 @@ def test_the_commands_of_every_process_lead_to_the_results(
         return replace(ensemble, members=[ensemble.members[only_member - 1]])
 
     monkeypatch.setattr("phoenix_cli.fitting.fit_model", ready_part)
-    staged = {"expression": "counts.tsv", "file1": "samples.tsv", "file2": "prior.tsv"}
+    for number, name in enumerate(("genome.fa.gz", "genes.gtf", "motifs.jaspar"), 2):
+        Path(f"file{number}").symlink_to(root / "test_data/genome" / name)
+    run("PRIOR", options="--genome file2 --annotation file3 --motifs file4")
+    Path("built_prior.tsv").rename("prior.tsv")
+    staged = {"expression": "counts.tsv", "file1": "samples.tsv"}
     for name, source in {**staged, "gene_sets.gmt": "gene_sets.gmt"}.items():
         Path(name).symlink_to(stimulus / source)
-    options = "--samples file1 --prior file2 --input dose"
+    options = "--samples file1 --input dose --prior prior.tsv"
     run("DESIGN", options=options)
     for part in (1, 2, 3):
         run("MEMBER", part=part, members=3, options=options, checkpoints="'.'")

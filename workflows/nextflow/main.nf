@@ -1,6 +1,23 @@
 // From counts to one model, its report, screens and comparisons. Settings: ../example.yaml.
 // Inputs are staged under fixed names, so that no file name reaches a shell.
 
+process PRIOR {
+    publishDir path: { outdir }, mode: 'copy'
+
+    input:
+    path 'file?'
+    val options
+    val outdir
+
+    output:
+    path 'built_prior.tsv'
+
+    script:
+    """
+    phoenix prior ${options} --threads ${task.cpus} -o built_prior.tsv
+    """
+}
+
 // Bad input fails here, once, and not in every member's job.
 process DESIGN {
     publishDir path: { outdir }, mode: 'copy'
@@ -8,6 +25,7 @@ process DESIGN {
     input:
     path 'expression'
     path 'file?'
+    path 'prior.tsv'
     val options
     val outdir
 
@@ -29,6 +47,7 @@ process MEMBER {
     val part
     path 'expression'
     path 'file?'
+    path 'prior.tsv'
     path 'design.tsv'
     val members
     val options
@@ -158,11 +177,16 @@ def shellWord(word) {
 
 // The files that these options name, and the options as they read once those are staged as 'file?'.
 def staged(given) {
-    def fileOptions = ['--samples', '--prior', '--gene-map', '--regulators', '--keep-genes']
+    def fileOptions = ['--samples', '--prior', '--gene-map', '--regulators', '--keep-genes', '--genome', '--annotation', '--motifs', '--peaks', '--network']
     def words = given.collect { word -> word.toString() }.collectMany { word -> word.startsWith('--') ? word.split('=', 2).toList() : [word] }
-    def places = (0..<words.size()).findAll { place -> place > 0 && words[place - 1] in fileOptions && file(words[place], glob: false).isFile() }
+    def places = (0..<words.size()).findAll { place -> place > 0 && words[place - 1] in fileOptions && file(words[place], glob: false).exists() }
     def options = (0..<words.size()).collect { place -> place in places ? "file${places.indexOf(place) + 1}" : shellWord(words[place]) }
     return [files: places.collect { place -> file(words[place], glob: false) }, options: options.join(' ')]
+}
+
+// Each option before each of its values. A setting may be null, one value or a list.
+def optionWords(named) {
+    return named.collectMany { option, values -> [values].flatten().findAll { value -> value }.collectMany { value -> [option, value] } }
 }
 
 workflow {
@@ -176,16 +200,21 @@ workflow {
     if (!conditions.every { name -> name ==~ /\w[\w.+ -]*/ }) {
         error('Conditions name folders, so use only letters, digits, spaces and _.+-')
     }
-    def named = ['--samples': params.samples, '--prior': params.prior, '--gene-map': params.gene_map]
-    def fit = staged(named.collectMany { option, value -> value ? [option, value] : [] } + params.fit_options)
+    def builds = params.genome || params.networks
+    def named = ['--samples': params.samples, '--prior': builds ? null : params.prior, '--gene-map': params.gene_map]
+    def fit = staged(optionWords(named) + params.fit_options)
+    def fitOptions = fit.options + (builds ? ' --prior prior.tsv' : '')
+    def sources = ['--genome': params.genome, '--annotation': params.annotation, '--motifs': params.motifs, '--peaks': params.peaks, '--network': [params.prior, params.networks], '--gene-map': params.gene_map]
+    def build = staged(optionWords(sources) + params.prior_options)
     def expression = file(params.expression, checkIfExists: true)
     def outdir = file(params.outdir).toUriString()
     // A retry gets a new task folder, so checkpoints live outside it.
     def checkpoints = file("${params.outdir}/checkpoints")
     checkpoints.mkdirs()
 
-    def design = DESIGN(expression, fit.files, fit.options, outdir)
-    MEMBER(channel.of(1..members), expression, fit.files, design, members, fit.options, shellWord(checkpoints))
+    def built = builds ? PRIOR(build.files, build.options, outdir) : []
+    def design = DESIGN(expression, fit.files, built, fitOptions, outdir)
+    MEMBER(channel.of(1..members), expression, fit.files, built, design, members, fitOptions, shellWord(checkpoints))
     MODEL(MEMBER.out.collect(), outdir)
     def model = MODEL.out.model
     FINDINGS(model, expression, design, outdir)
