@@ -1,6 +1,7 @@
 """Genes and transcripts from GTF or GFF3, a block of lines at a time."""
 
 import io
+import logging
 import re
 from urllib.parse import unquote
 
@@ -14,7 +15,9 @@ from phoenix_cli.genome.annotation import Annotation
 from phoenix_cli.io.source import BYTES_AT_ONCE, label_of, streamed
 from phoenix_cli.options.declaration import Source
 from phoenix_cli.progress import Progress
-from phoenix_cli.wording import examples
+from phoenix_cli.wording import examples, tally
+
+logger = logging.getLogger(__name__)
 
 _COLUMNS = {"chromosome": 0, "type": 2, "start": 3, "end": 4, "strand": 6, "attributes": 8}
 _PARTS = pa.array(["exon", "cds"])
@@ -68,8 +71,7 @@ def _rows(text: str, label: str) -> pa.Table:
         raise _wrong_kind(label, f"a row has only {examples(short[0].as_py(), 8)}")
     cells = cells.filter(widths == 9)
     rows = {
-        name: pc.utf8_trim_whitespace(pc.list_element(cells, place))
-        for name, place in _COLUMNS.items()
+        name: pc.utf8_trim(pc.list_element(cells, place), ' "') for name, place in _COLUMNS.items()
     }
     rows["type"] = pc.ascii_lower(rows["type"])
     try:
@@ -83,11 +85,11 @@ def _features(rows: pa.Table, is_gtf: bool) -> pd.DataFrame:
     """Return a row for each feature. A transcript's exons become one, which counts them."""
 
     def attribute(rows: pa.Table, *keys: str) -> pa.ChunkedArray:
-        value = r'\s+"*(?P<value>[^";]+)' if is_gtf else r"=(?P<value>[^;]+)"
+        value = r'\s+["\\]*(?P<value>[^"\\;]+)' if is_gtf else r"=(?P<value>[^;]+)"
         found = pa.chunked_array([pa.nulls(len(rows), pa.string())])
         for key in keys:
             if found.null_count:
-                matches = pc.extract_regex(rows["attributes"], rf'(?:^"?|;\s*){key}{value}')
+                matches = pc.extract_regex(rows["attributes"], rf"(?:^|;\s*){key}{value}")
                 found = pc.coalesce(found, pc.struct_field(matches, "value"))
         return found
 
@@ -115,11 +117,15 @@ def _annotation(label: str, features: pd.DataFrame, is_gtf: bool) -> Annotation:
     regions = features[features["type"] == "region"]
     described = dict(zip(regions["chromosome"], regions["synonyms"], strict=True))
     exons = features.loc[features["type"] == "exon", "pieces"]
-    features = features[(features["type"] != "region") & features["strand"].isin(["+", "-"])]
+    features = features[features["type"] != "region"]
     features = _with_gtf_genes(features) if is_gtf else _with_gff_genes(features)
-    features = features.dropna(subset="gene")
+    usable = features["gene"].notna() & features["strand"].isin(["+", "-"])
+    features, unusable = features[usable], features[~usable]
     if features.empty:
         raise _wrong_kind(label, "no row is a gene or a transcript with a strand and an ID")
+    places = unusable["chromosome"] + ":" + unusable["start"].astype(str)
+    for note in tally("Genes and transcripts without a strand or a gene's ID, left out", places):
+        logger.warning("%s", note)
     if (backward := features["start"] > features["end"]).any():
         raise _wrong_kind(label, f"{features['gene'][backward].iloc[0]} ends before it starts")
     is_gene = features["type"].str.match(_GENES)

@@ -58,7 +58,7 @@ def read_peaks(source: Source) -> Peaks:
         table, columns = table.headerless() if table.separator else table, [0, 1, 2]
     frame = _intervals(table, columns)
     is_title = frame["chromosome"].str.match(r"(track|browser)\b")
-    frame = frame[~is_title & (frame["start"].notna() | (frame.index > 0))]
+    frame = frame[~is_title & (frame[["start", "end"]].notna().any(axis=1) | (frame.index > 0))]
     wrong = ~((frame["start"] >= 0) & (frame["start"] <= frame["end"]) & (frame["end"] < 2**40))
     if frame.empty or wrong.any():
         row = frame.index[wrong][0] if wrong.any() else 0
@@ -78,7 +78,7 @@ def _intervals(table: Table, columns: list[int]) -> pd.DataFrame:
     else:
         frame = pd.DataFrame({place: table.text(column) for place, column in enumerate(columns)})
     # A spreadsheet may group a position's thousands.
-    grouping = r"[,.' ](?=\d{3}\b)"
+    grouping = r"[,.'\s](?=\d{3}\b)"
     digits = (frame[place].str.replace(grouping, "", regex=True) for place in (1, 2))
     start, end = (pd.to_numeric(each, errors="coerce") for each in digits)
     return pd.DataFrame({"chromosome": frame[0], "start": start, "end": end})

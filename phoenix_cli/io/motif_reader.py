@@ -29,9 +29,8 @@ JASPAR_GROUPS = (
     "urochordates",
     "diatoms",
 )
-_ROW = re.compile(
-    r"(?i)([ACGTU](?=[\s:|\[]))?[\s:|\[]*((?:[-+]?\.?\d[\d.e+-]*[\s,]*)+)\]?\s*[a-z]?"
-)
+_ROW = re.compile(r"(?i)([ACGTU](?=[\s:|\[]))?[\s:|\[]*([-+.\d][-+.\de\s]*)\]?\s*[a-z]?")
+_LIKE_A_ROW = re.compile(r"(\S+\s+)?\[?\s*[-+]?\.?\d\S*\s+\S+\s+\S|[-+]?\.?\d")
 _POSITIONS = re.compile(r"(?i)(P[0O]|Pos)\s+A\s+C\s+G\s+[TU]")
 _MOTIF_COLUMNS = ("Motif_ID", "Model", "Motif", "matrix_id")
 _FACTOR_COLUMNS = ("TF_Name", "Transcription factor", "Factor", "TF", "gene", "gene_name", "name")
@@ -71,7 +70,7 @@ def _files(path: Path) -> list[Path]:
 def _read_file(path: Path, library: MotifLibrary) -> list[str]:
     """Add its motifs or its names to the library, and return the IDs of those without a matrix."""
     content = read_content(path, "motif file")
-    lines = [line.strip() for line in content.utf8().decode().splitlines()]
+    lines = [line.strip() for line in content.utf8().decode().replace('"', "").splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
     stem = re.sub(r"(?i)(\.(txt|p[fcwp]m|motif|jaspar|mat|meme))?(\.gz)?$", "", path.name)
     stem = next(iter(re.findall(r"M\d+_\d\.\d\d", stem)), stem)  # CIS-BP's ID is only there
@@ -116,9 +115,11 @@ def _motif(record: _Record) -> Motif:
 def _numbers(lines: Sequence[str]) -> tuple[np.ndarray | None, str]:
     """Return the run of rows of numbers that the lines begin with, and the rows' letters."""
     rows = [row for row in takewhile(bool, map(_ROW.fullmatch, lines)) if row]
+    if any(map(_LIKE_A_ROW.match, lines[len(rows) : len(rows) + 1])):  # or a bad cell would end it
+        return None, ""
     letters = "".join(row[1] or "" for row in rows).upper().replace("U", "T")
     try:
-        values = np.array([row[2].replace(",", " ").split() for row in rows], dtype=float)
+        values = np.array([row[2].split() for row in rows], dtype=float)
     except ValueError:  # uneven rows, or a number such as 1.2.3
         return None, letters
     return values if np.isfinite(values).all() else None, letters

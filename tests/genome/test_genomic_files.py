@@ -68,6 +68,14 @@ def test_a_cut_last_motif_is_a_warning_and_a_broken_one_an_error(tmp_path, caplo
         read_motifs([files["inner"]])
 
 
+@pytest.mark.parametrize("name", ["cis-bp", "homer", "meme"])
+@pytest.mark.parametrize("cell", ["NaN", "0,25", ""])
+def test_a_bad_cell_never_shortens_a_motif(tmp_path, name, cell):
+    path = written(tmp_path, motif=FORMATS[name].replace("0.25", cell))["motif"]
+    with pytest.raises(InputError):
+        read_motifs([path])
+
+
 def annotation_with(folder, names):
     lines = (f"1\t.\tgene\t1\t9\t.\t+\t.\tID=id{n};Name={name}" for n, name in enumerate(names))
     return annotation_of(folder, "\n".join(lines))
@@ -131,6 +139,10 @@ EXONS = [("exon", *span, IN_GTF.format(name)) for name, span in
          [("a", (101, 200)), ("a", (801, 900)), ("b", (101, 700))]]  # fmt: skip
 ANNOTATIONS = {
     "exons alone": features(*EXONS),
+    "quoted by R": "".join(
+        "\t".join('"' + cell.replace('"', '\\"') + '"' for cell in line.split("\t")) + "\n"
+        for line in features(*EXONS).splitlines()
+    ),
     "ensembl gtf": "#!genome-build x\n\n"
     + features(("gene", 101, 900, 'gene_id "E1"; gene_name "Fos";'), *EXONS[::-1]),
     "ensembl gff3": features(
@@ -161,6 +173,11 @@ def test_a_transcript_may_span_two_blocks_of_lines(tmp_path, monkeypatch):
     whole = annotation_of(tmp_path, ANNOTATIONS["ensembl gtf"])
     monkeypatch.setattr("phoenix_cli.io.annotation_reader.BYTES_AT_ONCE", 120)
     assert annotation_of(tmp_path, ANNOTATIONS["ensembl gtf"]).transcripts.equals(whole.transcripts)
+
+
+def test_a_gene_without_an_id_is_left_out_with_a_warning(tmp_path, caplog):
+    annotation = annotation_of(tmp_path, features(*EXONS, ("gene", 5, 50, 'note "x";')))
+    assert annotation.ids == ["E1"] and "left out: 1 (1:5)" in caplog.text
 
 
 def test_a_cds_without_a_gene_is_one(tmp_path):
