@@ -178,6 +178,8 @@ def _with_gff_genes(features: pd.DataFrame) -> pd.DataFrame:
     bare = bare.mask(bare.str.fullmatch(r"gene\d+", na=True), genes["name"]).fillna(bare)
     genes = genes.assign(gene=genes["gene_id"].fillna(genes["locus_tag"]).fillna(bare))
     by_own = genes.dropna(subset="own").drop_duplicates("own").set_index("own")["gene"]
-    children = features[is_transcript & ~orphan].assign(name=None, synonyms=None, biotype=None)
+    is_product = features["parent"].isin(features["own"][is_transcript & ~orphan])  # a mature miRNA
+    children = features[is_transcript & ~orphan & ~is_product]
+    children = children.assign(name=None, synonyms=None, biotype=None)
     children = children.assign(gene=children["parent"].map(by_own), transcript=children["own"])
     return pd.concat([genes, children])

@@ -29,7 +29,7 @@ JASPAR_GROUPS = (
     "urochordates",
     "diatoms",
 )
-_ROW = re.compile(r"(?i)([ACGTU](?=[\s:|\[]))?[\s:|\[]*([-+.\d][-+.\de\s]*)\]?\s*[a-z]?")
+_ROW = re.compile(r"(?i)([ACGTU](?=[\s:|\[]))?[\s:|\[]*([-+]?\.?\d[-+.\de\s]*)\]?\s*[a-z]?")
 _LIKE_A_ROW = re.compile(r"(\S+\s+)?\[?\s*[-+]?\.?\d\S*\s+\S+\s+\S|[-+]?\.?\d")
 _POSITIONS = re.compile(r"(?i)(P[0O]|Pos)\s+A\s+C\s+G\s+[TU]")
 _MOTIF_COLUMNS = ("Motif_ID", "Model", "Motif", "matrix_id")

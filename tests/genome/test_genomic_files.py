@@ -33,7 +33,7 @@ FORMATS = {
     "bare": rows(COUNTS.T),
     "meme": MEME + PROBABILITIES + "\nURL none\n",
     "meme with both matrices": MEME + LOG_ODDS.replace("-", "", 9) + PROBABILITIES,
-    "meme log odds": MEME + LOG_ODDS,
+    "meme log odds": MEME + LOG_ODDS + "-" * 80,
     "transfac": "AC  M1\nXX\nID  Fos\nP0 A C G T\n" + rows(COUNTS, "{:02} ", " N") + "XX\n//\n",
     "homer": ">AGCTT\tFos(bZIP)/Cells-ChIP-Seq(GSE1)/Homer\t6.1\n" + rows(SHARES),
     "homer de novo": ">AGCTT\t1-AGCTT,BestGuess:Fos(bZIP)/X/Homer(0.9)\t6.1\t-9\n" + rows(SHARES),
@@ -157,16 +157,18 @@ ANNOTATIONS = {
         ("mRNA", 101, 900, "ID=rna1;Parent=gene7"),
         ("mRNA", 101, 700, "ID=rna2;Parent=gene7"),
         ("CDS", 150, 600, "ID=cds1;Parent=rna2"),
+        ("miRNA", 201, 222, "ID=rna3;Parent=rna2"),
     ),
 }
 
 
 @pytest.mark.parametrize("name", ANNOTATIONS)
-def test_every_annotation_gives_the_same_gene(tmp_path, name):
+def test_every_annotation_gives_the_same_gene(tmp_path, caplog, name):
     annotation = annotation_of(tmp_path, ANNOTATIONS[name].replace("\n", "\r\n"))
     assert (annotation.ids, annotation.names) == (["E1"], ["Fos"])
     found = annotation.transcripts[["start", "end", "plus"]].to_numpy().tolist()
     assert sorted(found) == [[100, 700, False], [100, 900, False]]
+    assert not caplog.text
 
 
 def test_a_transcript_may_span_two_blocks_of_lines(tmp_path, monkeypatch):
