@@ -22,7 +22,7 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.genome.annotation import Annotation, ChromosomeNames
 from phoenix_cli.genome.motifs import BASES
 from phoenix_cli.tensors.sparse import spans
-from phoenix_cli.wording import count, examples, tally
+from phoenix_cli.wording import count, examples, log_notes, tally
 
 logger = logging.getLogger(__name__)
 
@@ -116,6 +116,8 @@ def _peaks_by_chromosome(
         own = table["chromosome"].map({name: names.find(name) for name in theirs})
         if max(own.notna().mean(), annotation.transcripts["chromosome"].isin(own).mean()) <= 0.5:
             raise _names_differ(label, theirs, annotation, names)
+        others = table["chromosome"][own.isna()].unique()
+        log_notes(tally("Peaks: sequences without an annotated gene, left out", others))
         tables.append(table.assign(chromosome=own))
     grouped = pd.concat(tables).groupby("chromosome") if tables else ()
     return {str(name): rows[["start", "end"]].to_numpy() for name, rows in grouped}

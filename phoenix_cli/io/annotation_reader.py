@@ -49,7 +49,8 @@ def read_annotation(source: Source, progress: Progress) -> Annotation:
             if sequences:
                 break
     if not blocks:
-        raise _wrong_kind(label, f"it begins {examples(map(repr, block[:200].splitlines()), 2)}")
+        start = examples(map(repr, block[:200].splitlines()), 2)
+        raise _wrong_kind(label, f"it begins {start}" if block else "it is empty")
     return _annotation(label, pd.concat(blocks, ignore_index=True), bool(is_gtf))
 
 

@@ -104,6 +104,12 @@ def test_options_that_do_not_go_together_are_refused(phoenix, arguments, message
     assert result.status == 2 and message in result.err
 
 
+def test_peaks_on_other_sequences_are_named(phoenix, files, tmp_path):
+    peaks = written(tmp_path, peaks="1\t10\t90\n2\t10\t90\nchrUn_1\t10\t90\n")
+    result = phoenix("prior", *words(files | peaks))
+    assert "Peaks: 2 peaks" in result.err and "left out: 1 (chrUn_1)" in result.err
+
+
 def test_a_genome_that_lacks_some_sequences_gives_a_warning(phoenix, files, tmp_path):
     one = written(tmp_path, genome=genome_text(files).partition(">chr2")[0])
     result = phoenix("prior", *words(files | one))
