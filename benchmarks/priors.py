@@ -64,8 +64,11 @@ def shuffled(network: pd.DataFrame, copies: int) -> pd.DataFrame:
 
 
 def joined(data: Path) -> None:
-    """A curated network alone, and beside five shuffled copies of itself or beside motifs."""
-    print_header("Data", "Sources", "Worths", "Prior's AP", "After fit")
+    """A curated network alone, and beside five shuffled copies of itself or beside motifs.
+
+    The truth holds the curated edges, so only the new-edge AP can show a gain from a second source.
+    """
+    print_header("Data", "Sources", "Worths", "Prior's AP", "After fit", "New-edge AP")
     for name in ("bsubtilis", "ecoli"):
         curated = pd.read_csv(data / name / "prior.tsv", sep="\t")
         junk = phoenix.prior(network=[curated, shuffled(curated, 5)])
@@ -75,7 +78,10 @@ def joined(data: Path) -> None:
             priors["motifs, curated"] = scanned(data, *SCANS[-1], network=curated)
         for sources, prior in priors.items():
             _, own, fitted, model = precisions(data, name, prior, set(curated["source"]))
-            print_row(name, sources, list(model.preparation.source_worth.values()), own, fitted)
+            scores = phoenix.evaluate_network(model, data / name / "truth.tsv", prior=curated)
+            new = scores.set_index("measure").loc["new_edge_ap", "network"]
+            worths = list(model.preparation.source_worth.values())
+            print_row(name, sources, worths, own, fitted, new)
 
 
 def write_genome(folder: Path, motifs: list[Motif]) -> list[str]:

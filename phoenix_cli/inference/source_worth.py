@@ -15,6 +15,7 @@ A worth is an edge's mean effect, so it follows the share of a source's edges th
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import linalg, sparse
 
@@ -46,8 +47,9 @@ def with_source_worth(dataset: Dataset, device: torch.device) -> Dataset:
         worths *= estimate_worths(listings, _components(dataset, genes, device))
         worths /= worths.max()
     weights = (evidence @ worths).astype(np.float32).clip(min=np.finfo(np.float32).tiny)
-    # Even at a low weight, worthless edges would blur a regulon's size and its co-expression.
-    kept = evidence[:, worths >= LEAST_WORTH].any(1)
+    # Even at a low weight, weak and worthless edges would blur a regulon's size and co-expression.
+    useful = evidence[:, worths >= LEAST_WORTH]
+    kept = leading_edges(useful, prior.sources) if useful.shape[1] > 1 else useful.any(1)
     kept |= ~np.isin(prior.sources, prior.sources[kept])  # unless they are all that it has
     found = dict(zip(preparation.source_worth, worths.round(3).tolist(), strict=True))
     return replace(
@@ -55,6 +57,16 @@ def with_source_worth(dataset: Dataset, device: torch.device) -> Dataset:
         prior=Prior(prior.sources[kept], prior.targets[kept], weights[kept], prior.signs[kept]),
         preparation=replace(preparation, source_worth=found),
     )
+
+
+def leading_edges(evidence: np.ndarray, regulators: np.ndarray) -> np.ndarray:
+    """Mark a regulator's best edges in each column: as many as its evidence adds up to, and ties.
+
+    Otherwise a graded source's many weak edges outnumber the whole of a curated one.
+    """
+    regulons = pd.DataFrame(evidence).groupby(regulators)
+    leading = regulons.rank("min", ascending=False) <= np.ceil(regulons.transform("sum"))
+    return (leading.to_numpy(bool) & (evidence > 0)).any(1)
 
 
 def _components(dataset: Dataset, genes: np.ndarray, device: torch.device) -> np.ndarray:

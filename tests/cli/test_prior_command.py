@@ -9,7 +9,7 @@ from scipy import optimize, sparse, stats
 import phoenix_cli
 from phoenix_cli.api.inputs import load_dataset
 from phoenix_cli.constants import WORTH_DEVIATION
-from phoenix_cli.inference.source_worth import USUAL_WORTH, estimate_worths
+from phoenix_cli.inference.source_worth import USUAL_WORTH, estimate_worths, leading_edges
 from tests.genome.small_genomes import jaspar, written
 
 FILES = {"genome": "genome.fa.gz", "annotation": "genes.gtf", "motifs": "motifs.jaspar"}
@@ -152,6 +152,14 @@ def test_fit_learns_what_each_source_is_worth(phoenix, stimulus, files):
     worths = phoenix_cli.fit_metrics(phoenix_cli.load_model("counts.safetensors"))["data"]
     assert worths["source_worth"]["prior"] == 1 and worths["source_worth"]["junk"] < 0.3
     assert "is worth on these data: junk" in result.err
+
+
+def test_a_plain_list_is_kept_whole_and_a_graded_one_as_far_as_it_adds_up():
+    regulators = np.array([7, 7, 7, 7, 7, 2, 2, 2, 4, 4])
+    graded = [0.9, 0.1, 0.6, 0.2, 0.1, 0.3, 0.3, 0.3, 0.01, 0.02]
+    plain = [0, 1, 0, 0, 0, 0, 0, 0, 0, 0]
+    kept = leading_edges(np.column_stack([graded, plain]), regulators)
+    assert kept.tolist() == [1, 1, 1, 0, 0, 1, 1, 1, 0, 1]
 
 
 def test_the_worths_maximise_the_dense_marginal_likelihood():
