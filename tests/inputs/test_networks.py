@@ -173,7 +173,7 @@ def test_a_source_that_is_not_expressed_is_no_unmeasured_regulator():
         ([("y" + s, "y" + t, w) for s, t, w in EDGES], "matches nothing.*yESRRB.*ESRRB"),
         ([("MYC", f"y{n}", 1) for n in range(20)], "next to nothing: only 1 of its 21"),
         ([(t, "M_" + s, w) for s, t, w in EDGES], r"7 sources.*none of its 2 targets \(M_MYC"),
-        ([(t, s, w) for s, t, w in EDGES], "swapped: it has 7 measured sources.*MYC, SOX2"),
+        ([(t, s, w) for s, t, w in EDGES], "swapped: it has 7 sources.*MYC, SOX2"),
         ([(s, t, 0) for s, t, _ in EDGES], "8 have weight 0"),
     ],
 )
