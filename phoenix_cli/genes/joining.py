@@ -60,7 +60,8 @@ class JoinedNetworks:
         signs = signs * (signs < 0).any()
         prior = distinct_edges(sources[kept], targets[kept], weights[kept], signs[kept])[0]
         if not edges.direction_settled:
-            check_direction(edges, prior, list(self._names), "Name them with --network-columns.")
+            remedy = "Name them with --network-columns."
+            check_direction(edges, prior, list(self._names), "source", remedy)
         column = self._free_column(name, FROM_EXPRESSION * edges.inferred)
         self._columns[column] = prior
         regulators = count(len(np.unique(prior.sources)), "source")

@@ -143,7 +143,7 @@ def match_edges(
             "Put the regulators first or pass --prior-direction reverse; if it is right as it is, "
             "pass --prior-direction forward."
         )
-        check_direction(edges, prior, index.genes, remedy)
+        check_direction(edges, prior, index.genes, "measured source", remedy)
 
     counts = {
         "rows with weight 0, which are no edge": np.sum(~present),
@@ -222,7 +222,9 @@ def _check_sides(
             )
 
 
-def check_direction(edges: Edges, prior: Prior, genes: Sequence[str], remedy: str) -> None:
+def check_direction(
+    edges: Edges, prior: Prior, genes: Sequence[str], counted: str, remedy: str
+) -> None:
     """Networks have few regulators with many targets each; a swapped one shows the reverse."""
     measured = prior.sources < len(genes)
     sources, outgoing = np.unique(prior.sources[measured], return_counts=True)
@@ -233,7 +235,7 @@ def check_direction(edges: Edges, prior: Prior, genes: Sequence[str], remedy: st
     if lopsided and whole_file and incoming.max() > outgoing.max():
         raise InputError(
             f"{edges.label} seems to have source and target swapped: it has "
-            f"{count(len(sources), 'source')} "
+            f"{count(len(sources), counted)} "
             f"({examples(genes[gene] for gene in sources)}) and only "
             f"{count(len(targets), 'target')} ({examples(genes[gene] for gene in targets)}). "
             + remedy

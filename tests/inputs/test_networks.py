@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import phoenix_cli
 from phoenix_cli import evaluate_network
 from phoenix_cli.api.fit import dataset_for
 from phoenix_cli.api.inputs import load_edges
@@ -173,7 +174,7 @@ def test_a_source_that_is_not_expressed_is_no_unmeasured_regulator():
         ([("y" + s, "y" + t, w) for s, t, w in EDGES], "matches nothing.*yESRRB.*ESRRB"),
         ([("MYC", f"y{n}", 1) for n in range(20)], "next to nothing: only 1 of its 21"),
         ([(t, "M_" + s, w) for s, t, w in EDGES], r"7 sources.*none of its 2 targets \(M_MYC"),
-        ([(t, s, w) for s, t, w in EDGES], "swapped: it has 7 sources.*MYC, SOX2"),
+        ([(t, s, w) for s, t, w in EDGES], "swapped: it has 7 measured sources.*MYC, SOX2"),
         ([(s, t, 0) for s, t, _ in EDGES], "8 have weight 0"),
     ],
 )
@@ -189,6 +190,12 @@ def test_a_prior_needs_no_measured_source_but_known_edges_do():
     assert load(TABLE, motifs).unmeasured == ("M_MYC", "M_SOX2")
     with pytest.raises(InputError, match=r"7 targets.*none of its 2 sources \(M_MYC"):
         evaluate_network(prior(EDGES), motifs, genes=GENES)
+
+
+def test_a_swapped_network_is_not_joined():
+    swapped = prior([(target, source, weight) for source, target, weight in EDGES])
+    with pytest.raises(InputError, match=r"swapped: it has 7 sources.*--network-columns"):
+        phoenix_cli.prior(network=[swapped])
 
 
 def test_a_swapped_prior_can_be_turned_round():
