@@ -87,6 +87,11 @@ class Drivers:
         )
         return table.iloc[order].reset_index(drop=True)
 
+    def courses(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the differences in activity and in own mRNA, as regulators x compared times."""
+        mrna = np.where(self.measured[:, None], self.changes[self.own], np.nan)
+        return self.model.scaling.spread * self.activities, mrna
+
     def _against_random_regulons(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the p-values and the ranking scores, over the times with the peak's direction."""
         centred = self.changes - np.median(self.changes, axis=0)
@@ -126,9 +131,12 @@ class Drivers:
         ).astype(object)
 
     def _inducers(self, drivers: np.ndarray) -> np.ndarray:
-        """Name the first driver with an edge that accounts for a clear change of one's own gene."""
+        """Name the first driver with an edge that accounts for a clear change of one's own gene.
+
+        No driver is induced by one that acts later, or by one that it led to.
+        """
         unexplained, peaks = self.mrna_moved & ~self.perturbed, self.activities[self.peak]
-        names, inducers = self.model.regulator_names, np.full(len(peaks), "", object)
+        inducers, onsets = np.full(len(peaks), -1), self._onsets()
         edges, listed = self.edges, self.test.signed
         for driver in drivers:
             signs = np.zeros(len(self.changes))
@@ -137,10 +145,13 @@ class Drivers:
             probable = (edges.sources == driver) & edges.probable
             signs[edges.targets[probable]] = edges.slopes[probable]
             found = unexplained & (signs[self.own] * self.mrna_changes * peaks[driver] > 0)
-            found[driver] = False
-            inducers[found] = names[driver]
+            found[drivers[onsets[drivers] < onsets[driver]]] = False
+            cause = driver
+            while cause >= 0:
+                found[cause], cause = False, inducers[cause]
+            inducers[found] = driver
             unexplained &= ~found
-        return inducers
+        return np.array([*self.model.regulator_names, ""], object)[inducers]
 
     def _onsets(self) -> np.ndarray:
         """Return the place of the first time at which each change is half its largest."""

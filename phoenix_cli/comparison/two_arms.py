@@ -59,10 +59,13 @@ class ArmComparison:
         self.contrast = Contrast.of_arms(model.profiles, target, reference)
         self.arms = self.contrast.arms
 
-    def drivers(self) -> pd.DataFrame:
-        """Return `Drivers.table`."""
+    @cached_property
+    def ranking(self) -> Drivers:
         means, cache = self._means(self.contrast), self._cache
-        return Drivers(self.model, self.contrast, means, cache.edges, cache.test).table()
+        return Drivers(self.model, self.contrast, means, cache.edges, cache.test)
+
+    def drivers(self) -> pd.DataFrame:
+        return self.ranking.table()
 
     def regulators(self) -> pd.DataFrame:
         """Return `drivers`, after the columns on each regulator's edges."""

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from phoenix_cli.errors import InputError
 from phoenix_cli.genes.names import MISSING
+from phoenix_cli.spreadsheets import FORMULA, NOT_TEXT
 
 PLAIN_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 NUMBER_LIKE = r"(?i)^\s*[-+\x{2212}]?([\d.,' \x{a0}\x{202f}]*\d[.]?(e[-+]?\d+)?|inf)\s*$"
@@ -97,14 +98,9 @@ def _without_local_marks(text: pa.ChunkedArray, separator: str, place: Place) ->
     return pc.replace_substring(text, ",", ".") if mark == "." else text
 
 
-# Text that a spreadsheet would run gets an apostrophe in a CSV, and loses it when read back.
-# Apostrophes that the text had already are doubled, so that exactly one comes off again.
-FORMULA = r"('*(?:[=@\t\r]|[+-].*[^\d.]))"
-
-
 def escape_formulas(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring_regex(cells, f"^{FORMULA}", r"'\1", max_replacements=1)
+    return pc.replace_substring_regex(cells, f"^({FORMULA})", r"'\1", max_replacements=1)
 
 
 def unescape_formulas(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring_regex(cells, f"^'{FORMULA}", r"\1", max_replacements=1)
+    return pc.replace_substring_regex(cells, f"(?i)^'({NOT_TEXT})", r"\1", max_replacements=1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ import pyarrow as pa
 import torch
 
 from phoenix_cli.arms.choice import arm_label, plain_arms
-from phoenix_cli.arms.names import arm_labels
-from phoenix_cli.comparison.two_arms import evident_comparisons
 from phoenix_cli.dataset.alignment import AlignedData, AnnotatedCells
 from phoenix_cli.experiment.arms import Arm
 from phoenix_cli.experiment.table import Perturbation
@@ -22,39 +19,22 @@ from phoenix_cli.fates.velocity import arrow_table, likely_groups
 from phoenix_cli.model import Model
 from phoenix_cli.network import default_top, edge_tables
 from phoenix_cli.ode.forecaster import Forecaster
-from phoenix_cli.p_values import FDR_LEVEL
 from phoenix_cli.perturbation.manipulations import Manipulation
 from phoenix_cli.perturbation.origins import Origins, forecasters, usable_intervals
 from phoenix_cli.perturbation.screen import clearly_moving, screen, with_intervals
 from phoenix_cli.report import time_courses
 from phoenix_cli.report.answers import verdict_replies
+from phoenix_cli.report.comparisons import Comparison, gather_comparisons
 from phoenix_cli.report.figures import Labels
 from phoenix_cli.report.selection import hubs
 from phoenix_cli.report.time_courses import DrawnSamples, ExpressionCourses
 
-FEWEST_COMPARISONS, MOST_COMPARISONS = 30, 300
 FEWEST_KNOCKOUTS, MOST_KNOCKOUTS = 30, 250
-SCREENED_VALUES = 2_000_000  # knock-outs or comparisons, times genes
+SCREENED_VALUES = 2_000_000  # knock-outs x genes
 GENES_EACH_WAY = 12
 STARTS_PER_KNOCKOUT = 8
 FEWEST_FOLLOWED, MOST_FOLLOWED = 8, 24
 FOLLOWED_VALUES = 12_000  # knock-outs x genes; each is followed in hundreds of cells
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Both tables have `gene`, `change`, `time` and `fdr` (NaN if untested), clearest first."""
-
-    target: str  # "" where the experiment has no conditions
-    reference: str | None  # None: the target's own start
-    regulators: pd.DataFrame  # the drivers only, also with `onset` and `share`
-    genes: pd.DataFrame  # all, also with `drivers`: names joined by ";"
-
-    @property
-    def name(self) -> str:
-        if self.reference is None:
-            return f"{self.target} against its start" if self.target else "Against the start"
-        return f"{self.target} against {self.reference}"
 
 
 @dataclass(frozen=True)
@@ -92,7 +72,7 @@ def gather_findings(
         arms = time_courses.arms_of(model, data.experiment, arm)
         flow = arrow_table(model, cells, arms, device)
         fates = _knockout_fates(model, cells, arms, arm, device)
-    comparisons = _comparisons(model)
+    comparisons = gather_comparisons(model)
     knockouts = _knockouts(model, fits, arm, samples, tried) if tried else None
     return Findings(courses, edges, comparisons, knockouts, len(tried), flow, fates, requested)
 
@@ -116,30 +96,6 @@ def _liveliest_arm(model: Model, courses: ExpressionCourses) -> Arm:
         return float(np.square(path - start).sum(axis=0).max(initial=0))
 
     return max(plain_arms(model), key=movement)
-
-
-def _comparisons(model: Model) -> list[Comparison]:
-    """Set each arm against its control or its start: the unperturbed first, and by size."""
-    labels, found = arm_labels(model), []
-    room = _room(model, SCREENED_VALUES, FEWEST_COMPARISONS, MOST_COMPARISONS)
-    for each in islice(evident_comparisons(model), room):
-        target, reference = each.arms[0], None if each.contrast.from_start else each.arms[1]
-        names = {"peak_time": "time", "activity_change": "change", "activity_fdr": "fdr"}
-        genes, regulators = (
-            table.rename(columns=names).assign(gene=_positions(model, table["gene"]))
-            for table in (each.genes(), each.drivers().query("called"))
-        )
-        comparison = Comparison(
-            labels[target] if len(labels) > 1 or any(model.conditions) else "",
-            model.preparation.start if reference is None else labels[reference],
-            regulators[["gene", "change", "onset", "time", "fdr", "share"]],
-            genes[["gene", "change", "time", "fdr", "drivers"]],
-        )
-        differing, perturbed = (genes["fdr"] < FDR_LEVEL).sum(), model.arms[target].perturbations
-        quiet = reference is None and not differing  # a control that stays as it was
-        rank = quiet, bool(perturbed), reference is None, -differing, -genes["change"].std()
-        found.append((rank, comparison))
-    return [comparison for _, comparison in sorted(found, key=lambda each: each[0])]
 
 
 def _knockouts(
@@ -182,8 +138,10 @@ def _knockout_fates(
     """Fates need a column of groups. They are of measured regulators, named by their positions."""
     if (groups := likely_groups(cells.obs)) is None:
         return None
-    room = _room(model, FOLLOWED_VALUES, FEWEST_FOLLOWED, MOST_FOLLOWED)
-    fate_screen = FateScreen(FateMap(model, cells, FateQuestion(groups, arm, arms=arms), device))
+    fate_map = FateMap(model, cells, FateQuestion(groups, arm, arms=arms), device)
+    fate_screen, room = FateScreen(fate_map), len(model.regulators)
+    if fate_map.followers:
+        room = _room(model, FOLLOWED_VALUES, FEWEST_FOLLOWED, MOST_FOLLOWED)
     if not (likeliest := fate_screen.likeliest(room)):
         return None
     fates = fate_screen.table(likeliest)

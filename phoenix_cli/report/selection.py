@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from phoenix_cli.p_values import FDR_LEVEL
 
 PROBABLE = 0.5
 REGULATORS = 8
@@ -29,30 +28,40 @@ MANY = (*PALETTE, "#332288", "#999933", "#882255", "#44aa99", "#663300", "#77777
 Places = dict[str, tuple[float, float]]
 
 
+def variances(values: np.ndarray) -> np.ndarray:
+    return np.ma.masked_invalid(values).var(axis=1).filled(0.0)
+
+
 def leading_rows(values: np.ndarray, errors: np.ndarray | None, count: int) -> np.ndarray:
     """Return the rows that vary most beyond their errors, with similar courses side by side."""
-    from scipy.cluster.hierarchy import leaves_list, linkage
-
     known = np.ma.masked_invalid(values)
     centred = (known - known.mean(axis=1, keepdims=True)).filled(0.0)
-    variances = np.square(centred).mean(axis=1)
+    signal = np.square(centred).mean(axis=1)
     if errors is not None:
-        variances -= np.square(np.nan_to_num(errors)).mean(axis=1)
-    rows = np.argsort(-variances, kind="stable")[:count]
-    if len(rows) < 3:
-        return rows
-    shapes = centred[rows] / (np.linalg.norm(centred[rows], axis=1, keepdims=True) + 1e-12)
-    return rows[leaves_list(linkage(shapes, "average", optimal_ordering=True))]
+        signal -= np.square(np.nan_to_num(errors)).mean(axis=1)
+    rows = np.argsort(-signal, kind="stable")[:count]
+    return rows[clustered(centred[rows])]
+
+
+def clustered(values: np.ndarray) -> np.ndarray:
+    """Return an order of the rows that puts those of similar shape side by side."""
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    if len(values) < 3:
+        return np.arange(len(values))
+    shapes = values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-12)
+    return leaves_list(linkage(shapes, "average", optimal_ordering=True))
+
+
+def in_turn(rankings: Iterable[Iterable[int]], count: int) -> list[int]:
+    """Take the first of each ranking, then the second of each, until there are `count`."""
+    rounds = zip_longest(*(islice(each, count) for each in rankings))
+    return list(dict.fromkeys(int(n) for n in chain.from_iterable(rounds) if n is not None))[:count]
 
 
 def faintest(errors: np.ndarray | None) -> float:
     """The least range of a heatmap's colours, so that noise looks pale."""
     return 0.0 if errors is None else 3 * float(np.median(np.nan_to_num(errors)))
-
-
-def clear(changes: pd.DataFrame) -> pd.DataFrame:
-    """The significant rows or, where nothing could be tested, all of them."""
-    return changes if changes["fdr"].isna().all() else changes[changes["fdr"] < FDR_LEVEL]
 
 
 def strongest_changes(fates: pd.DataFrame, count: int) -> tuple[pd.DataFrame, pd.Series]:

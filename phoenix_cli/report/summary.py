@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 FIRM_AGREEMENT = 0.7  # between halves of the chains; two whole fits agree more
 CONDITIONS_SHOWN, REGULATORS_SHOWN = 4, 6
 EVIDENCE = {"perturbed": "perturbed", "mrna": "by its mRNA alone"}
+LOOSE_SIGN = "Nothing fixes this activity's sign: it may be the reverse."
 
 
 def log_summary(model: Model) -> None:
@@ -95,7 +96,7 @@ def describe_drivers(model: Model) -> list[str]:
     if further := sum(not order[0] for order, _, _ in more):
         sentences.append(f"There are drivers in {count(further, 'more comparison')}.")
     if any((_named(drivers)["sign_from"] == "none").any() for _, _, drivers in shown):
-        sentences.append("* Nothing fixes this activity's sign: it may be the reverse.")
+        sentences.append(f"* {LOOSE_SIGN}")
     return sentences
 
 
@@ -109,16 +110,21 @@ def _sentence(model: Model, title: str, drivers: pd.DataFrame) -> str:
     rows = _named(drivers)
     if rows.empty:
         return f"{title}. No regulator stands out as a driver."
-    off = set(drivers["gene"][drivers["activity_change"] < 0])
-    parts = [_driver(model, row, row["induced_by"] in off) for _, row in rows.iterrows()]
+    names = model.preparation.readable_names
+    parts = [
+        names.get(row["gene"], row["gene"]) + describe_driver(model, row, drivers)
+        for _, row in rows.iterrows()
+    ]
     if more := drivers["called"].sum() - len(rows):
         parts.append(f"and {more:,} more")
     return f"{title}. Drivers: {'; '.join(parts)}."
 
 
-def _driver(model: Model, row: pd.Series, cause_is_off: bool) -> str:
-    names, unit = model.preparation.readable_names, model.preparation.time_unit
-    name, cause = (names.get(row[column], row[column]) for column in ("gene", "induced_by"))
+def describe_driver(model: Model, row: pd.Series, drivers: pd.DataFrame) -> str:
+    """Return what follows the name of the regulator in this row of `drivers`."""
+    cause, unit = row["induced_by"], model.preparation.time_unit
+    cause_is_off = (drivers["activity_change"][drivers["gene"] == cause] < 0).any()
+    cause = model.preparation.readable_names.get(cause, cause)
     when = f" by {row['onset']:.4g} {unit}" if unit else f" by time {row['onset']:.4g}"
     when = {0: " from the start", np.inf: ""}.get(row["onset"], when)
     link = "induced by" if row["mrna_change"] > 0 else "repressed by"
@@ -131,4 +137,4 @@ def _driver(model: Model, row: pd.Series, cause_is_off: bool) -> str:
     ]
     mark = "*" if row["sign_from"] == "none" else ""
     direction = "on" if row["activity_change"] > 0 else "off"
-    return f"{name}{mark} switched {direction}{when} ({', '.join(filter(None, facts))})"
+    return f"{mark} switched {direction}{when} ({', '.join(filter(None, facts))})"

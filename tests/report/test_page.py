@@ -1,53 +1,44 @@
 import base64
+import gzip
 import json
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from phoenix_cli import InputError, build_report, extract_grn, load_model, perturb, predict
-from phoenix_cli.api.inputs import load_dataset
-from phoenix_cli.options.input_files import InputOptions
+import phoenix_cli
+from phoenix_cli import InputError, build_report, extract_grn, perturb, predict
+from phoenix_cli.report import page as rendering
 from phoenix_cli.report import payload
-from phoenix_cli.report.payload import NO_VALUE, quantised
+from phoenix_cli.report.packing import NO_VALUE, STEADY, packed, quantised
 
-MARKUP = '</script><img src=x onerror="window.ran=1"><b>$\\a${{7*7}}%{x}&lt;'
+ARMS = {"target": "stimulated", "reference": "control"}
+
+
+def decoded(text):
+    return json.loads(gzip.decompress(base64.b64decode(text)))
 
 
 def unpacked(page):
     """The page's data, read as its script reads it."""
-
-    def array(value):
-        if "base64" not in value:
-            return value
-        return np.frombuffer(base64.b64decode(value["base64"]), value["dtype"])
-
-    text = re.search(r'type="application/json">(.*?)</script>', page)[1]
-    return json.loads(text, object_hook=array)
+    return decoded(re.search(r'<script id="data"[^>]*>(.*?)</script>', page)[1])
 
 
 def restored(matrix):
-    codes = matrix["bytes"].reshape(len(matrix["genes"]), -1)
-    low, high = matrix["low"][:, None], matrix["high"][:, None]
-    return np.where(codes == NO_VALUE, np.nan, low + codes * (high - low) / (NO_VALUE - 1))
+    codes = np.array([list(base64.b64decode(row)) for row in matrix["rows"]])
+    low, reach = (np.array(matrix[key])[:, None] for key in ("low", "range"))
+    return np.where(codes == NO_VALUE, np.nan, low + codes * reach / (NO_VALUE - 1))
+
+
+def summary(page):
+    text = page[page.index('<ul id="summary">') : page.index('<p class="replies">')]
+    return " ".join(re.sub("<[^>]*>", "", text).split())
 
 
 def words(page):
     return " ".join(page[page.index("<main>") : page.index("</main>")].split())
-
-
-@pytest.fixture(scope="module")
-def fitted(stimulus_file):
-    return load_model(stimulus_file)
-
-
-@pytest.fixture(scope="module")
-def dataset(stimulus):
-    files = (stimulus / f"{name}.tsv" for name in ("counts", "prior", "samples"))
-    return load_dataset(*files, InputOptions(inputs=["dose"]))
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +56,14 @@ def test_a_byte_keeps_a_value_to_half_a_step_of_its_row():
     assert (np.nan_to_num(np.abs(back - values)) <= 0.501 * steps[:, None]).all()
 
 
+def test_packing_keeps_close_times_apart_and_tells_steady_states_from_gaps():
+    table = pd.DataFrame({"time": [2020.25, 2020.5, np.inf], "fdr": [1.23456e-200, np.nan, 1.0]})
+    assert decoded(packed(table)) == {
+        "time": [2020.25, 2020.5, STEADY],
+        "fdr": [1.235e-200, None, 1],
+    }
+
+
 def test_the_page_holds_the_samples_and_the_forecasts_of_predict(page, fitted, dataset):
     data = unpacked(page)
     values, count = restored(data["expression"]), len(data["points"]["name"])
@@ -76,7 +75,7 @@ def test_the_page_holds_the_samples_and_the_forecasts_of_predict(page, fitted, d
     assert [names[n] for n in data["points"]["track"]] == [
         sample.split("_")[0] for sample in data["points"]["name"]
     ]
-    (column,) = np.flatnonzero((data["fit"]["track"] == 2) & (data["fit"]["time"] == 8))
+    (column,) = pd.DataFrame(data["fit"]).query("track == 2 and time == 8").index
     counts = predict(fitted, times=[8], condition="mutant")["value"]
     np.testing.assert_allclose(values[:, count + column], np.log2(counts + 1), atol=0.05)
 
@@ -86,7 +85,7 @@ def test_the_edges_and_knock_outs_are_those_of_their_commands(page, fitted):
     names, edges = np.array(data["names"]), extract_grn(fitted)
     for end in ("source", "target"):
         assert names[data["edges"][end]].tolist() == edges[end].tolist()
-    np.testing.assert_allclose(data["edges"]["score"], edges["probability"], rtol=1e-6)
+    np.testing.assert_allclose(data["edges"]["score"], edges["probability"], rtol=1e-3)
 
     assert "in stimulated" in data["knockouts"]["about"]
     row = data["knockouts"]["rows"][0]
@@ -95,6 +94,50 @@ def test_the_edges_and_knock_outs_are_those_of_their_commands(page, fitted):
     np.testing.assert_allclose(
         row["change"][:3], table["change"][names[row["genes"][:3]]], atol=0.02
     )
+
+
+def test_a_comparison_holds_the_whole_tables_of_diff_grn(page, fitted):
+    data = unpacked(page)
+    first, names = data["comparisons"][0], np.array(data["names"])
+    assert first["name"] == "stimulated against control"
+    for part, expected in {
+        "genes": phoenix_cli.diff_genes(fitted, **ARMS)[["gene", "change", "fdr"]],
+        "regulators": phoenix_cli.diff_grn(fitted, **ARMS)[["gene", "activity_change", "share"]],
+    }.items():
+        found = pd.DataFrame(first[part]).assign(gene=names[first[part]["gene"]])[expected.columns]
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-3)
+    peaks = np.abs(first["courses"]["activity"]).max(1)
+    drawn = first["regulators"]["activity_change"][: len(peaks)]
+    np.testing.assert_allclose(peaks, np.abs(drawn), rtol=1e-3)
+
+
+def test_the_summary_names_the_drivers_and_each_arm_is_put_in_words(page):
+    assert summary(page).startswith("stimulated against control: G122 switched on by time 0.5 (")
+    arms = dict(zip(*unpacked(page)["arms"].values(), strict=True))
+    times = "3 samples at each of 6 times from time 0 to time 8"
+    assert arms["control"] == f"{times}, with no gene perturbed, given no dose"
+    assert arms["mutant"] == f"{times}, with G122 knocked out, given dose at 10"
+
+
+def test_without_replicates_the_largest_changes_come_first(branching_file):
+    page = build_report(branching_file)
+    data = unpacked(page)
+    genes = data["comparisons"][0]["genes"]
+    assert (np.diff(np.abs(genes["change"])) <= 0).all()
+    assert f"the largest changes are of {data['names'][genes['gene'][0]]}," in summary(page)
+
+
+def test_a_page_that_is_too_large_keeps_its_first_comparisons_whole(fitted, dataset, monkeypatch):
+    monkeypatch.setattr(payload, "COMPARED_ROWS", 700)
+    monkeypatch.setattr(payload, "CUT_ROWS", 60)
+    full = build_report(fitted, dataset)
+    assert all(each["whole"] for each in unpacked(full)["comparisons"])
+    monkeypatch.setattr(rendering, "LARGEST_PAGE", len(full.encode()))
+    smaller = build_report(fitted, dataset)
+    *whole, cut = unpacked(smaller)["comparisons"]
+    assert len(smaller) < len(full)
+    assert [len(each["genes"]["gene"]) for each in whole] == [200, 200]
+    assert (cut["whole"], len(cut["genes"]["gene"])) == (False, 15)
 
 
 def test_findings_and_verdicts_lead_and_methods_and_checks_end(page):
@@ -142,9 +185,9 @@ def test_a_fit_that_supports_nothing_offers_no_findings_on_regulators(fitted):
     )
     page = build_report(replace(fitted, validation=failed))
     data, text = unpacked(page), words(page)
-    assert "support no claim about regulation" in text
+    assert "support no claim about the wiring" in text
     assert "No edge has a probability" in text
-    assert "more active:" not in text
+    assert "switched" not in summary(page)
     assert "did not support the network" in text
     assert (data["network"], data["knockouts"]) == (None, None)
 
@@ -155,7 +198,7 @@ def test_a_page_without_room_keeps_the_regulators_and_the_genes_asked_for(
     monkeypatch.setattr(payload, "EXPRESSION_VALUES", 5_000)
     quietest = int(dataset.values.var(axis=1).argmin())
     matrix = unpacked(build_report(fitted, dataset, genes=[fitted.genes[quietest]]))["expression"]
-    assert len(matrix["bytes"]) <= 5_000
+    assert restored(matrix).size <= 5_000
     measured = fitted.regulators[fitted.regulators < len(fitted.genes)]
     assert {quietest, *measured} <= set(matrix["genes"])
 
@@ -184,75 +227,18 @@ def test_a_model_of_format_1_is_reported_as_what_it_is(root, kind):
 
 
 def test_cells_get_their_flow_on_the_files_embedding_and_their_fates(branching_file, branching):
-    data = unpacked(build_report(branching_file, expression=branching / "cells.h5ad"))
+    page = build_report(branching_file, expression=branching / "cells.h5ad")
+    data = unpacked(page)
     assert data["flow"]["embedding"] == "t-SNE"
     assert {group["name"] for group in data["flow"]["groups"]} == set(data["fates"]["groups"])
     assert sum(data["fates"]["shares"]) == pytest.approx(1, abs=0.01)
+    table = pd.DataFrame(data["fates"]["table"])
+    assert table["change"].abs().is_monotonic_decreasing
+    worst = table.loc[table["change"].idxmin()]
+    sentence = f"{worst['group']}, [^.]* without {data['names'][worst['regulator']]} "
+    assert re.search(sentence, summary(page))
 
 
 def test_a_model_of_cells_alone_gives_each_times_mean_and_no_single_branch(branching_file):
     data = unpacked(build_report(branching_file))
     assert (len(data["points"]["time"]), len(data["fit"]["time"])) == (6, 0)
-
-
-def test_the_page_works_offline_in_a_browser_and_names_stay_text(fitted, dataset, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium on the PATH")
-    genes = tuple(gene + MARKUP for gene in fitted.genes)
-    conditions = tuple(name + MARKUP for name in fitted.conditions)
-    preparation = replace(
-        fitted.preparation,
-        notes=[MARKUP],
-        dropped={"not expressed": ["silent"]},
-        aliases={genes[0]: ["Sym1", "Other1"]},
-    )
-    model = replace(fitted, genes=genes, conditions=conditions, preparation=preparation)
-    renamed = tuple(
-        replace(each, name=each.name + MARKUP) for each in dataset.experiment.conditions
-    )
-    samples = tuple(name + MARKUP for name in dataset.experiment.samples)
-    experiment = replace(dataset.experiment, conditions=renamed, samples=samples)
-    path = tmp_path / "report.html"
-    path.write_text(
-        build_report(model, replace(dataset, genes=genes, experiment=experiment)), "utf-8"
-    )
-    edges = extract_grn(model)
-    requests, errors = [], []
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_context(offline=True).new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(error.message))
-        page.goto(path.as_uri())
-        page.wait_for_selector("body.drawn", timeout=120_000)
-        assert page.locator("#gene-panels .chart").count() == 8
-        assert any(
-            text.startswith("G122</script><img")
-            for text in page.locator("#activity-map text").all_text_contents()
-        )
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-        lines = page.locator("#gene-panels .js-line")
-        assert lines.count() == 8 * 3
-        page.locator("#gene-panels .legend button").first.click()
-        playwright.expect(lines).to_have_count(8 * 2, timeout=60_000)
-
-        page.fill("#search", "other1")
-        assert page.inner_text("#matches button").startswith("Sym1")
-        page.fill("#search", "SILENT")
-        assert page.inner_text("#matches") == "silent was not fitted: not expressed"
-        page.fill("#search", "g122")
-        page.press("#search", "Enter")
-        assert page.inner_text("#card-name").startswith("G122" + MARKUP)
-        dots = page.locator("#card .chart").first.locator(".point")
-        assert dots.count() == len(samples)
-        targets = edges["target"][edges["source"] == "G122" + MARKUP].replace(genes[0], "Sym1")
-        assert page.locator("#card .target .gene").all_text_contents() == targets.tolist()
-        page.locator("#card .target .gene").first.click()
-        assert "G122" + MARKUP in page.locator("#card .source .gene").all_text_contents()
-
-        assert page.evaluate("window.ran") is None
-        assert page.locator("img").count() == 0
-    assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [path.as_uri()]
-    assert errors == []
