@@ -29,6 +29,7 @@ def main(data: Path) -> None:
         page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         began = time.perf_counter()
         page.goto(path.as_uri())
+        page.wait_for_selector("body.ready")
         print(f"Open and searchable after {time.perf_counter() - began:.1f} s")
         page.wait_for_selector("body.drawn")
         print(f"Every chart drawn after {time.perf_counter() - began:.1f} s")

@@ -1,6 +1,6 @@
 """Text that a spreadsheet would not leave as text, unless an apostrophe stands before it.
 
-Each pattern is matched at a cell's start, in any letter case, by pyarrow and by the report's script.
+Each is matched at a cell's start, in any letter case, by pyarrow and by the report's script.
 """
 
 # Apostrophes that the text had already count too, so that exactly one comes off when it is read.

@@ -1,4 +1,4 @@
-"""Make docs/report.png from the tutorial's report: its top, and its heatmap of activities.
+"""Make docs/report.png from the tutorial's report: its summary, and the pictures of its drivers.
 
     python scripts/make_picture.py report.html docs/report.png
 
@@ -14,7 +14,6 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 WIDTH = 1280
-LEFT_OUT = "#samples, #samples + p, #components, .verdict .quiet { display: none }"
 
 
 def main(report: Path, picture: Path) -> None:
@@ -23,8 +22,7 @@ def main(report: Path, picture: Path) -> None:
         page = browser.new_page(viewport={"width": WIDTH, "height": 1200})
         page.goto(report.resolve().as_uri())
         page.wait_for_selector("body.drawn")
-        page.add_style_tag(content=LEFT_OUT + " h2 { margin-top: 1rem }")
-        box = page.locator("#activity-map").bounding_box()
+        box = page.locator("#comparison .pictures").bounding_box()
         clip = {"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"]}
         shot = Image.open(io.BytesIO(page.screenshot(clip=clip))).convert("RGB")
     shot.quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)

@@ -76,7 +76,7 @@ def doses_of(arm: Arm) -> Doses:
 
 
 def describe_arm(model: Model, number: int) -> str:
-    """Such as "3 samples at each of 6 times from 0 to 8 h, with MYC knocked out, given dex at 1"."""
+    """Such as "3 samples at each of 6 times from 0 h to 8 h, with MYC knocked out"."""
     arm, names = model.arms[number], model.preparation.readable_names
     parts = [_samples(model, number)]
     condition, factors = (model.conditions or ("",))[arm.condition], model.preparation.factors

@@ -71,6 +71,18 @@ def test_induced_regulators_name_their_driver():
     )
 
 
+def test_two_drivers_that_list_each_other_do_not_induce_each_other():
+    data = made(1, 2)
+    pair = with_role(data, "driver")
+    directions = np.sign(data.test_drivers.set_index("regulator")["activity_change"][pair])
+    mutual = pd.DataFrame({"source": pair, "target": pair[::-1], "weight": directions.to_numpy()})
+    expression = data.expression.copy()
+    expression.loc[pair, data.samples.query("condition == 'treated'")["sample"]] *= 16
+    model = fit(data, expression=expression, prior=pd.concat([data.prior, mutual]))
+    table = phoenix_cli.diff_grn(model, **ARMS)
+    assert table["induced_by"][:2].tolist() == ["", table["gene"][0]]
+
+
 def test_the_field_has_the_driver_too():
     data, model = made(), fitted()
     (driver,) = with_role(data, "driver")

@@ -12,6 +12,7 @@ import pytest
 
 import phoenix_cli
 from phoenix_cli import build_report, extract_grn
+from phoenix_cli.io.tables import read_table
 from phoenix_cli.report import gathering
 from phoenix_cli.report.selection import DOWN, PALETTE, UP
 
@@ -28,6 +29,7 @@ RENAMED = {
 }
 DRIVER, ARMS = RENAMED["G122"], {"target": "stimulated", "reference": "control"}
 FIRST, SECOND = "stimulated against control", f"mutant{MARKUP} against stimulated"
+FILL = re.compile(r"([\d.]+ [\d.]+ [\d.]+) rg")  # how a PDF sets a colour
 GENES = "#comparison .table:has-text('Genes, the clearest')"
 
 
@@ -98,6 +100,10 @@ def test_names_stay_text_and_a_card_holds_a_genes_data(opened, text, awkward, da
     assert name == FIRST
     assert float(change) == pytest.approx(expected["change"], rel=0.05)
     assert float(fdr) == pytest.approx(expected["fdr"], rel=0.5, abs=0)
+    page.click("#close")
+    card_of(page, None)
+    page.locator("#rings a", has_text="G122</script>").click()
+    card_of(page, DRIVER)
     assert page.evaluate("window.ran") is None
     assert page.locator("img").count() == 0
 
@@ -161,8 +167,6 @@ def test_a_table_sorts_filters_copies_and_downloads_whole(opened, text, awkward,
     np.testing.assert_allclose(saved["log2 fold change"], expected["change"], rtol=1e-3)
     np.testing.assert_allclose(saved["FDR"], expected["fdr"], rtol=1e-3)
     (tmp_path / name).write_bytes(content)
-    from phoenix_cli.io.tables import read_table
-
     assert set(guarded) <= set(read_table(tmp_path / name, "The table").text(1))
 
     table.get_by_role("button", name="Sort by log2 fold change").click()
@@ -223,16 +227,11 @@ def test_print_keeps_the_card_every_row_and_the_colours(opened, text, awkward):
     fills = {tuple(round(255 * float(x)) for x in each.split()) for each in FILL.findall(painted)}
     assert {tuple(bytes.fromhex(colour[1:])) for colour in PALETTE[:3]} <= fills
     for each in texts:  # a small chart has its name and its legend on its own sheet
-        assert each.count("log2 normalised counts") <= each.count("● control") + each.count(
-            "●control"
-        )
+        assert each.count("log2 normalised counts") <= len(re.findall("● ?control", each))
 
     card_of(page, "IL2")
     assert page.evaluate("card.matches(':modal')") and not page.inner_text("#appendix")
     assert page.locator("#activity-map .main-svg").first.bounding_box()["width"] == width
-
-
-FILL = re.compile(r"([\d.]+ [\d.]+ [\d.]+) rg")
 
 
 def test_on_a_phone_a_swipe_scrolls_and_a_link_shows_its_heading(opened, text):

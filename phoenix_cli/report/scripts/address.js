@@ -3,10 +3,7 @@
 const address = (parts) => `#${new URLSearchParams(parts)}`;
 const geneAddress = (gene) => address({ gene: data.names[gene] });
 const comparisonAddress = (name) => address({ comparison: name });
-
-// plotly would escape each % of a link again, so links in charts have ~ in its place.
-const inChart = (href) => href.replaceAll("%", "~");
-const addressed = () => new URLSearchParams(location.hash.slice(1).replaceAll("~", "%"));
+const addressed = () => new URLSearchParams(location.hash.slice(1));
 
 const link = (href, className, text) => Object.assign(element("a", className, text), { href });
 const geneLink = (gene) => link(geneAddress(gene), "gene", nameOf(gene));

@@ -4,7 +4,7 @@
 const plain = (text) =>
   text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const short = (text, most = 28) => plain(text.length > most ? `${text.slice(0, most - 1)}…` : text);
-const linked = (label, href) => `<a href="${inChart(href)}" target="_self">${label}</a>`;
+const linked = (label, href) => `<a to="${href}">${label}</a>`;
 const geneLabel = (gene, most = 18) => linked(short(nameOf(gene), most), geneAddress(gene));
 
 const SAVED_WIDTH = 820;
@@ -59,9 +59,18 @@ function figure(parent, about, traces, { height, xaxis, yaxis, ...layout }) {
   };
   const config = { responsive: true, typesetMath: false, displayModeBar: false };
   Plotly.newPlot(chart, traces, { ...common, ...layout }, config);
+  addressLinks(chart);
+  chart.on("plotly_afterplot", () => addressLinks(chart));
   chart.on("plotly_click", ({ points: [{ customdata }] }) => {
     if (customdata) location.hash = customdata;
   });
+}
+
+/** In a page that was opened as a file, plotly drops every href. It keeps each label's source. */
+function addressLinks(chart) {
+  for (const made of chart.querySelectorAll("text a")) {
+    made.setAttribute("href", made.closest("text").dataset.unformatted.match(/<a to="(.*?)"/)[1]);
+  }
 }
 
 function clearFigures(parent) {
