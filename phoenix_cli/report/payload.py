@@ -76,6 +76,7 @@ def payload_of(model: Model, findings: Findings, share: float) -> Part:
             "name": arm_labels(model),
             "words": [describe_arm(model, n) for n in range(len(model.arms))],
         },
+        "start": preparation.start,
         "overview": overview_of(model, findings.comparisons, wired),
         "comparisons": comparisons,
         "regulons": {gene: _regulon(model, edges, gene) for gene in sorted(drawn) if wired},

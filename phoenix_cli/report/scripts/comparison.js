@@ -40,7 +40,8 @@ function showComparison(name) {
 
 function armsInWords({ name, arms: [target, reference], drivers, drawn, tested }) {
   const arm = (n) => [element("b", "", data.arms.name[n]), ` (${data.arms.words[n]})`];
-  const against = reference === null ? ["its own first time"] : arm(reference);
+  const start = data.start ? ["its start, ", element("b", "", data.start)] : ["its own first time"];
+  const against = reference === null ? start : arm(reference);
   const notes = [
     !tested && "There are no replicates to test the difference.",
     data.wired && !drivers.length && "No regulator stands out as a driver.",

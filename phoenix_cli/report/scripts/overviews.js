@@ -203,8 +203,8 @@ function overview(parent) {
   const { doses, genes, drivers, extremes: spread } = data.overview;
   const rows = [
     ["pair", data.flow && flow, data.fates && fates],
-    ["", spread && extremes, genes && geneMap, drivers && driverMap],
-    ["pair", ...doses.flatMap(doseResponses)],
+    ["wide", spread && extremes, genes && geneMap, drivers && driverMap],
+    ...doses.map((series) => ["pair", ...doseResponses(series)]),
   ];
   return rows.flatMap(([className, ...given]) => {
     const pictures = given.filter(Boolean);
