@@ -22,7 +22,7 @@ def main(report: Path, picture: Path) -> None:
         page = browser.new_page(viewport={"width": WIDTH, "height": 1200})
         page.goto(report.resolve().as_uri())
         page.wait_for_selector("body.drawn")
-        box = page.locator("#comparison .pictures").bounding_box()
+        box = page.locator("#comparison .pictures > *").first.bounding_box()
         clip = {"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"]}
         shot = Image.open(io.BytesIO(page.screenshot(clip=clip))).convert("RGB")
     shot.quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)
