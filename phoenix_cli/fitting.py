@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from phoenix_cli.bulk.fitter import BulkFitter
 from phoenix_cli.cells.fitter import CellFitter
@@ -98,7 +99,7 @@ def side_by_side(
         torch.set_num_threads(threads if is_late else threads // workers)
         return job(report)
 
-    pool = ThreadPoolExecutor(workers)
+    pool, limits = ThreadPoolExecutor(workers), threadpool_limits(threads // workers, "blas")
     try:
         for future in [pool.submit(work, job) for job in jobs]:
             future.add_done_callback(lambda _: events.put(False))
@@ -108,4 +109,5 @@ def side_by_side(
     finally:
         stopped.set()
         pool.shutdown(wait=False, cancel_futures=True)
+        limits.restore_original_limits()
         torch.set_num_threads(threads)

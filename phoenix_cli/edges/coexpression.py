@@ -36,6 +36,7 @@ def measure_coexpression(loadings: "Tensor", deviations: "Tensor", among: "Tenso
     import torch
 
     from phoenix_cli.tensors.device import gene_blocks
+    from phoenix_cli.tensors.operations import places_of_largest, product
 
     # Half-whitened, so that one dominant latent factor does not make all genes look alike.
     embedding = torch.nn.functional.normalize(loadings * deviations.sqrt(), dim=1, eps=1e-5)
@@ -43,9 +44,10 @@ def measure_coexpression(loadings: "Tensor", deviations: "Tensor", among: "Tenso
     neighbours = among.new_zeros(len(embedding), count)
     closeness = embedding.new_zeros(len(embedding), count)
     for rows in gene_blocks(torch.arange(len(among), device=among.device), len(among)):
-        nearest = (pool[rows] @ pool.T).scatter_(1, rows[:, None], -torch.inf).topk(count)
-        neighbours[among[rows]] = among[nearest.indices]
-        closeness[among[rows]] = (SHARPNESS * nearest.values).softmax(1)
+        cosines = product(pool[rows], pool.T).scatter_(1, rows[:, None], -torch.inf)
+        nearest = places_of_largest(cosines, count).sort().values
+        neighbours[among[rows]] = among[nearest]
+        closeness[among[rows]] = (SHARPNESS * cosines.gather(1, nearest)).softmax(1)
     closeness *= embedding.norm(dim=1, keepdim=True) > 0.5  # a constant gene is like no other
     return Coexpression(*(part.cpu().numpy() for part in (embedding, neighbours.int(), closeness)))
 

@@ -85,6 +85,7 @@ class ActivitySampler:
     def draw(
         self,
         basis: Basis,
+        stacked: Tensor,
         targets: EdgeSampler,
         acting: Tensor,
         generator: torch.Generator,
@@ -113,8 +114,9 @@ class ActivitySampler:
         features = (self.features.mT @ self._inverse.T).mT
         grams = (features * (seen * shrunk)[:, :, None]).mT @ features
         covariance = torch.linalg.inv(grams + self.variances.reciprocal().diag_embed())
-        for _ in range(2):
-            gradient = edges.gradient(self.stacked(basis)) + regulon.gradient(self.values)
+        for step in range(2):
+            stacked = self.stacked(basis) if step else stacked
+            gradient = edges.gradient(stacked) + regulon.gradient(self.values)
             data = gradient @ self._axes + seen * ((self.values - mean) @ self._inverse.T)
             change = covariance @ ((data * shrunk)[:, None] @ features).mT
             explained = (features @ change)[:, :, 0]

@@ -16,7 +16,15 @@ from phoenix_cli.inference.prior_odds import IMPOSSIBLE, PriorOdds
 from phoenix_cli.inference.spike_and_slab import SlabPrior, sweep
 from phoenix_cli.tensors.device import gene_blocks
 from phoenix_cli.tensors.linear_algebra import Blocks, batched_ridge, pairs_among
-from phoenix_cli.tensors.operations import draw_categorical, rows_of, weighted_rows
+from phoenix_cli.tensors.operations import (
+    draw_categorical,
+    exponentials_,
+    places_of_largest,
+    product,
+    rows_of,
+    softmax,
+    weighted_rows,
+)
 
 LEAST_VARIANCE = 1e-5
 
@@ -87,29 +95,28 @@ class EdgeSampler:
     def shortlist(self, stacked: Tensor, prior_odds: PriorOdds) -> None:
         """Keep the held edges, the best matches to what they miss, and the best matches overall."""
         residuals, sources, width = self.residuals(stacked), self.sources, self.candidates.shape[1]
-        filled, everyone = self.held < width, torch.arange(self.regulators, device=sources.device)
+        filled = self.held < width
         signs = None if prior_odds.listing.signs is None else torch.zeros_like(self.confidences)
         for rate, seen in enumerate(stacked.split(self.regulators)):
             for genes in gene_blocks((self.rates == rate).nonzero()[:, 0], self.regulators):
                 confidences, listed_signs = prior_odds.listing.rows(self.genes[genes])
-                log_odds = prior_odds.log_odds(self.genes[genes], everyone, confidences)
                 precisions = self.precisions[genes] / self.variances[genes, None]
                 slab = self.weight_variances[genes, None]
-                norms = (precisions @ seen.square().T).add_(1 / slab)
-                log_odds.sub_(norms.mul(slab).log_(), alpha=0.5)
-                missed = (residuals[genes] * precisions) @ seen.T
-                overall = (self.responses[genes] * precisions) @ seen.T
-                for matches in (missed, overall):  # each becomes the log odds of a single edge
-                    matches.square_().div_(norms).mul_(0.5).add_(log_odds)
+                norms = product(precisions * slab, seen.square().T)
+                log_odds = prior_odds.of_all(self.genes[genes]).sub_(norms.log1p(), alpha=0.5)
+                both = torch.stack([residuals[genes], self.responses[genes]])
+                matches = product(both.mul_(precisions * (slab / 2).sqrt()), seen.T).square_()
+                # The log odds of a single edge.
+                missed, overall = torch.addcdiv(log_odds, matches, norms.add_(1), out=matches)
                 missed.scatter_add_(1, sources[genes], filled[genes] * 1e9)
-                first = missed.topk(max(filled.shape[1], width // 2), sorted=False).indices
-                chosen = overall.scatter_(1, first, torch.inf).topk(width, sorted=False).indices
+                first = places_of_largest(missed, max(filled.shape[1], width // 2))
+                chosen = places_of_largest(overall.scatter_(1, first, torch.inf), width)
                 self.candidates[genes] = chosen = chosen.sort().values
                 self.confidences[genes] = confidences.gather(1, chosen)
                 held = torch.where(filled[genes], torch.searchsorted(chosen, sources[genes]), width)
                 gains = pad(missed.gather(1, chosen), (0, 1)).scatter_(1, held, -1e9)
                 gains[:, -1] = 0
-                self.inclusion[genes] = gains.softmax(1)[:, :-1]
+                self.inclusion[genes] = softmax(gains)[:, :-1]
                 if signs is not None and listed_signs is not None:
                     signs[genes] = listed_signs.gather(1, chosen)
         self.held = torch.where(filled, torch.searchsorted(self.candidates, sources), width)
@@ -122,17 +129,18 @@ class EdgeSampler:
         grid = self.values.new_tensor(constants.VARIANCE_RATIOS)
         evidence = self._log_likelihoods(basis, stacked, grid)
         evidence -= (grid.log() / constants.VARIANCE_RATIO_DEVIATION).square() / 2
-        by_gene = evidence.logsumexp(2)
-        log_prior = torch.zeros_like(by_gene[0])
+        of_rates = softmax(evidence.flatten(1)).view_as(evidence).sum(2)
+        counts = torch.ones_like(of_rates[0])
         for _ in range(constants.ITERATIONS):
-            log_prior = (by_gene + log_prior).softmax(1).sum(0).add_(1).log_()
+            counts = counts * ((of_rates @ counts).reciprocal_() @ of_rates) + 1
+        posterior = of_rates * counts
         if generator is None:
-            self.rates = (by_gene + log_prior).argmax(1)
+            self.rates = posterior.argmax(1)
         else:
-            uniform = torch.rand(len(by_gene), 1, generator=generator).to(by_gene.device)
-            self.rates = draw_categorical((by_gene + log_prior).softmax(1), uniform)
+            uniform = torch.rand(len(posterior), 1, generator=generator).to(posterior.device)
+            self.rates = draw_categorical(posterior / posterior.sum(1, keepdim=True), uniform)
         everyone = torch.arange(len(self.genes), device=self.genes.device)
-        self.variance_ratios = (evidence[everyone, self.rates].softmax(1) @ grid.log()).exp()
+        self.variance_ratios = (softmax(evidence[everyone, self.rates]) @ grid.log()).exp()
         self.rotate(basis)
 
     def _log_likelihoods(self, basis: Basis, stacked: Tensor, grid: Tensor) -> Tensor:
@@ -171,18 +179,20 @@ class EdgeSampler:
             for genes in gene_blocks(regulated, (len(pairs) + slots) * standard.shape[1]):
                 values, weights, axes = self.values[genes], self.weights[genes], basis.axes[rate]
                 own = rows_of(standard, strongest[genes]) * sizes[genes, :, None].sqrt()
-                products = own[:, pairs[:, 0]] * own[:, pairs[:, 1]]
-                products = (products - products.mean(2, keepdim=True)) @ basis.filters[rate]
+                products = own.index_select(1, pairs[:, 0]).mul_(own.index_select(1, pairs[:, 1]))
+                products -= products.mean(2, keepdim=True)
                 production = weighted_rows(activities, sources[genes], weights)
                 between = production @ basis.filters[faster] - production @ basis.filters[slower]
                 between += values @ basis.starts[faster] - values @ basis.starts[slower]
-                interactions = torch.cat([products, between[:, None]], 1)
                 linear = rows_of(stacked, rate * self.regulators + sources[genes])
-                features = torch.cat([linear, interactions @ axes], 1)
-                used = pad((weights != 0).float(), (0, interactions.shape[1]), value=1)
-                scales = used * self.scales[genes]
+                curved = products @ basis.responses[rate], between[:, None] @ axes
+                features = torch.cat([linear, *curved], 1)
+                scales = (
+                    pad((weights != 0).float(), (0, len(pairs) + 1), value=1) * self.scales[genes]
+                )
                 fit = batched_ridge(features, values @ axes, self.precisions[genes], scales)
-                self.interactions[genes] = (fit.coefficients[:, None, slots:] @ interactions)[:, 0]
+                found = (fit.coefficients[:, None, slots:-1] @ products)[:, 0] @ basis.filters[rate]
+                self.interactions[genes] = found.addcmul_(fit.coefficients[:, -1:], between)
 
     def draw_edges(
         self, stacked: Tensor, prior_odds: PriorOdds, generator: torch.Generator, tempered: bool
@@ -193,21 +203,25 @@ class EdgeSampler:
         # No model is exact, so ever more samples must not make its misfits into sure edges.
         tempering = 1 + tempered * samples / constants.MOST_DEGREES_OF_FREEDOM
         degrees_of_freedom = max(samples - 1, 1) / tempering
-        rows, ridge = self.stacked_rows(self.candidates), self.scales.pow(-2)
+        table, ridge = torch.cat([stacked, self.responses]), self.scales.pow(-2)
+        own = torch.arange(len(stacked), len(table), device=table.device)[:, None]
+        rows = torch.cat([self.stacked_rows(self.candidates), own], 1)
         needs = torch.maximum(self.inclusion.sum(1), (self.held < width).sum(1) - 1)
         self.held, self.weights = self.held.sort().values, torch.zeros_like(self.weights)
         totals, squares = log_odds.new_empty(3, *log_odds.shape), torch.empty_like(self.variances)
         for genes, slots in self._by_need(needs, 2, width * width // 4):
-            grams = []
-            for part in gene_blocks(genes, width * samples):
-                columns = torch.cat([rows_of(stacked, rows[part]), self.responses[part, None]], 1)
-                columns *= self.precisions[part, None].sqrt()
-                grams.append(columns @ columns.mT)
+            grams, parts = (
+                table.new_empty(len(genes), width + 1, width + 1),
+                gene_blocks(genes, width * samples),
+            )
+            for part, gram in zip(parts, grams.tensor_split(len(parts)), strict=True):
+                columns = rows_of(table, rows[part]).mul_(self.precisions[part, None].sqrt())
+                torch.bmm(columns, columns.mT, out=gram)
             signs = None if self.signs is None else self.signs[genes]
             noise = self.variances[genes, None].sqrt()
             slab_prior = SlabPrior(log_odds[genes], signs, ridge[genes], noise)
             held = self.held[genes, :slots]
-            draw = sweep(torch.cat(grams), degrees_of_freedom, slab_prior, held, generator)
+            draw = sweep(grams, degrees_of_freedom, slab_prior, held, generator)
             self.held[genes, :slots], self.weights[genes, :slots] = draw.held, draw.weights
             squares[genes], totals[:, genes] = draw.residual, draw.expected
         self.variances = squares / max(samples - 1, 1) + LEAST_VARIANCE
@@ -236,25 +250,30 @@ class EdgeSampler:
         for rate, seen in enumerate(stacked.split(self.regulators)):
             precisions = basis.precisions(rate, grid)
             prior = (precisions.log().sum(1) - penalties) / 2
-            norms = seen.square() @ precisions.T
+            norms = precisions @ seen.square().T
             for genes in gene_blocks((self.rates == rate).nonzero()[:, 0], width * samples):
                 own, candidates = residuals[genes], self.candidates[genes]
-                noise = self.variances[genes, None, None]
-                slab = self.weight_variances[genes, None, None]
-                signs = 0 * slab if self.signs is None else self.signs[genes, :, None]
-                lead = constants.SIGN_LEAD * signs
-                # Genes x candidates x variance ratios, with the weight in the slab's deviations.
-                matches = (rows_of(seen, candidates) * own[:, None]) @ precisions.T
-                information = rows_of(norms, candidates).mul_(slab / noise).add_(1)
-                squares = matches.mul_(slab.sqrt() / noise).add_(lead).square_().div_(information)
-                moments = (squares + 1).div_(information.pow_(1.5)).div_(1 + lead.square())
-                factors = squares.sub_(lead.square()).mul_(0.5).add_(moments.log_())
-                logits = pad(factors.add_(log_odds[genes, :, None]), (0, 0, 0, 1))
-                without = prior - own.square() @ precisions.T / (2 * noise[:, 0])
-                by_ratio = (logits.logsumexp(1) + without).softmax(1)
+                noise, slab = self.variances[genes, None], self.weight_variances[genes, None]
+                lead = constants.SIGN_LEAD * (0 * slab if self.signs is None else self.signs[genes])
+                # Variance ratios x genes x candidates, with the weight in the slab's deviations.
+                pulls = rows_of(seen, candidates).mul_((own * (slab.sqrt() / noise))[:, None])
+                matches = product(precisions, pulls.flatten(0, 1).T).view(-1, len(genes), width)
+                information = norms.gather(1, candidates.view(1, -1).expand(len(grid), -1))
+                roots = information.view_as(matches).mul_(slab / noise).add_(1).rsqrt_()
+                squares = matches.add_(lead).mul_(roots).square_()
+                before = log_odds[genes] - lead.square() / 2 - lead.square().log1p()
+                logits = before.add(squares, alpha=0.5)
+                top = logits.amax(2, keepdim=True).clamp_(min=0)
+                odds = exponentials_(logits.sub_(top)).mul_(squares.add_(1)).mul_(roots.pow_(3))
+                totals = odds.sum(2, keepdim=True).add_(top.neg().exp_())
+                without = prior - own.square() @ precisions.T / (2 * noise)
+                by_ratio = softmax(without.add_(totals.log().add_(top)[:, :, 0].T))
                 ratio = draw_categorical(by_ratio, uniform[0, genes])
-                logits = logits.gather(2, ratio[:, None, None].expand(-1, width + 1, 1))[:, :, 0]
-                edge = draw_categorical(logits.softmax(1), uniform[1, genes])
+                chosen = ratio, torch.arange(len(genes), device=genes.device)
+                # The last column, no edge, takes what the others leave.
+                edge = draw_categorical(
+                    pad(odds[chosen] / totals[chosen], (0, 1)), uniform[1, genes]
+                )
                 self.held[genes, slot[genes, 0]] = edge
                 self.variance_ratios[genes], self.precisions[genes] = grid[ratio], precisions[ratio]
 

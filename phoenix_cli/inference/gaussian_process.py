@@ -126,7 +126,7 @@ def by_rate(rows: Tensor, rates: Tensor, matrices: Blocks) -> Tensor:
     result = torch.empty_like(rows)
     for rate in range(len(matrices.parts[0])):
         genes = (rates == rate).nonzero()[:, 0]
-        result[genes] = rows[genes] @ matrices[rate]
+        result.index_copy_(0, genes, rows.index_select(0, genes) @ matrices[rate])
     return result
 
 

@@ -47,11 +47,19 @@ class PriorOdds:
 
     def log_odds(self, genes: Tensor, sources: Tensor, confidences: Tensor) -> Tensor:
         """`sources` and `confidences` broadcast to genes x candidates."""
-        # Until each regulator has taken shape from its listed targets, it gets no others.
-        odds = self._listed_odds(sources, confidences)
-        odds.add_(self.unlisted[sources], alpha=1e-9 if self.closed else 1)
         is_own = self.listing.own_genes[sources] == genes[:, None]
-        return odds.log_().masked_fill_(is_own, IMPOSSIBLE)
+        return self._log_odds(sources, confidences).masked_fill_(is_own, IMPOSSIBLE)
+
+    def of_all(self, genes: Tensor) -> Tensor:
+        """`log_odds` of every regulator, for ascending genes. Most pairs are not listed."""
+        own, entries = self.listing.own_genes, self.listing.confidences[genes.cpu().numpy()].tocoo()
+        rows, sources = (genes.new_tensor(each) for each in entries.coords)
+        everyone = torch.arange(len(own), device=own.device)
+        log_odds = self._log_odds(everyone, 0 * self.listed).repeat(len(genes), 1)
+        log_odds[rows, sources] = self._log_odds(sources, self.listed.new_tensor(entries.data))
+        places = torch.searchsorted(genes, own).clamp_(max=len(genes) - 1)
+        log_odds[places, everyone] += IMPOSSIBLE * (genes[places] == own)
+        return log_odds
 
     def learn(self, sources: Tensor, confidences: Tensor, inclusion: Tensor, genes: Tensor) -> None:
         """The first three are these genes x candidates. Any other pair counts as no effect."""
@@ -86,6 +94,11 @@ class PriorOdds:
             popularity = (others + PRIOR_COUNT) / (others.mean() + PRIOR_COUNT)
             self.unlisted = popularity * (others.sum() + 1) / (len(others) * len(sources))
 
+    def _log_odds(self, sources: Tensor, confidences: Tensor) -> Tensor:
+        # Until each regulator has taken shape from its listed targets, it gets no others.
+        odds = self._listed_odds(sources, confidences)
+        return odds.add_(self.unlisted.take(sources), alpha=1e-9 if self.closed else 1).log_()
+
     def _listed_odds(self, sources: Tensor, confidences: Tensor) -> Tensor:
         weights = confidences if self.weight_power == 1 else confidences**self.weight_power
-        return (self.listed / (1 - self.listed))[sources] * weights
+        return (self.listed / (1 - self.listed)).take(sources) * weights

@@ -162,7 +162,7 @@ class Chain:
             targets.redraw_strongest(self.basis, stacked, prior_odds, self.generator)
         expected = targets.draw_edges(stacked, prior_odds, self.generator, tempered=not may_flip)
         prior_odds.learn(targets.candidates, targets.confidences, targets.inclusion, targets.genes)
-        activities.draw(self.basis, targets, prior_odds.listed, self.generator, learn=surveyed)
+        activities.draw(self.basis, stacked, targets, prior_odds.listed, self.generator, surveyed)
         if may_flip:
             wrong = sign_evidence(activities, targets, prior_odds.listed, expected).sum(1) < 0
             activities.flip(wrong)

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from phoenix_cli.constants import SIGN_LEAD
-from phoenix_cli.tensors.operations import draw_categorical
+from phoenix_cli.tensors.operations import draw_categorical, exponentials_, weighted_rows
 
 LEAST_RESIDUAL = 1e-3
 
@@ -48,7 +48,7 @@ def sweep(
     genes, count = slab_prior.log_odds.shape
     leads = SIGN_LEAD * (0 * slab_prior.log_odds if slab_prior.signs is None else slab_prior.signs)
     state = _Projection(grams, slab_prior.ridge, leads * slab_prior.noise, held)
-    second_moments = leads.square().add_(1)
+    log_odds = slab_prior.log_odds - leads.square().log1p_()  # over the slab's second moment
     uniform = torch.rand(held.shape[1], genes, 1, generator=generator).to(grams.device)
     expected = grams.new_zeros(3, genes, count)
     for slot in range(held.shape[1]):
@@ -57,14 +57,16 @@ def sweep(
         weights = state.matches[:, :count] / norms
         residual = state.residual()
         explained = (weights * state.matches[:, :count]).div_(residual)
-        shrinkage, squared_t = slab_prior.ridge / norms, explained.clamp(max=1) * degrees_of_freedom
+        squared_t = explained.clamp(max=1).mul_(degrees_of_freedom)
         explained.sub_(state.offsets[:, :count] / residual).clamp_(max=0.999)
-        factor = squared_t.add_(1).mul_(shrinkage.pow_(1.5)).div_(second_moments)
-        logits = factor.log_().add_(slab_prior.log_odds)
-        logits.sub_(explained.neg_().log1p_(), alpha=degrees_of_freedom / 2)
+        logits = log_odds.sub(explained.neg_().log1p_(), alpha=degrees_of_freedom / 2)
+        top = logits.add_(state.taken[:, :count]).amax(1, keepdim=True).clamp_(min=0)
+        shrinkage = norms.div(slab_prior.ridge).rsqrt_().pow_(3)
+        odds = exponentials_(logits.sub_(top)).mul_(squared_t.add_(1)).mul_(shrinkage)
         # Any of the empty slots could have held an edge.
-        empty = (state.held == count).sum(1, keepdim=True).log()
-        inclusion = torch.cat([logits.add_(state.taken[:, :count]), empty], 1).softmax(1)
+        empty = (state.held == count).sum(1, keepdim=True) * top.neg_().exp_()
+        inclusion = torch.cat([odds, empty], 1)
+        inclusion /= inclusion.sum(1, keepdim=True)
         state.add(slot, draw_categorical(inclusion, uniform[slot]))
         inclusion = inclusion[:, :count]
         expected[0] += inclusion
@@ -89,12 +91,11 @@ class _Projection:
         grams[:, -1, :-1] += self.pulls
         grams[:, :-1, -1] += self.pulls
         self.rows, self.ridge = grams.flatten(0, 1), ridge
-        self.first_rows = torch.arange(genes, device=grams.device) * self.width
+        self.first_rows = torch.arange(genes, device=grams.device)[:, None] * self.width
         self.norms, self.matches = grams.diagonal(dim1=1, dim2=2).clone(), grams[:, -1].clone()
         self.least = 1e-5 * grams[:, -1, -1:] + LEAST_RESIDUAL
         self.taken = torch.zeros_like(self.norms)
         self.held = held.clone()
-        self.held_rows = grams.new_zeros(genes, slots, self.width)
         # The coefficients of every column on the held candidates, and their inverse Gram matrix.
         self.fits = grams.new_zeros(genes, slots, self.width + slots)
         for slot in range(slots):
@@ -106,14 +107,12 @@ class _Projection:
 
     def add(self, slot: int, chosen: Tensor) -> None:
         column, filled = chosen[:, None], (chosen != self.empty)[:, None]
-        row = self.rows.index_select(0, self.first_rows + chosen)
         fit = self.fits.gather(2, column[:, None].expand(-1, self.fits.shape[1], 1))[:, :, 0].neg_()
-        left = torch.baddbmm(row[:, None], fit[:, None], self.held_rows)[:, 0]
-        fit[:, slot] = 1
+        fit[:, slot], self.held[:, slot] = 1, chosen
+        left = weighted_rows(self.rows, self.first_rows + self.held, fit)
         scaled = torch.cat([left, fit], 1).mul_(filled / left.gather(1, column).maximum(self.ridge))
         self.fits.addcmul_(fit[:, :, None], scaled[:, None])
         self._update(left, scaled, -1)
-        self.held[:, slot], self.held_rows[:, slot] = chosen, row
         self.taken.scatter_(1, column, -1e30)
 
     def remove(self, slot: int) -> None:

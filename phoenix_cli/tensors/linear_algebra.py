@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from phoenix_cli.tensors.operations import product
+
 
 def principal_components(centred: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """Return unit loadings (genes x components) and each component's standard deviation."""
@@ -54,7 +56,7 @@ def batched_ridge(
     # The relative part keeps nearly identical features solvable in single precision.
     grams.diagonal(dim1=1, dim2=2).mul_(1 + 1e-5).add_(1)
     factor, _ = torch.linalg.cholesky_ex(grams)
-    matches = (weighted @ responses[:, :, None]).mul_(scales[:, :, None])
+    matches = weighted.mul_(responses[:, None]).sum(2).mul_(scales)[:, :, None]
     standard = torch.cholesky_solve(matches, factor)[:, :, 0].nan_to_num_(0.0, 0.0, 0.0)
     coefficients = standard * scales
     residuals = torch.baddbmm(responses[:, None], coefficients[:, None], features, alpha=-1)[:, 0]
@@ -80,7 +82,7 @@ class Blocks:
         return rows.split([part.shape[-1] for part in self.parts], -1)
 
     def __rmatmul__(self, rows: Tensor) -> Tensor:
-        products = [each @ part for each, part in zip(self.split(rows), self.parts, strict=True)]
+        products = list(map(product, self.split(rows), self.parts))
         return products[0] if len(products) == 1 else torch.cat(products, -1)
 
     def __getitem__(self, index: int) -> "Blocks":

@@ -1,12 +1,48 @@
-"""Sums and draws over rows and groups, in forms that CUDA accepts in deterministic mode."""
+"""Products, sums and draws, in forms that are quick on a CPU and deterministic on CUDA."""
+
+import math
 
 import numpy as np
 import torch
 from torch import Tensor
 
 
+def product(rows: Tensor, matrices: Tensor) -> Tensor:
+    """`@`, without gradients. On AMD's processors NumPy's BLAS is three times as fast as MKL."""
+    if rows.device.type != "cpu":
+        return rows @ matrices
+    if rows.ndim > 2 and matrices.ndim == 2:  # NumPy would take them one by one
+        return product(rows.flatten(0, -2), matrices).unflatten(0, rows.shape[:-1])
+    return torch.from_numpy(rows.numpy() @ matrices.numpy())
+
+
+def exponentials_(logs: Tensor) -> Tensor:
+    """`exp_`, which also goes through MKL."""
+    return logs.mul_(1 / math.log(2)).exp2_()
+
+
+def softmax(logits: Tensor) -> Tensor:
+    """Along short rows, where torch's own takes four times as long."""
+    odds = exponentials_(logits - logits.amax(-1, keepdim=True))
+    return odds.div_(odds.sum(-1, keepdim=True))
+
+
+def places_of_largest(rows: Tensor, count: int) -> Tensor:
+    """`topk`'s indices, in any order. They lie in the `count` groups with the largest maxima."""
+    width = rows.shape[1]
+    if (size := math.isqrt(width // max(count, 1))) < 3:
+        return rows.topk(count, sorted=False).indices
+    groups, columns = width // size, torch.arange(width, device=rows.device)
+    maxima = rows[:, : size * groups].unflatten(1, (size, groups)).amax(1)
+    members = maxima.topk(count, sorted=False).indices[:, None] + groups * columns[:size, None]
+    places = torch.cat([members.flatten(1), columns[size * groups :].expand(len(rows), -1)], 1)
+    return places.gather(1, rows.gather(1, places).topk(count, sorted=False).indices)
+
+
 def median(values: Tensor, dim: int) -> Tensor:
-    """The lower median, as `Tensor.median(dim)`, whose indices are what is not repeatable."""
+    """The lower median. On CUDA the indices of `Tensor.median(dim)` are not repeatable."""
+    if values.device.type == "cpu":
+        return values.median(dim).values
     return values.sort(dim).values.select(dim, (values.shape[dim] - 1) // 2)
 
 
