@@ -28,7 +28,7 @@ def main() -> None:
     print_header("Data", "Fastest rate, per interval", "Seconds", "With torchdiffeq alone")
     for name in ("tcell", "mcf10a", "th17"):
         model = phoenix_cli.fit(**arguments_of(asked.data, name))
-        with patch("phoenix_cli.core.solver.STIFF", np.inf):
+        with patch("phoenix_cli.ode.solver.needs_exponential_steps", return_value=False):
             explicit = seconds(model)
         print_row(f"`{name}`", float(model.dynamics.field.rate.max()), seconds(model), explicit)
 

@@ -38,12 +38,10 @@ class Adaptive:
     ) -> Tensor:
         longest, done = float(durations.max()), 0.0
         start = production(states, 0.0)
-        distinct, kinds = rates.unique(return_inverse=True)  # most genes share theirs with many
         for _ in range(self.most_steps):
             remaining = np.ceil((1 - done) * longest / self.length - 1e-6)
             share = (1 - done) / max(remaining, 1)
-            by_rate = _weights(distinct, durations * share)
-            weights = tuple(each.index_select(0, kinds) for each in by_rate)
+            weights = _weights(rates, durations * share)
             moved, last_stage = _step(production, states, start, weights, done, share)
             end = production(moved, done + share)
             # With the production at the new state as the last stage, the method is of third order.
@@ -87,15 +85,15 @@ def _weights(rates: Tensor, lengths: np.ndarray) -> tuple[Tensor, ...]:
     """
     distinct, kinds = np.unique(lengths, return_inverse=True)
     exposure = (rates[:, None] * rates.new_tensor(distinct)).clamp(min=1e-12)
-    both = torch.stack([exposure / 2, exposure])
-    both_relaxed = -torch.expm1(-both)
-    half_linear, linear = 2 - 2 * both_relaxed / both
-    half_relaxed, relaxed = both_relaxed
+    half_relaxed = -torch.expm1(exposure / -2)
+    relaxed = half_relaxed * (2 - half_relaxed)
+    half_linear, linear = 2 - 4 * half_relaxed / exposure, 2 - 2 * relaxed / exposure
     # The recurrence cancels badly near 0, where the series serves instead.
     near_zero = exposure * (4 - exposure) / 6
     quadratic = torch.where(exposure > 0.02, 2 - 2 * linear / exposure.clamp(min=0.02), near_zero)
     middle, end = linear - quadratic, quadratic - linear / 2
-    weights = torch.stack([half_relaxed, half_linear, relaxed, linear, middle, end])
-    if len(distinct) > 1:
-        weights = weights.index_select(2, torch.from_numpy(kinds).to(rates.device))
-    return weights.unbind()
+    weights = half_relaxed, half_linear, relaxed, linear, middle, end
+    if len(distinct) == 1:
+        return weights
+    to_columns = rates.new_tensor(np.eye(len(distinct))[:, kinds])  # quicker than indexing
+    return tuple(each @ to_columns for each in weights)

@@ -83,7 +83,7 @@ class Field:
             production = torch.cat([production, lagging])
         elif self.hidden is None:
             production = production.repeat(1, states.shape[1])
-        if clamps is not None:
+        if clamps is not None and len(clamps.held[0]):
             production[clamps.held] = states[clamps.held]
         return production
 

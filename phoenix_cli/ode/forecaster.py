@@ -19,6 +19,7 @@ from phoenix_cli.ode.landscape import Landscape
 from phoenix_cli.ode.solver import Solver
 from phoenix_cli.ode.terms import saturated
 from phoenix_cli.tensors.device import block_length, on_device
+from phoenix_cli.tensors.operations import tanh_
 
 DISTANT = 200.0  # a later time is taken for the steady state
 SETTLED = 40.0  # at a rate of 1, which leaves the steady states where they are
@@ -332,7 +333,7 @@ def _bound(expression: Tensor, given: Tensor, ranges: Tensor) -> None:
     """Edges are straight lines beyond the data, whereas a real gene saturates."""
     least, lowest, highest = ranges[:, :, None]
     within = expression.clamp(given.minimum(lowest), given.maximum(highest))
-    expression.sub_(within).div_(OVERSHOOT * UNIT).tanh_().mul_(OVERSHOOT * UNIT).add_(within)
+    tanh_(expression.sub_(within).div_(OVERSHOOT * UNIT)).mul_(OVERSHOOT * UNIT).add_(within)
     expression.clamp_(min=given.minimum(least))
 
 

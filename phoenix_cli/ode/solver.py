@@ -23,6 +23,11 @@ MOST_STEPS = 5_000
 # In lifetimes of the fastest gene. An explicit step cannot be much longer than two, however smooth
 # the solution, so a stiff solve would need several for each one that accuracy asks for.
 STABLE_STEP, STIFF = 2.0, 8.0
+MANY_STATES = 2_000  # with more, torchdiffeq spends longer on storing its stages than on the field
+
+
+def needs_exponential_steps(rates: Tensor, durations: np.ndarray) -> bool:
+    return len(rates) > MANY_STATES or is_stiff(rates, durations)
 
 
 def is_stiff(rates: Tensor, durations: np.ndarray) -> bool:
@@ -44,7 +49,7 @@ class Solver:
         if lifetimes <= 0:
             return states
         try:
-            if is_stiff(rates, durations):
+            if needs_exponential_steps(rates, durations):
                 return self._stiff.advance(production, rates, states, durations)
             ends = states.new_tensor([0.0, 1.0])
             options = {
@@ -80,7 +85,7 @@ class EqualSteps(Solver):
         duration, steps = float(durations.max(initial=0)), 1
         if self.longest is not None:
             steps = max(1, math.ceil(duration / self.longest - 0.05))
-            if is_stiff(rates, durations):
+            if needs_exponential_steps(rates, durations):
                 return exponential.equal_steps(production, rates, states, durations, steps)
         steps = max(steps, math.ceil(float(rates.detach().max()) * duration / STABLE_STEP))
         grid = torch.linspace(0, 1, steps + 1).to(states)

@@ -120,7 +120,10 @@ class Saturation:
     midpoint: Array
 
     def value(self, production: Array) -> Array:
-        saturating = (production - self.midpoint[:, None]).mul(self.steepness[:, None]).tanh()
+        from phoenix_cli.tensors.operations import tanh_
+
+        shift, steepness = (-self.midpoint * self.steepness)[:, None], self.steepness[:, None]
+        saturating = tanh_(shift.addcmul(production, steepness))
         return self.level[:, None].addcmul(self.height[:, None], saturating)
 
     def slopes(self, production: np.ndarray) -> np.ndarray:

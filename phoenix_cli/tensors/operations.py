@@ -1,6 +1,7 @@
 """Products, sums and draws, in forms that are quick on a CPU and deterministic on CUDA."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,29 @@ def product(rows: Tensor, matrices: Tensor) -> Tensor:
 def exponentials_(logs: Tensor) -> Tensor:
     """`exp_`, which also goes through MKL."""
     return logs.mul_(1 / math.log(2)).exp2_()
+
+
+def tanh_(values: Tensor) -> Tensor:
+    """The same for `tanh_`, where MKL takes seven times as long. Gradients pass through."""
+    if values.device.type != "cpu":
+        return values.tanh_()
+    if values.requires_grad and torch.is_grad_enabled():
+        return _Tanh.apply(values)
+    array = values.detach().numpy()
+    np.tanh(array, out=array)
+    return values
+
+
+class _Tanh(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: Tensor) -> Tensor:
+        context.mark_dirty(values)
+        context.save_for_backward(tanh_(values))
+        return values
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return torch.ops.aten.tanh_backward(gradient, *context.saved_tensors)
 
 
 def softmax(logits: Tensor) -> Tensor:
