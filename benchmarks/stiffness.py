@@ -7,7 +7,6 @@ import logging
 import time
 from unittest.mock import patch
 
-import numpy as np
 import torch
 
 import phoenix_cli

@@ -53,6 +53,9 @@ class Fitter(ABC):
     def rounds(self, number: int) -> int:
         """How often a fit is expected to report."""
 
+    def prepare_whole(self, on_round: OnRound) -> None:  # noqa: B027
+        """Do, before any other job, the part of `whole` that can use every core itself."""
+
     @abstractmethod
     def whole(self, on_round: OnRound) -> Model: ...
 

@@ -27,3 +27,7 @@ def check_limit(label: str, number: int, things: str) -> None:
             f"{label} has too many {things}, and the limit is {LIMITS[things]:,}. "
             "Check that it is the right file, or keep a part of it."
         )
+
+
+class WorkerKilled(PhoenixError):
+    """A process of the job was killed. The status says so, for a workflow retries only that."""

@@ -1,12 +1,8 @@
 """Fit all samples, and once more without each fold. No fit depends on another."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from queue import SimpleQueue
-from typing import TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -19,9 +15,8 @@ from phoenix_cli.errors import InputError
 from phoenix_cli.inference.source_worth import with_source_worth
 from phoenix_cli.model import Model, Settings
 from phoenix_cli.paper import PaperFitter
-from phoenix_cli.progress import OnRound, Progress, no_progress
-
-Result = TypeVar("Result")
+from phoenix_cli.progress import Progress, no_progress
+from phoenix_cli.workers import side_by_side
 
 
 def fit_model(
@@ -54,8 +49,11 @@ def fit_model(
             on_state(model)
 
     jobs = [partial(fitter.fit, number) for number in wanted if number not in finished]
-    for part in side_by_side(jobs, device, on_round):
-        model = part if model is None else replace(model, members=model.members + part.members)
+    with threadpool_limits(1, "blas"):  # its threads would spin beside torch's and the workers
+        if 0 in wanted and 0 not in finished:
+            fitter.prepare_whole(on_round)
+        for part in side_by_side(jobs, on_round):
+            model = part if model is None else replace(model, members=model.members + part.members)
     assert model is not None
     progress("Fitting", total, total)
     return with_verdict(model)
@@ -70,44 +68,3 @@ def _choose_fitter(dataset: Dataset, settings: Settings, device: torch.device) -
             "--bins N, such as --bins 30, or leave out --model paper."
         )
     return CellFitter(dataset, settings, device)
-
-
-def side_by_side(
-    jobs: Sequence[Callable[[OnRound], Result]], device: torch.device, on_round: OnRound
-) -> Iterator[Result]:
-    """Yield the results in order. A fit's operations are too small to share among threads.
-
-    `on_round` runs in the caller's thread, and may raise to stop.
-    """
-    threads = torch.get_num_threads()
-    workers = min(threads, len(jobs)) if device.type == "cpu" else 1
-    if workers <= 1:
-        yield from (torch.no_grad()(job)(on_round) for job in jobs)
-        return
-    events: SimpleQueue[bool] = SimpleQueue()
-    stopped = threading.Event()
-
-    def report() -> None:
-        if stopped.is_set():
-            raise CancelledError
-        events.put(True)
-
-    @torch.no_grad()
-    def work(job: Callable[[OnRound], Result]) -> Result:
-        # The last to start would end alone, beside idle cores.
-        is_late = job is jobs[-1] and len(jobs) > workers
-        torch.set_num_threads(threads if is_late else threads // workers)
-        return job(report)
-
-    pool, limits = ThreadPoolExecutor(workers), threadpool_limits(threads // workers, "blas")
-    try:
-        for future in [pool.submit(work, job) for job in jobs]:
-            future.add_done_callback(lambda _: events.put(False))
-            while events.get():
-                on_round()
-            yield future.result()
-    finally:
-        stopped.set()
-        pool.shutdown(wait=False, cancel_futures=True)
-        limits.restore_original_limits()
-        torch.set_num_threads(threads)

@@ -47,7 +47,7 @@ class BulkFit:
         generator: np.random.Generator,
     ) -> None:
         self.dataset, self.posterior, self.time_basis = dataset, posterior, time_basis
-        self.chain = chain = posterior.last
+        self.chain = chain = posterior.chain
         self.problem = problem = chain.problem
         self.grouping = problem.samples.grouping
         # These take rows from the problem's order to the data set's.
@@ -215,7 +215,7 @@ def _starts(values: Tensor, grouping: Grouping) -> tuple[Tensor, tuple[int, ...]
 
 def _limits(dataset: Dataset, posterior: Posterior) -> tuple[Tensor, Tensor, Tensor]:
     """Return the activities' floors and ceilings, and the shares that a knock-down leaves."""
-    activities, perturbed = posterior.activities, posterior.last.problem.perturbed
+    activities, perturbed = posterior.activities, posterior.chain.problem.perturbed
     free = ~perturbed.any(2) | perturbed.any(2).all(1, keepdim=True)
     lowest = activities.where(free, torch.inf).amin(1)
     highest = activities.where(free, -torch.inf).amax(1)
@@ -236,7 +236,7 @@ def _limits(dataset: Dataset, posterior: Posterior) -> tuple[Tensor, Tensor, Ten
 def _room_below(dataset: Dataset, posterior: Posterior) -> Tensor:
     """Where mRNA is the activity and was seen near zero, a knock-out takes it little further."""
     zero, scaling = dataset.preparation.transform.zero, dataset.scaling
-    problem = posterior.last.problem
+    problem = posterior.chain.problem
     own = problem.listing.own_genes
     if zero is None:
         return torch.full_like(posterior.activities[:, 0], torch.inf)
@@ -244,6 +244,6 @@ def _room_below(dataset: Dataset, posterior: Posterior) -> Tensor:
     ends = np.stack([scaling.lowest[genes], np.full(len(genes), zero)])
     ends = (ends - scaling.means[genes]) / (UNIT * scaling.spread)
     lowest, none = posterior.activities.new_tensor(ends / (1 + np.abs(ends) / SATURATION))
-    weights = posterior.coefficients[:, :2] * posterior.last.activities.mrna_weights
+    weights = posterior.coefficients[:, :2] * posterior.chain.activities.mrna_weights
     room = weights.sum(1).abs() * (lowest - none).clamp(min=0)
     return torch.where(own >= 0, room, torch.inf)

@@ -1,7 +1,9 @@
 """Fit bulk samples: sample the posterior, weigh the edges, and build the field from them."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -52,8 +54,11 @@ class BulkFitter(SampleFitter):
     def rounds(self, number: int) -> int:
         return self._schedule(number).rounds
 
+    def prepare_whole(self, on_round: OnRound) -> None:
+        self._sampled = self._sample(0, on_round)
+
     def whole(self, on_round: OnRound) -> Model:
-        fit = self._fit(0, on_round)
+        fit = self._sampled()
         bad = fit.problem.sample_order[fit.chain.bad.cpu().numpy()]
         what = "Samples left out of the fit, as most of their genes are far from all others"
         notes = tally(what, np.array(self.dataset.experiment.samples)[bad])
@@ -71,7 +76,7 @@ class BulkFitter(SampleFitter):
         )
 
     def without_fold(self, number: int, on_round: OnRound) -> tuple[Model, FoldScores]:
-        return self.scored(number, self._model(self._fit(number, on_round)))
+        return self.scored(number, self._model(self._sample(number, on_round)()))
 
     def _schedule(self, number: int) -> Schedule:
         """A fold's fit is the same estimator with one chain. Small data can afford many."""
@@ -79,13 +84,15 @@ class BulkFitter(SampleFitter):
         affordable = CHAIN_BUDGET // (genes * (samples + 2 * CANDIDATES))
         return Schedule(1 if number else int(np.clip(affordable, 2, MOST_CHAINS)))
 
-    def _fit(self, number: int, on_round: OnRound) -> BulkFit:
+    @torch.no_grad()
+    def _sample(self, number: int, on_round: OnRound) -> Callable[[], BulkFit]:
+        """Run the chains, and return the rest of the fit."""
         dataset, grouping, prior_weight = self.dataset, self.grouping, self.settings.prior_weight
         time_basis, generator = choose_time_basis(grouping), self.generator(number)
         rows = self.rows(number)
         problem = problem_of(dataset, grouping, time_basis, rows, prior_weight, self.device)
         posterior = sample_posterior(problem, self._schedule(number), generator, on_round)
-        return BulkFit(dataset, posterior, time_basis, generator)
+        return partial(BulkFit, dataset, posterior, time_basis, generator)
 
     def _model(self, fit: BulkFit) -> Model:
         chain, listed = fit.chain, fit.problem.listing.confidences.nnz

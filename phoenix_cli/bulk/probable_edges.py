@@ -21,7 +21,7 @@ from phoenix_cli.tensors.linear_algebra import principal_components
 
 def weigh_edges(dataset: Dataset, posterior: Posterior, values: Tensor) -> Evidence:
     """`values` are the problem's, cleaned."""
-    problem, genes = posterior.last.problem, len(dataset.genes)
+    problem, genes = posterior.chain.problem, len(dataset.genes)
     listing = problem.listing
     back = torch.from_numpy(np.argsort(problem.gene_order)).to(values.device)
     targets, sources = np.divmod(posterior.pairs.cpu().numpy(), len(problem.regulator_order))
@@ -52,7 +52,7 @@ def weigh_edges(dataset: Dataset, posterior: Posterior, values: Tensor) -> Evide
 
 def field_edges(evidence: Evidence, posterior: Posterior) -> FieldEdges:
     """Keep each gene's likeliest edges. A curated sign stands unless clearly reversed."""
-    problem = posterior.last.problem
+    problem = posterior.chain.problem
     genes, regulators = len(problem.gene_order), len(problem.regulator_order)
     probabilities = expit(evidence.log_odds)
     probable = probabilities > LEAST_INCLUSION

@@ -11,13 +11,13 @@ import typer
 
 from phoenix_cli.cli.console import console
 from phoenix_cli.cli.resources import address_limit, limit_in_words
-from phoenix_cli.errors import InputError, PhoenixError
+from phoenix_cli.errors import InputError, PhoenixError, WorkerKilled
 from phoenix_cli.progress import Progress
 from phoenix_cli.signals import on_stop_signals
 
 logger = logging.getLogger(__name__)
 
-_CLOSED_PIPE = 141  # 128 + SIGPIPE, as a shell reports it
+_KILLED, _CLOSED_PIPE = 137, 141  # 128 + SIGKILL and SIGPIPE, as a shell reports them
 _BAD_PATH = {errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG}
 _NO_SPACE = re.compile(
     "(?i)memory|alloc|failed to map|new thread|launch worker|temporarily unavailable|SystemError"
@@ -43,7 +43,8 @@ def explained_failures(*, quiet: bool, debug: bool) -> Iterator[Progress]:
         except Exception as error:
             explained = _explained(error)
             logger.error("%s", explained, exc_info=debug)
-            raise typer.Exit(2 if isinstance(explained, InputError) else 1) from None
+            status = 2 if isinstance(explained, InputError) else 1
+            raise typer.Exit(_KILLED if isinstance(explained, WorkerKilled) else status) from None
 
 
 def _stop(number: int) -> None:

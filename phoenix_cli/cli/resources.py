@@ -102,6 +102,7 @@ def _torch_settings(device: str, threads: int) -> Iterator[None]:
 
 def _keep_freed_memory() -> None:
     """glibc would hand each freed tensor back to the kernel, and fault it in again a step later."""
+    _mallopt(_M_ARENA_MAX, 1)  # a thread's own arena ignores these limits
     _mallopt(_M_MMAP_THRESHOLD, 32 << 20)
     _mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 

@@ -7,7 +7,10 @@ F(r) is the delay of a gene with rate r. A round draws the effects w given the a
 rounds (`gaussian_process`). Each chain settles on one of several explanations.
 """
 
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +26,7 @@ from phoenix_cli.inference.prior_odds import PriorOdds
 from phoenix_cli.inference.problem import Problem
 from phoenix_cli.progress import OnRound
 from phoenix_cli.tensors.operations import median, weighted_rows
+from phoenix_cli.workers import side_by_side
 
 
 @dataclass(frozen=True)
@@ -181,36 +185,68 @@ class Posterior:
     activity_variances: Tensor  # within and between the chains
     coefficients: Tensor  # regulators x (mRNA, lagged mRNA, and the three perturbations' shifts)
     sign_evidence: Tensor  # regulators x kinds, as in `sign_evidence`
-    last: Chain  # for its estimates of the noise
+    chain: Chain  # the first, for its estimates of the noise
+
+
+class _Averages(NamedTuple):
+    """Of one chain's draws."""
+
+    pairs: Tensor  # genes x candidates, numbered as in `Posterior`
+    edges: Tensor  # as `Draw.expected`
+    activities: Tensor
+    squares: Tensor
+    coefficients: Tensor
+    sign_evidence: Tensor
+    weight_power: float
+    chain: Chain | None
+
+
+def _run_chain(
+    problem: Problem, schedule: Schedule, seed: int, keep: bool, on_round: OnRound
+) -> _Averages:
+    chain = Chain(problem, seed)
+    expected, (means, squares), coefficients = chain.run(schedule, on_round)
+    targets, odds = chain.targets, chain.prior_odds
+    chain.activities.expected = means
+    return _Averages(
+        pairs=targets.genes[:, None] * targets.regulators + targets.candidates,
+        edges=expected / expected[0].clamp(min=1),
+        activities=means,
+        squares=squares,
+        coefficients=coefficients,
+        sign_evidence=sign_evidence(chain.activities, targets, odds.listed, expected),
+        weight_power=odds.weight_power,
+        chain=chain if keep else None,
+    )
 
 
 def sample_posterior(
     problem: Problem, schedule: Schedule, generator: np.random.Generator, on_round: OnRound
 ) -> Posterior:
     """Run the chains, or only until two halves of them find the same effects."""
-    regulators, power = len(problem.listing.own_genes), 0.0
+    regulators, power, chain = len(problem.listing.own_genes), 0.0, None
     keys, edges = [], []
     activities = squares = coefficients = evidence = problem.values.new_zeros(())  # chains' sums
-    for seed in generator.integers(2**62, size=schedule.chains).tolist():
-        chain = Chain(problem, seed)
-        expected, (means, mean_squares), mean_coefficients = chain.run(schedule, on_round)
-        targets, acting = chain.targets, chain.prior_odds.listed
-        chain.activities.expected = means
-        # An activity and its weights can both change sign, so chains must be turned alike.
-        signs = torch.where((activities * means).sum(1, keepdim=True) < 0, -1.0, 1.0)
-        activities = activities + signs * means
-        squares = squares + mean_squares
-        coefficients = coefficients + signs * mean_coefficients
-        evidence = evidence + signs * sign_evidence(chain.activities, targets, acting, expected)
-        power += chain.prior_odds.weight_power
-        expected[1] *= signs[targets.candidates, 0]
-        keys.append((targets.genes[:, None] * regulators + targets.candidates).flatten())
-        edges.append((expected / expected[0].clamp(min=1)).flatten(1))
-        if len(keys) % 2 == 0:
-            moments = _aligned(keys, edges)[1]
-            halves = ((half.mean(0) > 0.5).cpu().numpy() for half in moments[:, 0].chunk(2))
-            if jaccard_index(*halves) >= SETTLED_OVERLAP:
-                break
+    seeds = generator.integers(2**62, size=schedule.chains).tolist()
+    jobs = [partial(_run_chain, problem, schedule, seed, not n) for n, seed in enumerate(seeds)]
+    with closing(side_by_side(jobs, on_round)) as results:
+        for each in results:
+            # An activity and its weights can both change sign, so chains must be turned alike.
+            signs = torch.where((activities * each.activities).sum(1, keepdim=True) < 0, -1.0, 1.0)
+            activities = activities + signs * each.activities
+            squares = squares + each.squares
+            coefficients = coefficients + signs * each.coefficients
+            evidence = evidence + signs * each.sign_evidence
+            power, chain = power + each.weight_power, chain or each.chain
+            each.edges[1] *= signs[each.pairs % regulators, 0]
+            keys.append(each.pairs.flatten())
+            edges.append(each.edges.flatten(1))
+            if len(keys) % 2 == 0 and len(keys) < len(jobs):
+                moments = _aligned(keys, edges)[1]
+                halves = ((half.mean(0) > 0.5).cpu().numpy() for half in moments[:, 0].chunk(2))
+                if jaccard_index(*halves) >= SETTLED_OVERLAP:
+                    break
+    assert chain is not None
     chains = len(keys)
     pairs, moments = _aligned(keys, edges)
     weights, weight_squares = moments[:, 1:].sum(0) / moments[:, 0].sum(0).clamp(min=1e-30)
@@ -226,7 +262,7 @@ def sample_posterior(
         activity_variances=(squares / chains - activities.square()).clamp(min=0),
         coefficients=coefficients * signs / chains,
         sign_evidence=evidence * signs / chains,
-        last=chain,
+        chain=chain,
     )
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 
 def product(rows: Tensor, matrices: Tensor) -> Tensor:
-    """`@`, without gradients. On AMD's processors NumPy's BLAS is three times as fast as MKL."""
-    if rows.device.type != "cpu":
+    """`@`, without gradients. On one of AMD's cores NumPy's BLAS is three times as fast as MKL."""
+    if rows.device.type != "cpu" or torch.get_num_threads() > 1:
         return rows @ matrices
     if rows.ndim > 2 and matrices.ndim == 2:  # NumPy would take them one by one
         return product(rows.flatten(0, -2), matrices).unflatten(0, rows.shape[:-1])
