@@ -8,11 +8,11 @@ SMALLEST = float(np.finfo(float).tiny)  # a p-value is never 0, so that it has a
 
 def false_discovery_rates(p_values: np.ndarray) -> np.ndarray:
     """Return Benjamini and Hochberg's adjusted p-values. NaN marks a test that was not made."""
-    rates, tested = np.full(len(p_values), np.nan), ~np.isnan(p_values)
-    if tested.any():
-        from scipy.stats import false_discovery_control
-
-        rates[tested] = false_discovery_control(p_values[tested])
+    # scipy.stats has this too, but takes longer to import than `diff-grn` takes to run.
+    rates, order = np.full(len(p_values), np.nan), np.argsort(p_values, kind="stable")
+    order = order[: np.count_nonzero(~np.isnan(p_values))]
+    scaled = p_values[order] * (len(order) / np.arange(1, len(order) + 1))
+    rates[order] = np.minimum.accumulate(scaled[::-1])[::-1].clip(max=1)
     return rates
 
 

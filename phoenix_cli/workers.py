@@ -28,12 +28,16 @@ Result = TypeVar("Result")
 Job = Callable[[OnRound], Result]
 
 
+def most_workers() -> int:
+    # A GPU's driver does not survive a fork, and neither do macOS's libraries.
+    can_fork = sys.platform == "linux" and not torch.accelerator.is_available()
+    return torch.get_num_threads() if can_fork else 1
+
+
 def side_by_side(jobs: Sequence[Job[Result]], on_round: OnRound) -> Generator[Result]:
     """Yield the results in order. `on_round` runs in the caller, and may raise to stop."""
-    threads = torch.get_num_threads()
-    workers = min(threads, len(jobs))
-    # A GPU's driver does not survive a fork, and neither do macOS's libraries.
-    if workers <= 1 or sys.platform != "linux" or torch.accelerator.is_available():
+    threads = most_workers()
+    if (workers := min(threads, len(jobs))) <= 1:
         yield from (torch.no_grad()(job)(on_round) for job in jobs)
         return
     waiting, results = deque(enumerate(jobs)), dict[int, Result]()
@@ -112,8 +116,8 @@ def _received(pipe: Any) -> tuple[Any, ...]:
         return pipe.recv()
     except (EOFError, OSError):
         raise WorkerKilled(
-            "One of the fit's processes was killed, most likely for lack of memory. Give the job "
-            "more, or fewer --threads. `fit --dry-run` estimates what a fit needs."
+            "One of the job's processes was killed, most likely for lack of memory. Give it more, "
+            "or fewer --threads. `fit --dry-run` estimates what a fit needs."
         ) from None
 
 

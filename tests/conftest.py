@@ -36,6 +36,16 @@ def phoenix(capsys, tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture
+def two_threads():
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

@@ -14,7 +14,7 @@ from phoenix_cli.constants import CANDIDATES, CHAIN_BUDGET, MOST_CHAINS, TESTED_
 from phoenix_cli.dataset.record import Dataset
 from phoenix_cli.ensemble import Fitter
 from phoenix_cli.experiment.arms import group_samples
-from phoenix_cli.inference.problem import Problem, problem_of
+from phoenix_cli.inference.problem import Problem, Regulons, problem_of
 from phoenix_cli.inference.sampler import Schedule, sample_posterior
 from phoenix_cli.model import Model, Settings
 from phoenix_cli.ode.forecaster import Forecaster
@@ -51,6 +51,10 @@ class SampleFitter(Fitter):
 
 
 class BulkFitter(SampleFitter):
+    def __init__(self, dataset: Dataset, settings: Settings, device: torch.device) -> None:
+        super().__init__(dataset, settings, device)
+        self.prior = Regulons(dataset, settings.prior_weight)
+
     def rounds(self, number: int) -> int:
         return self._schedule(number).rounds
 
@@ -87,10 +91,10 @@ class BulkFitter(SampleFitter):
     @torch.no_grad()
     def _sample(self, number: int, on_round: OnRound) -> Callable[[], BulkFit]:
         """Run the chains, and return the rest of the fit."""
-        dataset, grouping, prior_weight = self.dataset, self.grouping, self.settings.prior_weight
+        dataset, grouping = self.dataset, self.grouping
         time_basis, generator = choose_time_basis(grouping), self.generator(number)
         rows = self.rows(number)
-        problem = problem_of(dataset, grouping, time_basis, rows, prior_weight, self.device)
+        problem = problem_of(dataset, grouping, time_basis, rows, self.prior, self.device)
         posterior = sample_posterior(problem, self._schedule(number), generator, on_round)
         return partial(BulkFit, dataset, posterior, time_basis, generator)
 

@@ -21,6 +21,7 @@ from phoenix_cli.cells.precedence import Precedence
 from phoenix_cli.constants import SLOTS
 from phoenix_cli.inference.prior_odds import IMPOSSIBLE, Listing, PriorOdds
 from phoenix_cli.inference.spike_and_slab import SlabPrior, sweep
+from phoenix_cli.tensors.operations import product
 
 SHORTLIST = 32  # candidate regulators of each gene
 CLOSED_ROUNDS, SHORTLIST_EVERY = 4, 4
@@ -209,8 +210,8 @@ def _posterior(loadings: Tensor, noise: Tensor, prior: Tensor) -> tuple[Tensor, 
     The third is how far the activities move, per unit of a gene's error, if that gene is left out.
     """
     precise = loadings / noise[:, None]
-    covariance = ((precise.T @ loadings).double() + (1 / prior).diag()).inverse().float()
-    gains = precise @ covariance
+    covariance = (product(precise.T, loadings).double() + (1 / prior).diag()).inverse().float()
+    gains = product(precise, covariance)
     return covariance, gains, gains / (1 - (gains * loadings).sum(1, keepdim=True)).clamp(min=1e-3)
 
 
@@ -227,9 +228,9 @@ def read_within(loadings: Tensor, covariation: Covariation, variances: Tensor) -
     core = covariation.core
     noise = (1 - loadings[core].square() @ variances).clamp(min=LEAST_NOISE)
     covariance, gains, influences = _posterior(loadings[core], noise, variances)
-    matches = covariation.correlations @ gains
-    products = gains.T @ matches[core]
+    matches = product(covariation.correlations, gains)
+    products = product(gains.T, matches[core])
     reliabilities = (1 - covariance.diagonal() / variances).clamp(min=1e-6)
     influences = torch.zeros_like(loadings).index_copy_(0, core, influences)
-    errors = loadings @ products - matches
+    errors = product(loadings, products) - matches
     return Within(reliabilities, products, matches, influences, loadings, errors)

@@ -11,6 +11,7 @@ from phoenix_cli.cells.libraries import CellSample
 from phoenix_cli.cells.metacells import Atlas
 from phoenix_cli.cells.transport import Flow
 from phoenix_cli.tensors.linear_algebra import principal_components
+from phoenix_cli.tensors.operations import product
 
 DISPERSION = 0.1  # of counts beyond Poisson's, which only sets how cells are weighed
 LEAST_COUNT = 0.05  # added to an expected count
@@ -32,10 +33,10 @@ def cell_residuals(
     sample: CellSample, atlas: Atlas, rows: np.ndarray, values: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return how cells differ from their metacells (Pearson's for counts), and the memberships."""
-    shares = atlas.metacells.memberships(atlas.projection @ values)
+    shares = atlas.metacells.memberships(product(atlas.projection, values))
     if not sample.counted:
-        return values - atlas.metacells.means @ shares, shares
-    expected = sample.to_counts(atlas.states) @ shares
+        return values - product(atlas.metacells.means, shares), shares
+    expected = product(sample.to_counts(atlas.states), shares)
     scales = counting_variances(expected, sample.depths(rows)).rsqrt_()
     residuals = sample.to_counts(values).sub_(expected).mul_(scales)
     return residuals.clamp_(-LARGEST_RESIDUAL, LARGEST_RESIDUAL), shares
@@ -54,8 +55,8 @@ class Covariation:
             library = sample.tensor(libraries[:, None] == sample.libraries.library[rows])
             depths = sample.depths(rows) if sample.counted else values.mean(0)
             known = torch.cat([shares, library, depths.clamp(min=1e-3).log()[None]])
-            products = left @ (left if len(core) == len(left) else left[core]).T
-            sums = [products, left.square().sum(1), left @ known.T, known @ known.T]
+            products = product(left, (left if len(core) == len(left) else left[core]).T)
+            sums = [products, left.square().sum(1), product(left, known.T), known @ known.T]
             totals = [a.add_(b) for a, b in zip(totals, sums, strict=True)] if totals else sums
         products, squares, matches, gram = totals
         gram = gram.double() + 0.1 * torch.eye(len(gram), device=gram.device)

@@ -81,7 +81,8 @@ def _share_whole(values: np.ndarray) -> float:
 
 def _skewness(values: np.ndarray) -> float:
     centred = values - values.mean(dtype=np.float64)
-    return float(np.mean(centred**3) / max(np.mean(centred**2) ** 1.5, 1e-30))
+    squares = centred**2
+    return float(np.mean(squares * centred) / max(np.mean(squares) ** 1.5, 1e-30))
 
 
 def _are_normalised_counts(values: np.ndarray) -> bool:

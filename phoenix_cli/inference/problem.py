@@ -37,12 +37,21 @@ class Problem:
     sample_order: np.ndarray
 
 
+class Regulons:
+    """The prior as genes x regulators in the data set's order. All of its fits share this."""
+
+    def __init__(self, dataset: Dataset, weight: float | None) -> None:
+        self.weight, prior = weight, None if weight == 0 else dataset.prior
+        self.confidences, self.signs = prior_matrices(prior, dataset.regulators, len(dataset.genes))
+        self.regression = RegulonRegression(self.confidences, self.signs)
+
+
 def problem_of(
     dataset: Dataset,
     grouping: Grouping,
     time_basis: TimeBasis,
     rows: np.ndarray,
-    prior_weight: float | None,
+    prior: Regulons,
     device: torch.device,
 ) -> Problem:
     """Only the samples in `rows` are used."""
@@ -56,8 +65,7 @@ def problem_of(
     values = (dataset.values[:, rows] - dataset.scaling.means[:, None]) / unit
     extra = np.where(np.isnan(values), np.inf, _counting_noise(dataset, rows) / unit**2)
     values = np.nan_to_num(values)
-    prior = None if prior_weight == 0 else dataset.prior
-    confidences, signs = prior_matrices(prior, dataset.regulators, len(dataset.genes))
+    confidences, signs = prior.confidences, prior.signs
     genes, regulators = _content_order(values, dataset.regulators, confidences)
 
     place = np.append(np.argsort(genes), -1)
@@ -79,7 +87,7 @@ def problem_of(
     signs = None if signs is None else signs[genes][:, regulators]
     values = values.astype(np.float32)
     mrna = saturated_mrna(tensor(values[own] * (own >= 0)[:, None]))
-    regression = RegulonRegression(confidences, signs)
+    regression = prior.regression.reordered(genes, regulators)
     return Problem(
         samples=samples,
         values=tensor(values),
@@ -88,7 +96,7 @@ def problem_of(
         regulons=regulon_means(regression, values, mrna, sizes),
         perturbed=tensor(perturbed),
         core=tensor(informative_genes(values, confidences, own, SOME_GENES)),
-        prior_weight=prior_weight,
+        prior_weight=prior.weight,
         levelled=dataset.preparation.transform.reference is not None,
         gene_order=genes,
         regulator_order=regulators,

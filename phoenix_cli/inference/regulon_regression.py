@@ -7,6 +7,7 @@ on a listed target. The penalty sigma^2 / tau^2 maximises the marginal likelihoo
 here, since `diff-grn` tests with the same regression.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,16 @@ class RegulonRegression:
         centred = _gram(used) - np.outer(sums, sums) / max(len(self.genes), 1)
         sizes, self._turn = np.linalg.eigh(centred)
         self._sizes = sizes.clip(min=0)
+
+    def reordered(self, genes: np.ndarray, regulators: np.ndarray) -> "RegulonRegression":
+        """The same for genes and regulators in these orders, without decomposing it again."""
+        other = copy(self)
+        other.genes = np.flatnonzero(np.isin(genes, self.genes))
+        rows = self.genes.searchsorted(genes[other.genes])
+        other.listing = self.listing[rows][:, regulators].sorted_indices()
+        other.in_degrees, other._used = self.in_degrees[rows], np.argsort(regulators)[self._used]
+        other.degrees, other.unsigned = self.degrees[regulators], self.unsigned[regulators]
+        return other
 
     def fit(self, values: np.ndarray, penalty: float | None = None) -> RegulonFit:
         """`values` is `genes` x columns. The columns share one penalty."""

@@ -122,9 +122,9 @@ class Saturation:
     def value(self, production: Array) -> Array:
         from phoenix_cli.tensors.operations import tanh_
 
-        shift, steepness = (-self.midpoint * self.steepness)[:, None], self.steepness[:, None]
-        saturating = tanh_(shift.addcmul(production, steepness))
-        return self.level[:, None].addcmul(self.height[:, None], saturating)
+        # `addcmul` is not vectorised if two of its parts are broadcast.
+        scaled = (production - self.midpoint[:, None]).mul_(self.steepness[:, None])
+        return (tanh_(scaled) * self.height[:, None]).add_(self.level[:, None])
 
     def slopes(self, production: np.ndarray) -> np.ndarray:
         saturating = np.tanh(self.steepness * (production - self.midpoint))

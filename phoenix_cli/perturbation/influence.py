@@ -6,9 +6,11 @@ j's own term counts as 0. The change is a knock-out or, in the paper's score, a 
 a Monte Carlo estimate, by importance sampling on a Latin hypercube.
 """
 
+import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,11 +20,18 @@ from phoenix_cli.experiment.table import Perturbation
 from phoenix_cli.model import Model
 from phoenix_cli.ode.forecaster import Forecaster
 from phoenix_cli.perturbation.manipulations import Manipulation, Mechanism
-from phoenix_cli.perturbation.origins import Origins, batches, forecasters, observed_range
+from phoenix_cli.perturbation.origins import (
+    Origins,
+    batch_width,
+    batches,
+    forecasters,
+    observed_range,
+)
 from phoenix_cli.perturbation.screen import screen
-from phoenix_cli.progress import Progress, no_progress
+from phoenix_cli.progress import OnRound, Progress, no_progress
 from phoenix_cli.tensors.device import evenly_spaced
 from phoenix_cli.validation.intervals import member_variance
+from phoenix_cli.workers import most_workers, side_by_side
 
 logger = logging.getLogger(__name__)
 
@@ -73,11 +82,23 @@ def _knockout_scores(
     progress: Progress,
 ) -> np.ndarray:
     """Return the mean absolute changes in x, and their jackknife standard errors."""
-    knockouts = [Manipulation((Perturbation(gene, "ko"),)) for gene in genes.tolist()]
-    estimates = np.empty((len(fits), len(genes)))
-    for block in screen(model, fits, origins, knockouts, times, absolute=True, progress=progress):
-        block.estimates[:, :, *block.own] = 0
-        estimates[:, block.numbers] = block.estimates.mean(axis=(1, 2), dtype=np.float64)
+    done = itertools.count(1)
+
+    def means(some: np.ndarray, on_gene: OnRound) -> np.ndarray:
+        knockouts = [Manipulation((Perturbation(gene, "ko"),)) for gene in some.tolist()]
+        found = np.empty((len(fits), len(some)))
+        for block in screen(model, fits, origins, knockouts, times, absolute=True):
+            block.estimates[:, :, *block.own] = 0
+            found[:, block.numbers] = block.estimates.mean(axis=(1, 2), dtype=np.float64)
+            for _ in block.numbers:
+                on_gene()
+        return found
+
+    parts = np.array_split(genes, min(most_workers(), -(-len(genes) // batch_width(fits[0]))))
+    jobs = [partial(means, part) for part in parts]
+    estimates = np.hstack(
+        [*side_by_side(jobs, lambda: progress("Perturbing", next(done), len(genes)))]
+    )
     folds = len(fits) - 1
     errors = np.sqrt((folds - 1 if folds > 1 else np.nan) * member_variance(estimates))
     # A fit's random draws move single regulators' scores, which a mean over the fits steadies.

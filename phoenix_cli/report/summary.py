@@ -35,7 +35,8 @@ def log_summary(model: Model) -> None:
     _log_verdict(model)
     if has_probabilities(model):
         _log_network(model)
-    log_notes(describe_drivers(model))
+    if logger.isEnabledFor(logging.INFO):
+        log_notes(describe_drivers(model))
     if scores_cells(model) and model.prior is not None:
         logger.info("%s", OTHER_FACTORS)
 

@@ -15,7 +15,7 @@ from phoenix_cli.tensors.operations import product
 def principal_components(centred: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """Return unit loadings (genes x components) and each component's standard deviation."""
     genes, samples = centred.shape
-    gram = centred.T @ centred if samples < genes else centred @ centred.T
+    gram = product(centred.T, centred) if samples < genes else product(centred, centred.T)
     variances, vectors = torch.linalg.eigh(gram.double())
     count = max(1, min(most, int((variances > 1e-5 * variances[-1]).sum())))
     norms = variances.flip(0)[:count].clamp(min=1e-12).sqrt().float()
@@ -32,7 +32,7 @@ def leading_components(
     """As `principal_components`, by subspace iteration, whose cost is linear in both sides."""
     basis = centred.new_tensor(generator.standard_normal((len(centred), count + 12)))
     for _ in range(4):
-        basis = torch.linalg.qr(centred @ (centred.T @ basis)).Q
+        basis = torch.linalg.qr(product(centred, product(centred.T, basis))).Q
     loadings, deviations = principal_components(basis.T @ centred, count)
     return basis @ loadings, deviations
 

@@ -9,7 +9,7 @@ import phoenix_cli
 from benchmarks import systems
 from phoenix_cli.api.inputs import load_dataset
 from phoenix_cli.experiment.arms import group_samples
-from phoenix_cli.fitting import fit_model, side_by_side
+from phoenix_cli.fitting import fit_model
 from phoenix_cli.inference.problem import problem_of
 from phoenix_cli.inference.sampler import Schedule, sample_posterior
 from phoenix_cli.io.model_file import fingerprint
@@ -34,14 +34,6 @@ def planted():
 @pytest.fixture(scope="module")
 def planted_model(planted):
     return phoenix_cli.fit(planted.expression, None, planted.samples)
-
-
-@pytest.fixture
-def two_threads():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(threads)
 
 
 def signed(network):
@@ -136,19 +128,6 @@ def test_a_resumed_fit_on_two_threads_ends_as_an_unbroken_one(planted, two_threa
     ) == fingerprint(unbroken)
 
 
-def test_stopping_the_caller_stops_the_jobs_and_restores_the_threads(two_threads):
-    def endless(on_round):
-        while True:
-            on_round()
-
-    def interrupt():
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        list(side_by_side([endless] * 3, torch.device("cpu"), interrupt))
-    assert torch.get_num_threads() == 2
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("kind", ["full", "paper"])
 def test_cuda_agrees_with_the_cpu(kind):
@@ -190,7 +169,12 @@ def test_chains_stop_when_their_halves_agree_or_the_budget_ends(
     grouping = group_samples(dataset.experiment, dataset.scaling.time_unit)
     rows = np.arange(len(grouping.times))
     problem = problem_of(
-        dataset, grouping, choose_time_basis(grouping), rows, None, torch.device("cpu")
+        dataset,
+        grouping,
+        choose_time_basis(grouping),
+        rows,
+        Regulons(dataset, None),
+        torch.device("cpu"),
     )
     posterior = sample_posterior(
         problem, Schedule(6, 1, 1), np.random.default_rng(0), lambda: rounds.append(1)

@@ -30,6 +30,21 @@ def test_effects_and_variances_are_the_normal_posteriors(density):
     np.testing.assert_allclose(regression.variances(5.0), covariance.diagonal()[:-1])
 
 
+def test_a_reordered_regression_is_that_of_the_reordered_prior():
+    generator = np.random.default_rng(3)
+    signs = (generator.random((90, 40)) < 0.03) * generator.choice([1.0, -1.0], (90, 40))
+    genes, regulators = generator.permutation(90), generator.permutation(40)
+    first, expected = (
+        RegulonRegression(sparse.csr_array(abs(each)), sparse.csr_array(each))
+        for each in (signs, signs[genes][:, regulators])
+    )
+    found, values = first.reordered(genes, regulators), generator.normal(size=(len(first.genes), 2))
+    for name in ("genes", "degrees", "in_degrees", "unsigned"):
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+    np.testing.assert_allclose(found.fit(values).effects, expected.fit(values).effects, atol=1e-9)
+    np.testing.assert_allclose(found.variances(2.0), expected.variances(2.0))
+
+
 @pytest.mark.parametrize("penalty", [1.0, 50.0])
 def test_the_penalty_is_estimated(penalty):
     generator = np.random.default_rng(1)
