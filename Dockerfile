@@ -15,7 +15,7 @@ RUN python3 -m venv /opt/phoenix \
 COPY pyproject.toml README.md LICENSE /source/
 COPY phoenix_cli /source/phoenix_cli
 # torch's C++ headers and test programs are not needed to run it.
-RUN /opt/phoenix/bin/pip install --no-cache-dir -c /source/constraints.txt /source \
+RUN /opt/phoenix/bin/pip install --no-cache-dir -c /source/constraints.txt "/source[jaspar,order]" \
     && rm -rf /opt/phoenix/lib/python3*/site-packages/torch/include /opt/phoenix/lib/python3*/site-packages/torch/test
 
 FROM ${BASE}

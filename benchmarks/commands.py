@@ -9,10 +9,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+import psutil
+
+SAMPLING_SECONDS = 0.5
 
 
 class Run(NamedTuple):
@@ -25,15 +30,23 @@ class Run(NamedTuple):
 
 
 def run(*command: object) -> Run:
-    """Time a process. GNU time starts it, since a child of ours would inherit our peak memory."""
-    with tempfile.NamedTemporaryFile("r") as usage:
-        started = time.perf_counter()
+    """Time a process. GNU time starts it, since a child of ours would inherit our peak memory.
+
+    That gives the peak of the largest process. The memory of all of them together is sampled.
+    """
+    with tempfile.NamedTemporaryFile("r") as usage, ThreadPoolExecutor(1) as pool:
+        started, together = time.perf_counter(), 0
         timed = ["time", "-f", "%M", "-o", usage.name, *map(str, command)]
-        done = subprocess.run(timed, capture_output=True, text=True, check=False)
-        seconds = time.perf_counter() - started
-        if done.returncode:
-            raise SystemExit(f"{' '.join(timed[5:])} failed:\n{done.stderr}")
-        return Run(seconds, int(usage.read()) * 1024 / 1e9, done.stdout)
+        process = psutil.Popen(timed, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        outputs = pool.submit(process.communicate)
+        while not wait([outputs], SAMPLING_SECONDS).done:
+            with suppress(psutil.Error):  # one has just ended
+                if len(children := process.children(recursive=True)) > 1:
+                    together = max(together, sum(each.memory_full_info().pss for each in children))
+        seconds, (output, errors) = time.perf_counter() - started, outputs.result()
+        if process.returncode:
+            raise SystemExit(f"{' '.join(timed[5:])} failed:\n{errors}")
+        return Run(seconds, max(int(usage.read()) * 1024, together) / 1e9, output)
 
 
 def phoenix(*arguments: object) -> Run:

@@ -2,6 +2,7 @@
 
 python differential_peers.py deseq FOLDER TARGET REFERENCE
 python differential_peers.py ulm FOLDER TARGET REFERENCE PRIOR
+python differential_peers.py pipeline FOLDER TARGET REFERENCE PRIOR THREADS
 """
 
 import sys
@@ -67,7 +68,23 @@ def ulm(folder: str, target: str, reference: str, prior: str) -> pd.DataFrame:
     return decoupler.mt.ulm(changes, pd.read_csv(prior, sep="\t"))[0].T
 
 
+def pipeline(folder: str, target: str, reference: str, prior: str, threads: str) -> pd.DataFrame:
+    """The usual analysis of paired end points: Wald statistics, and decoupler's score of those."""
+    import decoupler
+    from pydeseq2.dds import DeseqDataSet
+    from pydeseq2.ds import DeseqStats
+
+    counts, sheet = read(folder, target, reference)
+    counts, options = counts.loc[:, counts.mean() >= 10], {"quiet": True, "n_cpus": int(threads)}
+    data = DeseqDataSet(counts=counts, metadata=sheet, design="~donor + condition", **options)
+    data.deseq2()
+    tests = DeseqStats(data, contrast=["condition", target, reference], **options)
+    tests.summary()
+    statistics = tests.results_df[["stat"]].dropna().T
+    return decoupler.mt.ulm(statistics, pd.read_csv(prior, sep="\t"))[0].T
+
+
 if __name__ == "__main__":
     with redirect_stdout(sys.stderr):
-        table = {"deseq": deseq, "ulm": ulm}[sys.argv[1]](*sys.argv[2:])
+        table = {"deseq": deseq, "ulm": ulm, "pipeline": pipeline}[sys.argv[1]](*sys.argv[2:])
     table.to_csv(sys.stdout, sep="\t")

@@ -4,12 +4,13 @@ Usage: python -m benchmarks.memory [--threads N] [CASE...]
 """
 
 import argparse
-import os
 import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from benchmarks.commands import run
 
 PHOENIX = [sys.executable, "-m", "phoenix_cli"]
 # Each case's options for `simulate`, and then for `fit`.
@@ -29,14 +30,6 @@ CASES = {
 }
 
 
-def peak_gigabytes(command):
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {command}")
-    return usage.ru_maxrss * 1024 / 1e9
-
-
 def measure(name, folder, threads):
     simulated, fitted = (words.split() for words in CASES[name])
     subprocess.run([*PHOENIX, "simulate", "-o", folder, "-q", *simulated], check=True)
@@ -45,7 +38,7 @@ def measure(name, folder, threads):
     fit = [*PHOENIX, "fit", *inputs, "--prior", folder / "prior.tsv", "--threads", threads, *fitted]
     plan = subprocess.check_output([*fit, "--dry-run"], text=True)
     expected = float(re.search(r"about ([\d.]+) GB", plan)[1])
-    peak = peak_gigabytes([*fit, "--device", "cpu", "-o", folder / "model.safetensors"])
+    peak = run(*fit, "--device", "cpu", "-o", folder / "model.safetensors").gigabytes
     print(f"| {name} | {expected:.1f} | {peak:.2f} | {expected / peak:.2f} |", flush=True)
 
 

@@ -51,6 +51,17 @@ def slower(theirs: float, ours: float) -> str:
     return f"{theirs:,.0f} s ({theirs / ours:,.1f}x)"
 
 
+def against_the_pipeline(data: Path, scratch: Path, peers: Path, threads: str) -> None:
+    print_header("Data", "`fit` + `diff-grn`", "PyDESeq2 + decoupler")
+    folder, prior = data / "drivers" / "airway_dex", data / "human" / "collectri.tsv"
+    model, arms = scratch / "model.safetensors", ("--target", "dex", "--reference", "control")
+    ours = fit(inputs_in(folder) | {"prior": prior}, model).seconds
+    ours += phoenix("diff-grn", model, *arms, "--genes", scratch / "genes.tsv").seconds
+    script = Path(__file__).with_name("differential_peers.py")
+    theirs = run(peers, script, "pipeline", folder, *arms[1::2], prior, threads)
+    print_row("`airway_dex`", f"{ours:.1f} s", slower(theirs.seconds, ours))
+
+
 def against_others(data: Path, scratch: Path, peers: Path, threads: str) -> None:
     print_header("Data", "`fit`", "Recipe", "`fit` + `extract-grn`", "GRNBoost2", "Inferelator")
     for name in AGAINST_PEERS:
@@ -159,10 +170,12 @@ def other_jobs(data: Path, scratch: Path) -> None:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--peers", type=Path, help="a Python that has inferelator and arboreto")
-    parser.add_argument("--only", nargs="+", default=["others", "sizes", "jobs"])
+    parser.add_argument(
+        "--peers", type=Path, help="a Python with the peers: see docs/benchmarks.md"
+    )
+    parser.add_argument("--only", nargs="+", default=["pipeline", "others", "sizes", "jobs"])
     asked = parser.parse_args()
-    if "others" in asked.only and asked.peers is None:
+    if {"pipeline", "others"} & set(asked.only) and asked.peers is None:
         parser.error("the comparison with others needs --peers")
     use_threads(asked.threads)
     torch.set_num_threads(int(asked.threads))
@@ -170,6 +183,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         parts = {
+            "pipeline": lambda: against_the_pipeline(
+                asked.data, scratch, asked.peers, asked.threads
+            ),
             "others": lambda: against_others(asked.data, scratch, asked.peers, asked.threads),
             "sizes": lambda: by_size(scratch),
             "jobs": lambda: other_jobs(asked.data, scratch),

@@ -52,7 +52,7 @@ def fit_model(
     with threadpool_limits(1, "blas"):  # its threads would spin beside torch's and the workers
         if 0 in wanted and 0 not in finished:
             fitter.prepare_whole(on_round)
-        for part in side_by_side(jobs, on_round):
+        for part in side_by_side(jobs, on_round, len(wanted)):
             model = part if model is None else replace(model, members=model.members + part.members)
     assert model is not None
     progress("Fitting", total, total)

@@ -30,14 +30,19 @@ Job = Callable[[OnRound], Result]
 
 def most_workers() -> int:
     # A GPU's driver does not survive a fork, and neither do macOS's libraries.
-    can_fork = sys.platform == "linux" and not torch.accelerator.is_available()
+    can_fork = sys.platform == "linux" and not torch.cuda.is_available()
     return torch.get_num_threads() if can_fork else 1
 
 
-def side_by_side(jobs: Sequence[Job[Result]], on_round: OnRound) -> Generator[Result]:
-    """Yield the results in order. `on_round` runs in the caller, and may raise to stop."""
-    threads = most_workers()
-    if (workers := min(threads, len(jobs))) <= 1:
+def side_by_side(
+    jobs: Sequence[Job[Result]], on_round: OnRound, planned: int = 0
+) -> Generator[Result]:
+    """Yield the results in order. `on_round` runs in the caller, and may raise to stop.
+
+    `planned` also counts jobs that are done already. Threads change a result's last digits, so a
+    job must get as many when it is resumed.
+    """
+    if (workers := min(most_workers(), planned or len(jobs))) <= 1:
         yield from (torch.no_grad()(job)(on_round) for job in jobs)
         return
     waiting, results = deque(enumerate(jobs)), dict[int, Result]()
@@ -47,9 +52,7 @@ def side_by_side(jobs: Sequence[Job[Result]], on_round: OnRound) -> Generator[Re
             while wanted not in results:
                 while waiting and len(running) < workers:
                     number, job = waiting.popleft()
-                    # The last to start would end alone, beside idle cores.
-                    alone = not waiting and len(jobs) % workers == 1
-                    pipe, process = _fork(job, threads if alone else threads // workers, [*running])
+                    pipe, process = _fork(job, most_workers() // workers, [*running])
                     running[pipe] = number, process
                 for ready in wait([*running]):
                     match _received(ready):

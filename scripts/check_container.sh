@@ -14,7 +14,7 @@ base=$("${buildah[@]}" from scratch)
 "${buildah[@]}" config --env PATH=/usr/sbin:/usr/bin:/sbin:/bin "$base"
 "${buildah[@]}" commit --quiet --rm "$base" localhost/base
 
-python3 -m pip download --quiet --dest "$scratch/wheels" -c constraints.txt . setuptools
+python3 -m pip download --quiet --dest "$scratch/wheels" -c constraints.txt ".[jaspar,order]" setuptools
 "${buildah[@]}" build --quiet --tag localhost/phoenix --volume "$scratch/wheels:/wheels:ro" \
     --build-arg BASE=localhost/base --build-arg PIP_NO_INDEX=1 --build-arg PIP_FIND_LINKS=/wheels .
 "${buildah[@]}" images localhost/phoenix
@@ -26,5 +26,7 @@ container=$("${buildah[@]}" from localhost/phoenix)
     example=/opt/phoenix/test_data/simulated
     phoenix fit $example/expression.tsv --samples $example/samples.tsv --prior $example/prior.tsv \
         --report report.html
-    phoenix evaluate expression.safetensors --truth $example/truth.tsv --plot evaluation.png'
+    phoenix evaluate expression.safetensors --truth $example/truth.tsv --plot evaluation.png
+    cells=/opt/phoenix/test_data/branching
+    phoenix fit $cells/cells.h5ad --prior $cells/prior.tsv --order-from cell_type=progenitor --dry-run'
 echo "The example ran in the image."

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Install the oldest release of each dependency that pyproject.toml allows, and run the tests.
 # Usage: scripts/check_lower_bounds.sh [ARGUMENTS OF pytest]
-# Needs Python 3.11. torch follows constraints.txt, or the file that CONSTRAINTS names.
+# Needs Python 3.11. PyPI's torch takes 5 GB.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -14,14 +14,12 @@ import tomllib
 with open("pyproject.toml", "rb") as file:
     for requirement in tomllib.load(file)["project"]["dependencies"]:
         name, version = re.match(r"([\w.-]+)>=([\d.]+)", requirement).groups()
-        if name != "torch":
-            print(f"{name}=={version}")
+        print(f"{name}=={version}")
 PYTHON
 cat "$scratch/lowest.txt"
 
 python3 -m venv "$scratch/venv"
-"$scratch/venv/bin/pip" install --quiet -c "${CONSTRAINTS:-constraints.txt}" \
-    -r "$scratch/lowest.txt" -e ".[test]"
+"$scratch/venv/bin/pip" install --quiet -r "$scratch/lowest.txt" -e ".[test]"
 "$scratch/venv/bin/phoenix" fit --help >/dev/null
 # Old releases warn about one another, which is no fault of theirs or ours.
 "$scratch/venv/bin/python" -m pytest -o filterwarnings=default -p no:cacheprovider "$@"

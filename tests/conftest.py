@@ -1,6 +1,7 @@
 """Fixtures that all tests share: a command runner, the example data, and models fitted once."""
 
 import io
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,15 @@ import pytest
 from phoenix_cli.cli.main import main
 
 ROOT = Path(__file__).parent.parent
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side themselves
+
+
+@pytest.fixture(scope="session", autouse=True)
+def few_chains():
+    """Small data would get 16, which only makes its network steadier."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("phoenix_cli.bulk.fitter.MOST_CHAINS", 4)
+        yield
 
 
 @dataclass

@@ -3,9 +3,10 @@
 import ctypes
 import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from phoenix_cli.errors import PhoenixError
 
@@ -32,6 +33,11 @@ def job_resources(asked: int | None, device: str | None) -> Iterator[int]:
             _check_address_limit(limit, threads, torch=device is not None)
             _mallopt(_M_ARENA_MAX, 1)  # each further arena reserves 64 MB, and Arrow's pool 1 GB
             stack.enter_context(_environment({"ARROW_DEFAULT_MEMORY_POOL": "system"}))
+        # scanpy cannot be imported unless numba can write its cache somewhere.
+        if "NUMBA_CACHE_DIR" not in os.environ and not os.access(os.getenv("HOME", ""), os.W_OK):
+            with suppress(OSError):  # nothing is writable, which other commands do not mind
+                folder = stack.enter_context(tempfile.TemporaryDirectory())
+                stack.enter_context(_environment({"NUMBA_CACHE_DIR": folder}))
         if device is not None:
             stack.enter_context(_torch_settings(device, threads))
         yield threads

@@ -7,6 +7,7 @@ raise FORMAT_VERSION and add a step to `migrations`.
 
 import hashlib
 import json
+import math
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+import pyarrow as pa
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
@@ -25,6 +27,7 @@ from phoenix_cli.version import __version__
 
 FORMAT_VERSION = 3
 _METADATA_KEY = "phoenix"  # a single key, since several are written in a random order
+_COMPRESSED_BYTES = 2**16  # the smallest array that is stored compressed
 
 Stored = TypeVar("Stored")
 ModelSource = Model | Path | str
@@ -52,13 +55,16 @@ def fingerprint(value: Any) -> str:
 def save_object(value: Any, path: Path, kind: str) -> None:
     arrays: Arrays = {}
     content = _pack(value, arrays, kind)
+    large = {name: each for name, each in arrays.items() if each.nbytes >= _COMPRESSED_BYTES}
     header = {
         "kind": kind,
         "format_version": FORMAT_VERSION,
         "phoenix_version": __version__,
         "sha256": _digest(content, arrays),
         "content": content,
+        "compressed": {name: [each.dtype.str, each.shape] for name, each in large.items()},
     }
+    arrays |= {name: _compressed(each) for name, each in large.items()}
     write_bytes(path, safetensors.numpy.save(arrays, {_METADATA_KEY: json.dumps(header)}))
 
 
@@ -98,12 +104,28 @@ def _read(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
             metadata = (file.metadata() or {}).get(_METADATA_KEY)
             if metadata is None:
                 raise InputError(f"{path} is another program's safetensors file, not a {kind}.")
-            return json.loads(metadata), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, ValueError) as error:
+            header = json.loads(metadata)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        for name, (kind_of_number, shape) in header.get("compressed", {}).items():
+            arrays[name] = _decompressed(arrays[name], np.dtype(kind_of_number), shape)
+        return header, arrays
+    except (SafetensorError, ValueError, KeyError, TypeError, OSError) as error:
         raise InputError(
             f"{path} is not a phoenix {kind}, or it is damaged or cut short ({error}). "
             "Give a file that `phoenix fit` wrote."
         ) from error
+
+
+def _compressed(array: np.ndarray) -> np.ndarray:
+    """All numbers' first bytes come first, and so on, since those are alike. That halves a file."""
+    planes = array.reshape(-1, 1).view(np.uint8).T.tobytes()
+    return np.frombuffer(pa.compress(planes, "zstd"), np.uint8)
+
+
+def _decompressed(stored: np.ndarray, dtype: np.dtype, shape: list[int]) -> np.ndarray:
+    planes = pa.decompress(stored, math.prod(shape) * dtype.itemsize, "zstd")
+    columns = np.frombuffer(planes, np.uint8).reshape(dtype.itemsize, -1)
+    return np.stack(list(columns), axis=1).view(dtype).reshape(shape)
 
 
 def _digest(content: Any, arrays: Arrays) -> str:

@@ -10,7 +10,7 @@ from benchmarks import systems
 from phoenix_cli.api.inputs import load_dataset
 from phoenix_cli.experiment.arms import group_samples
 from phoenix_cli.fitting import fit_model
-from phoenix_cli.inference.problem import problem_of
+from phoenix_cli.inference.problem import Regulons, problem_of
 from phoenix_cli.inference.sampler import Schedule, sample_posterior
 from phoenix_cli.io.model_file import fingerprint
 from phoenix_cli.model import Settings

@@ -16,7 +16,7 @@ from phoenix_cli.workers import side_by_side
 pytestmark = [
     pytest.mark.usefixtures("two_threads"),
     pytest.mark.skipif(
-        sys.platform != "linux" or torch.accelerator.is_available(), reason="nothing is forked"
+        sys.platform != "linux" or torch.cuda.is_available(), reason="nothing is forked"
     ),
 ]
 
@@ -33,11 +33,12 @@ def test_results_keep_their_order_and_rounds_and_messages_reach_the_caller(caplo
         on_round()
         return number, os.getpid(), torch.get_num_threads(), float(torch.ones(10**6).sum())
 
+    torch.set_num_threads(6)
     torch.ones(10**6).sum()  # OpenMP has now started helpers, which a fork leaves behind
     rounds, jobs = [], [partial(job, number) for number in range(3)]
     results = side_by_side(jobs, lambda: rounds.append(os.getpid()))
     numbers, processes, threads, sums = zip(*results, strict=True)
-    assert (numbers, threads, sums) == ((0, 1, 2), (1, 1, 2), (1e6,) * 3)
+    assert (numbers, threads, sums) == ((0, 1, 2), (2, 2, 2), (1e6,) * 3)
     assert rounds == [os.getpid()] * 3 and os.getpid() not in processes
     assert sorted(caplog.messages) == ["0% done", "1% done", "2% done"]
 

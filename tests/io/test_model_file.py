@@ -31,6 +31,20 @@ def test_values_come_back_with_their_types(tmp_path):
     assert found.columns.tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
+def test_large_arrays_are_compressed_without_loss_and_damage_to_them_is_found(tmp_path):
+    values = np.random.default_rng(0).normal(size=(300, 100)).astype(np.float32).T
+    values[0, :3] = np.nan, np.inf, -0.0
+    sparse, path = Sparse(np.arange(10**5), np.arange(10**5) % 3 == 0, values), tmp_path / "file"
+    save_object(sparse, path, "model")
+    assert module.fingerprint(load_object(Sparse, path, "model")) == module.fingerprint(sparse)
+    content = path.read_bytes()
+    assert len(content) < 1.1 * values.nbytes
+    for place in range(len(content) - 1, 1000, -5000):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 255]) + content[place + 1 :])
+        with pytest.raises(InputError, match="damaged"):
+            load_object(Sparse, path, "model")
+
+
 def test_a_loaded_model_saves_to_the_same_bytes(stimulus_file, tmp_path):
     save_model(load_model(stimulus_file), tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == stimulus_file.read_bytes()
