@@ -4,6 +4,7 @@ A fit's operations are too small to share among threads, and threads with a job 
 for Python's lock between operations. A fork costs milliseconds, and shares the data.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -100,10 +101,12 @@ def _work(job: Job[Any], threads: int, pipe: Connection, readers: list[Connectio
         return job(lambda: send("round"))
 
     try:
+        gc.freeze()  # or a collection would copy every page that holds an object
         for each in readers:
             each.close()
         logger = logging.getLogger(__package__)
         logger.handlers, logger.propagate = [Forward()], False
+        warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
         with on_stop_signals(lambda _: None):
             # OpenMP would wait for this thread's helpers, which are gone. A new one gets its own.
             send("result", ThreadPoolExecutor(1).submit(run).result())

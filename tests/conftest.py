@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,14 +47,19 @@ def phoenix(capsys, tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture(autouse=True)
+def one_thread_again():
+    """A command leaves torch with the threads that it was given."""
+    yield
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)
+
+
 @pytest.fixture
 def two_threads():
     import torch
 
-    threads = torch.get_num_threads()
     torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")

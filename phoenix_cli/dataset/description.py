@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from phoenix_cli.constants import FOLDS
+from phoenix_cli.constants import FOLDS, MOST_CHAINS
 from phoenix_cli.dataset.record import Dataset, Series
 from phoenix_cli.experiment.pseudobulk import assign_bins
 from phoenix_cli.experiment.table import MOST_BINS, Experiment, Perturbation
@@ -133,7 +133,8 @@ def _arm_line(series: Series, experiment: Experiment, noun: str) -> str:
 def describe_fit(dataset: Dataset, options: FitOptions, threads: int) -> str:
     """Return what `fit --dry-run` prints."""
     at_once = fits_at_once(threads, options.members or 0, options.member)
-    gigabytes = expected_bytes(dataset, options.model, at_once) / 1e9
+    processes = 2e7 * min(threads, MOST_CHAINS)
+    gigabytes = (expected_bytes(dataset, options.model, at_once) + processes) / 1e9
     lines = [*describe_dataset(dataset), f"Expected peak memory: about {gigabytes:.1f} GB"]
     return "\n".join(lines) + "\n"
 
@@ -154,6 +155,7 @@ def expected_bytes(dataset: Dataset, kind: str, at_once: int) -> float:
         data = 50 * genes * samples
         pairs = 21 * samples**2 + 150 * len(dataset.regulators) * samples
         fit = 100 * genes * samples + (4000 * genes if kind == "paper" else pairs)
+        fit += 0 if dataset.preparation.end_points else 18_000 * genes  # training's stored stages
     else:
         data = 14 * cells.matrix.nnz + (0 if cells.velocities is None else 8 * genes * samples)
         fit = 33 * min(genes * min(samples, 8000), 2**25)  # a bounded sample of them is dense

@@ -57,7 +57,9 @@ def test_the_pretend_device_refuses_what_deterministic_mode_does(operation, mode
 
 def test_the_deterministic_forms_equal_torch_s():
     values = torch.randn(6, 7, generator=torch.Generator().manual_seed(0))
-    assert all(torch.equal(median(values, dim), values.median(dim).values) for dim in (0, 1))
+    with PretendCuda():
+        found = [median(values.to(CUDA), dim).cpu() for dim in (0, 1)]
+    assert all(torch.equal(found[dim], values.median(dim).values) for dim in (0, 1))
     torch.testing.assert_close(running_sums(values), values.cumsum(1))
 
 
