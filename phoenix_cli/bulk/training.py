@@ -6,7 +6,6 @@ Here the regulators are forecast too, and each gene's production rate may satura
     sum over genes of n / 2 * log(squared error) + |parameters - start|^2 / 2
 """
 
-from collections.abc import Iterator
 from dataclasses import astuple, replace
 
 import numpy as np
@@ -66,10 +65,8 @@ def refined(
     lone = first.direct.value(activities.contiguous())[:, ~grouping.followed]
     lone += first.baseline[:, None]
 
-    batches = _batches(times[:, -1], generator)
-
     def loss(weights: Weights) -> Tensor:
-        batch = next(batches)
+        batch = np.sort(generator.permutation(len(runs))[:TRAINING_BATCH])
         solving.field = parameters.changed(first, weights)
         path = solving.follow(start.take(batch), times[batch], solver=EqualSteps(1.0)).expression
         squares = ((path - targets[:, :, batch]) * counted[:, :, batch]).square().sum((0, 2))
@@ -82,14 +79,6 @@ def refined(
     rates = dict.fromkeys(PARAMETERS, LEARNING_RATE)
     weights = train(parameters.first, loss, rates, TRAINING_STEPS)
     return replace(dynamics, field=parameters.whole(on_host(parameters.changed(first, weights))))
-
-
-def _batches(spans: np.ndarray, generator: np.random.Generator) -> Iterator[np.ndarray]:
-    """Yield epoch after epoch. A batch takes as long as its longest run, so like go together."""
-    while True:
-        order = np.lexsort((generator.random(len(spans)), spans))
-        batches = np.array_split(order, -(-len(order) // TRAINING_BATCH))
-        yield from (np.sort(batches[number]) for number in generator.permutation(len(batches)))
 
 
 class _Parameters:
