@@ -187,9 +187,8 @@ class EdgeSampler:
                 linear = rows_of(stacked, rate * self.regulators + sources[genes])
                 curved = products @ basis.responses[rate], between[:, None] @ axes
                 features = torch.cat([linear, *curved], 1)
-                scales = (
-                    pad((weights != 0).float(), (0, len(pairs) + 1), value=1) * self.scales[genes]
-                )
+                used = pad((weights != 0).float(), (0, len(pairs) + 1), value=1)
+                scales = used * self.scales[genes]
                 fit = batched_ridge(features, values @ axes, self.precisions[genes], scales)
                 found = (fit.coefficients[:, None, slots:-1] @ products)[:, 0] @ basis.filters[rate]
                 self.interactions[genes] = found.addcmul_(fit.coefficients[:, -1:], between)
@@ -210,10 +209,8 @@ class EdgeSampler:
         self.held, self.weights = self.held.sort().values, torch.zeros_like(self.weights)
         totals, squares = log_odds.new_empty(3, *log_odds.shape), torch.empty_like(self.variances)
         for genes, slots in self._by_need(needs, 2, width * width // 4):
-            grams, parts = (
-                table.new_empty(len(genes), width + 1, width + 1),
-                gene_blocks(genes, width * samples),
-            )
+            grams = table.new_empty(len(genes), width + 1, width + 1)
+            parts = gene_blocks(genes, width * samples)
             for part, gram in zip(parts, grams.tensor_split(len(parts)), strict=True):
                 columns = rows_of(table, rows[part]).mul_(self.precisions[part, None].sqrt())
                 torch.bmm(columns, columns.mT, out=gram)
@@ -271,9 +268,8 @@ class EdgeSampler:
                 ratio = draw_categorical(by_ratio, uniform[0, genes])
                 chosen = ratio, torch.arange(len(genes), device=genes.device)
                 # The last column, no edge, takes what the others leave.
-                edge = draw_categorical(
-                    pad(odds[chosen] / totals[chosen], (0, 1)), uniform[1, genes]
-                )
+                shares = pad(odds[chosen] / totals[chosen], (0, 1))
+                edge = draw_categorical(shares, uniform[1, genes])
                 self.held[genes, slot[genes, 0]] = edge
                 self.variance_ratios[genes], self.precisions[genes] = grid[ratio], precisions[ratio]
 

@@ -95,5 +95,5 @@ def _weights(rates: Tensor, lengths: np.ndarray) -> tuple[Tensor, ...]:
     weights = half_relaxed, half_linear, relaxed, linear, middle, end
     if len(distinct) == 1:
         return weights
-    to_columns = rates.new_tensor(np.eye(len(distinct))[:, kinds])  # quicker than indexing
-    return tuple(each @ to_columns for each in weights)
+    columns = torch.from_numpy(kinds).to(rates.device)
+    return tuple(each.index_select(1, columns) for each in weights)

@@ -1,4 +1,4 @@
-"""Solve dx/dt = rate * (production(x) - x) with torchdiffeq, or by exponential steps if stiff.
+"""Solve dx/dt = rate * (production(x) - x) with torchdiffeq, or else by exponential steps.
 
 Each column has its own duration, so time runs from 0 to 1 and multiplies the derivative.
 """
@@ -76,7 +76,7 @@ class EqualSteps(Solver):
     """Fourth-order steps, through which gradients pass. Explicit ones are kept stable."""
 
     def __init__(self, longest: float | None = None) -> None:
-        """Only with a `longest` step, to bound their error, may stiff solves be exponential."""
+        """Only with a `longest` step, to bound their error, may the steps be exponential."""
         self.longest = longest
 
     def advance(
